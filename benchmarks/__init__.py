@@ -1,0 +1,1 @@
+"""Times pgdense beside its peers. `make bench` runs them all; docs/benchmarks.md has the method."""

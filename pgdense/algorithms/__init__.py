@@ -1,0 +1,1 @@
+"""Clustering methods: arrays in, arrays out. No SQL."""

@@ -1,0 +1,47 @@
+"""The errors that pgdense raises. Each names a cause and, in its hint, a remedy."""
+
+
+class PgdenseError(Exception):
+    """Root of all pgdense errors. `sqlstate` is the code that SQL callers see."""
+
+    sqlstate = "P0001"
+
+    def __init__(self, message: str, hint: str = "", sqlstate: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        if sqlstate:
+            self.sqlstate = sqlstate
+
+    def __str__(self) -> str:
+        return f"{self.message}\nHint: {self.hint}" if self.hint else self.message
+
+
+class ParameterError(PgdenseError, ValueError):
+    """An argument is malformed, out of range, or has no meaning for this source."""
+
+    sqlstate = "22023"
+
+
+class SourceError(PgdenseError):
+    """The source is missing, or holds something that cannot be clustered."""
+
+    sqlstate = "22000"
+
+
+class OutputError(PgdenseError):
+    """The result cannot be written or removed without harm to something else."""
+
+    sqlstate = "55000"
+
+
+class DatabaseError(PgdenseError):
+    """The database could not be reached, or refused a statement."""
+
+    sqlstate = "08006"
+
+
+class ServerError(PgdenseError):
+    """The embedded server could not be fetched, started or stopped."""
+
+    sqlstate = "58000"

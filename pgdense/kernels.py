@@ -1,0 +1,109 @@
+"""How numba kernels are compiled, cached and spread over threads."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numba
+import numpy as np
+import platformdirs
+from numba.core import event
+from numpy.typing import NDArray
+
+from pgdense.progress import Progress
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
+
+CHUNK_ROWS = 32_768
+
+
+@cache
+def _cache_directory() -> str:
+    # numba checks only the file that defines a kernel, and would keep one whose helpers in
+    # another file have changed. So the directory is named after all the kernel sources.
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    digest = hashlib.sha256(b"".join(s for s in sources if b"@kernel" in s or b"@inline" in s))
+    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("pgdense")
+    return str(Path(root, f"kernels-{digest.hexdigest()[:12]}"))
+
+
+# Kernels allocate nothing, so they can do without numba's runtime. Its atomic reference counts
+# would otherwise be contended by every thread that passes the same arrays to a helper.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, on first need, and cache it on disk."""
+    users_directory, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_directory()
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = users_directory
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper that only kernels call."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause of a first run, once."""
+
+    said = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.said and compilation.data["dispatcher"].__module__.startswith("pgdense."):
+            self.said = True
+            logging.getLogger("pgdense").warning(
+                "Compiling pgdense's kernels. This takes some seconds, once; they are then cached."
+            )
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+def chunks(count: int, size: int = CHUNK_ROWS) -> list[tuple[int, int]]:
+    """Cut range(count) into (start, stop) pairs."""
+    return list(pairwise([*range(0, count, size), count]))
+
+
+class Pool:
+    """Runs kernels on ordinary threads, which leaves the caller's free to report and cancel."""
+
+    def __init__(self, threads: int | None = None, progress: Progress | None = None) -> None:
+        self.threads = threads or numba.config.NUMBA_DEFAULT_NUM_THREADS
+        self._executor = ThreadPoolExecutor(self.threads, thread_name_prefix="pgdense")
+        self._progress = progress or Progress()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._executor.shutdown(wait=False, cancel_futures=True)
+
+    def map(self, function: Callable[..., Result], calls: Iterable[Iterable[Any]]) -> list[Result]:
+        """Call `function` with each tuple of arguments; results come in the same order."""
+        futures = [self._executor.submit(function, *arguments) for arguments in calls]
+        results = []
+        for future in futures:
+            results.append(future.result())
+            self._progress.advance(len(results), len(futures))
+        return results
+
+    def over(self, count: int, function: Callable[..., Result], *arguments: Any) -> list[Result]:
+        """Call `function(start, stop, *arguments)` on each chunk of range(count)."""
+        return self.map(function, [(*chunk, *arguments) for chunk in chunks(count)])

@@ -1,0 +1,1 @@
+"""Who is near whom: spatial structures, metrics and their bounds. No SQL."""

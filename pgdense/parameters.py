@@ -1,0 +1,160 @@
+"""The parameters that operations take, each declared once, with its help and its check.
+
+An operation's Python signature is its declaration: `@operation` reads the annotations below from
+it, and the CLI, the SQL procedures and the reference pages are made from what it read.
+"""
+
+import inspect
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pgdense.errors import ParameterError
+from pgdense.units import parse_distance
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Kind = Literal["text", "names", "distance", "integer", "boolean"]
+
+REQUIRED = inspect.Parameter.empty
+_LARGEST_COUNT = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Parameter:
+    help: str
+    kind: Kind = "text"  # what the CLI and SQL carry it as
+    choices: tuple[str, ...] = ()
+
+    def check(self, name: str, value: Any) -> Any:
+        """The value in its one internal form."""
+        match self.kind:
+            case "distance":
+                return parse_distance(name, value)
+            case "integer":
+                return _count(name, value)
+            case "boolean" if value in (True, False):
+                return bool(value)
+            case "boolean":
+                raise ParameterError(f"{name} must be true or false, not {value!r}", self.help)
+            case "names" if isinstance(value, list | tuple) and value:
+                return [_text(name, item) for item in value]
+        text = _text(name, value)
+        if self.choices and text.lower() not in self.choices:
+            raise ParameterError(f"{name} cannot be {value!r}", f"Use {', '.join(self.choices)}.")
+        return text.lower() if self.choices else text
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise ParameterError(f"{name} cannot be {value!r}", "Give it as text that is not blank.")
+    return value.strip()
+
+
+def _count(name: str, value: Any) -> int:
+    with suppress(TypeError, ValueError):
+        whole = isinstance(value, str) or (isinstance(value, float) and value.is_integer())
+        count = int(value) if whole else operator.index(value)
+        if 1 <= count <= _LARGEST_COUNT and not isinstance(value, bool):
+            return count
+    raise ParameterError(
+        f"{name} cannot be {value!r}", f"Use a whole number from 1 to {_LARGEST_COUNT:,}."
+    )
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    parameter: Parameter
+    default: Any
+    positional: bool
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    summary: str
+    arguments: tuple[Argument, ...]
+
+    @classmethod
+    def declared_by(cls, function: Callable[..., Any]) -> "Operation":
+        arguments = tuple(
+            Argument(name, note, each.default, each.kind is not each.KEYWORD_ONLY)
+            for name, each in inspect.signature(function).parameters.items()
+            for note in get_args(each.annotation)
+            if isinstance(note, Parameter)
+        )
+        return cls(
+            function.__name__, inspect.cleandoc(function.__doc__ or "").split("\n")[0], arguments
+        )
+
+    def check(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Every argument, checked and in its internal form. None stands for the default."""
+        checked = {}
+        for argument in self.arguments:
+            value = given.get(argument.name)
+            value = argument.default if value is None else value
+            if value is REQUIRED:
+                raise ParameterError(f"{self.name} needs {argument.name}", argument.parameter.help)
+            checked[argument.name] = (
+                None if value is None else argument.parameter.check(argument.name, value)
+            )
+        return checked
+
+
+OPERATIONS: dict[str, Operation] = {}
+
+
+def operation(function: Function) -> Function:
+    """Offer a Python function as a command and as a SQL procedure too."""
+    OPERATIONS[function.__name__] = Operation.declared_by(function)
+    return function
+
+
+Source = Annotated[Any, Parameter("The table, view or materialized view to cluster.")]
+Result = Annotated[str, Parameter("The name that was given as output.")]
+Output = Annotated[
+    str, Parameter("Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.")
+]
+Replace = Annotated[bool, Parameter("Overwrite an earlier result of the same name.", "boolean")]
+Geometry = Annotated[
+    str | None, Parameter("The geometry or geography column. Default: the only one.")
+]
+Key = Annotated[
+    str | Sequence[str] | None,
+    Parameter("The columns that identify a row. Default: the primary key, else id.", "names"),
+]
+Filter = Annotated[
+    str | None, Parameter("A boolean SQL expression; only the rows that pass it are clustered.")
+]
+GroupBy = Annotated[
+    str | Sequence[str] | None,
+    Parameter("Columns whose groups are each clustered on their own. NULL is a group.", "names"),
+]
+Weight = Annotated[
+    str | None, Parameter("A non-negative column; weight k counts as k rows towards min_points.")
+]
+Eps = Annotated[
+    float | str,
+    Parameter("Rows at most this far apart are neighbours: '150 m', '0.5 km'.", "distance"),
+]
+MinPoints = Annotated[
+    int, Parameter("A row with this many neighbours, itself included, is a core.", "integer")
+]
+MinClusterSize = Annotated[int, Parameter("Clusters of fewer rows become noise.", "integer")]
+Borders = Annotated[
+    bool, Parameter("Let rows next to a core join its cluster. Off gives DBSCAN*.", "boolean")
+]
+Metric = Annotated[str, Parameter("How distance is measured.", choices=("distance", "3d"))]
+Outline = Annotated[
+    str,
+    Parameter(
+        "The shape drawn round each cluster.", choices=("convex", "concave", "dissolve", "none")
+    ),
+]
+LabelColumn = Annotated[
+    str | None, Parameter("Also write cluster_id into this column, which is added to the source.")
+]
+Memory = Annotated[str, Parameter("Memory budget; a source that needs more is read in blocks.")]
+Threads = Annotated[int | None, Parameter("Threads to compute on. Default: all cores.", "integer")]

@@ -1,0 +1,102 @@
+"""Source rows as arrays: what the reader gives and the algorithms take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from pgdense.errors import SourceError
+from pgdense.kernels import Flags, Floats, Ints, kernel
+
+
+@dataclass(frozen=True)
+class Rows:
+    keys: Ints  # an integer key itself, or the rank of any other key
+    places: Floats  # x, y and perhaps z; NaN for a NULL or empty geometry
+    weights: Floats | None = None  # NaN for NULL
+    groups: Ints | None = None  # codes from 0
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def _columns(self) -> list[np.ndarray | None]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    def take(self, positions: Ints) -> "Rows":
+        return Rows(*(c if c is None else c.take(positions, axis=0) for c in self._columns()))  # type: ignore[arg-type]
+
+    def where(self, keep: Flags) -> "Rows":
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    @staticmethod
+    def concatenate(parts: Sequence["Rows"]) -> "Rows":
+        columns = zip(*(part._columns() for part in parts), strict=True)
+        return Rows(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
+
+    def key_order(self) -> Ints | None:
+        """The positions that sort the rows by key, or None if they are sorted."""
+        return np.argsort(self.keys) if (self.keys[1:] < self.keys[:-1]).any() else None
+
+    @cached_property
+    def _survey(self) -> tuple[Flags, Floats]:
+        placed, extent = np.empty(len(self), np.bool_), np.empty((2, self.places.shape[1]))
+        extent[0], extent[1] = np.inf, -np.inf
+        _survey(self.places, placed, extent)
+        return placed, extent
+
+    @property
+    def placed(self) -> Flags:
+        return self._survey[0]
+
+    @property
+    def extent(self) -> Floats | None:
+        """The low and the high corner of the rows that have a place."""
+        return self._survey[1] if self.placed.any() else None
+
+    @cached_property
+    def usable(self) -> Flags:
+        """The rows that take part; the others are skipped."""
+        if self.weights is None:
+            return self.placed
+        if (self.weights < 0).any():
+            raise SourceError(
+                f"weights must not be negative, and one is {np.nanmin(self.weights):g}",
+                "Leave such rows out, or set their weight to 0.",
+            )
+        return self.placed & ~np.isnan(self.weights)
+
+    def fingerprint(self, group_hashes: Ints | None) -> int:
+        """A 64-bit sum of row hashes, so that it does not depend on order or blocks."""
+        hashes = np.zeros(len(self), np.uint64)
+        columns = [self.keys, self.places, self.weights]
+        if group_hashes is not None:
+            columns.append(group_hashes[self.groups])
+        for column in columns:
+            if column is not None and len(column):
+                _mix(hashes, column.view(np.uint64).reshape(len(self), -1))
+        return int(hashes.sum())
+
+
+@kernel
+def _survey(places: Floats, placed: Flags, extent: Floats) -> None:
+    for row in range(len(places)):
+        finite = True
+        for axis in range(places.shape[1]):
+            finite &= np.isfinite(places[row, axis])
+        placed[row] = finite
+        if finite:
+            for axis in range(places.shape[1]):
+                extent[0, axis] = min(extent[0, axis], places[row, axis])
+                extent[1, axis] = max(extent[1, axis], places[row, axis])
+
+
+@kernel
+def _mix(hashes: np.ndarray, words: np.ndarray) -> None:
+    for row in range(len(hashes)):
+        state = hashes[row]
+        for column in range(words.shape[1]):
+            state ^= words[row, column]
+            for _ in range(2):
+                state = (state ^ state >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+        hashes[row] = state

@@ -1,0 +1,104 @@
+"""The distance rules: whether a run measures on the plane or on the spheroid, and in what unit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pgdense.crs import Crs
+from pgdense.errors import ParameterError, SourceError
+from pgdense.kernels import Floats, Pool
+from pgdense.neighbours.spheroid import geocentric
+from pgdense.units import DEGREES, Distance
+
+
+@dataclass(frozen=True)
+class Space:
+    crs: Crs | None  # None for SRID 0
+    on_spheroid: bool
+    eps: float  # in metres on the spheroid, in coordinate units on the plane
+    unit: str  # the unit in which the result reports distances
+    true_to_scale: bool = False  # whether the plane's own areas are right
+
+    @property
+    def name(self) -> str:
+        return "spheroid" if self.on_spheroid else "plane"
+
+    @property
+    def ground(self) -> Crs:
+        assert self.crs is not None
+        return self.crs
+
+    def lonlat(self, places: Floats, pool: Pool) -> Floats:
+        """Degrees of longitude and latitude, and metres of height if `places` has any."""
+        crs = self.ground
+        if crs.in_degrees and crs.height_unit_size == 1:
+            return places
+        converted = places * crs.height_unit_size
+
+        def convert(start: int, stop: int) -> None:
+            converted[start:stop, :2] = crs.to_lonlat(places[start:stop])
+
+        pool.over(len(places), convert)
+        if not np.isfinite(converted).all():
+            x, y = places[~np.isfinite(converted).all(axis=1)][0, :2]
+            raise SourceError(
+                f"the point ({x:g} {y:g}) is not on the Earth in {crs.name}",
+                "Check the SRID, or leave such rows out with a filter.",
+            )
+        return converted
+
+    def embed(self, places: Floats, pool: Pool) -> Floats:
+        """Coordinates in which a straight line is the distance or, on the spheroid, its chord."""
+        if self.on_spheroid:
+            return geocentric(self.lonlat(places, pool), self.ground.geod, pool)
+        if places.shape[1] == 3 and self.crs and self.crs.projected:
+            return places * [1, 1, self.crs.height_unit_size / self.crs.unit_size]
+        return places
+
+
+def choose_space(
+    eps: Distance, crs: Crs | None, extent: Floats | None, *, geography: bool, heights: bool
+) -> Space:
+    """`extent` is the low and the high corner of the data, if there is any."""
+    amount = float(eps.amount)
+    if crs is None:
+        if eps.unit:
+            raise ParameterError(
+                f"eps is '{eps}', but the coordinates have no reference system (SRID 0)",
+                f"Give a bare number in coordinate units, such as {eps.amount}, or set the SRID.",
+            )
+        return Space(None, False, amount, "coordinate unit")
+    if eps.unit == DEGREES:
+        if geography or heights or not crs.in_degrees:
+            raise ParameterError(
+                f"eps is '{eps}', but degrees only measure 2-D geometry in longitude/latitude",
+                "Give a distance on the ground, such as '150 m'.",
+            )
+        return Space(crs, False, amount, "degree")
+    if crs.geographic:
+        if not eps.unit and not geography:
+            raise ParameterError(
+                f"eps is a bare {eps}, which could mean metres or degrees in {crs.name}",
+                f"Write '{eps} m' for a distance on the ground, or '{eps} deg' for the plane.",
+            )
+        if extent is not None:
+            _check_angles(crs, extent)
+        return Space(crs, True, eps.in_unit_of(1.0) if eps.unit else amount, "metre")
+    true_to_scale = extent is None or crs.is_true_to_scale(extent)
+    if not eps.unit:
+        return Space(crs, False, amount, crs.unit, true_to_scale)
+    if true_to_scale:
+        return Space(crs, False, eps.in_unit_of(crs.unit_size), "metre", true_to_scale)
+    return Space(crs, True, eps.in_unit_of(1.0), "metre")
+
+
+def _check_angles(crs: Crs, extent: Floats) -> None:
+    # Longitudes may run from 0 to 360, as many climate and ocean data sets have them.
+    for axis, (name, limit) in enumerate((("longitude", 360), ("latitude", 90))):
+        worst = max(extent[:, axis], key=abs)
+        if abs(worst) > (limit if crs.in_degrees else np.radians(limit) / crs.unit_size):
+            raise SourceError(
+                f"{name} {worst:g} is out of range for {crs.name}",
+                "If x and y are swapped, use ST_FlipCoordinates; if they are projected, set the"
+                " right SRID; or leave such rows out with a filter.",
+            )

@@ -1,0 +1,59 @@
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pgdense import ParameterError
+from pgdense.parameters import OPERATIONS
+from pgdense.units import parse_distance
+
+
+@pytest.mark.parametrize(
+    ("written", "metres"),
+    [
+        ("150m", 150),
+        (" 150  Metres ", 150),
+        ("150\N{NO-BREAK SPACE}meters", 150),
+        ("1.005KM", 1005),
+        (".5 kilometers", 500),
+        ("1e2 m", 100),
+        ("500 feet", 152.4),
+        ("10 inches", 0.254),
+        ("2 miles", 3218.688),
+        ("1 nmi", 1852),
+        ("2 nautical miles", 3704),
+        ("100 yards", 91.44),
+    ],
+)
+def test_distances_as_people_write_them(written, metres):
+    assert parse_distance("eps", written).in_unit_of(1.0) == metres
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["", "m", "1,500 m", "1 500 m", "5 ms", "5 nm", "-1", "nan", float("inf"), True, "1e999"],
+)
+def test_unclear_distances_are_refused(written):
+    with pytest.raises(ParameterError, match="eps"):
+        parse_distance("eps", written)
+
+
+@given(st.from_regex(r"[-+]?\d*\.?\d*(e-?\d+)? ?(m|km|ft|deg|°|us-ft|mile)?s?", fullmatch=True))
+def test_a_recorded_distance_reads_back(written):
+    with suppress(ParameterError):
+        distance = parse_distance("eps", written)
+        try:
+            assert parse_distance("eps", str(distance)) == distance
+        except ParameterError:
+            pytest.fail(f"{distance} does not parse")
+
+
+@given(st.text() | st.floats() | st.integers() | st.lists(st.text(), max_size=2))
+def test_any_value_gives_a_result_or_our_own_error(value):
+    for operation in OPERATIONS.values():
+        for argument in operation.arguments:
+            try:
+                assert argument.parameter.check(argument.name, value) is not None
+            except ParameterError as error:
+                assert argument.name in error.message  # noqa: PT017
