@@ -1,0 +1,75 @@
+"""The operations on database tables. Their signatures declare them for the CLI and SQL too.
+
+This module imports nothing heavy, so that `pgdense --help` is quick.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from pgdense import parameters as p
+from pgdense.parameters import operation
+from pgdense.progress import Progress
+from pgdense.run import Run
+
+if TYPE_CHECKING:
+    from pgdense.db.connect import Database
+
+
+@operation
+def dbscan(
+    db: "Database",
+    source: p.Source,
+    *,
+    output: p.Output,
+    eps: p.Eps,
+    min_points: p.MinPoints = 5,
+    borders: p.Borders = True,
+    min_cluster_size: p.MinClusterSize = 1,
+    geometry: p.Geometry = None,
+    key: p.Key = None,
+    filter: p.Filter = None,
+    group_by: p.GroupBy = None,
+    weight: p.Weight = None,
+    metric: p.Metric = "distance",
+    outline: p.Outline = "convex",
+    label_column: p.LabelColumn = None,
+    replace: p.Replace = False,
+    memory: p.Memory = "2 GB",
+    threads: p.Threads = None,
+) -> Run:
+    """Find the regions where at least min_points rows lie within eps of each other.
+
+    `db` is a URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
+    Session. If it has a transaction open, the run joins it and does not commit it. `source` is
+    the name of a table or view, or a SQLAlchemy Table, mapped class or `select()`.
+
+    >>> run = pgdense.dbscan(db, "crashes", output="hot", eps="150 m", min_points=10)
+    >>> run.counts["clusters"], run.to_geopandas()
+    """
+    return Run(db, perform("dbscan", db, locals()))
+
+
+@operation
+def drop(db: "Database", result: p.Result) -> list[str]:
+    """Remove the tables of a result.
+
+    Returns their names. A table that pgdense did not make is never dropped, and a `label_column`
+    stays in the source.
+    """
+    return perform("drop", db, locals())["dropped"]
+
+
+def perform(
+    name: str, db: "Database", arguments: dict[str, Any], progress: Progress | None = None
+) -> dict[str, Any]:
+    """Run an operation over a client connection, and return its report."""
+    from pgdense.db.connect import open_session
+    from pgdense.db.selectables import describe_selectable
+    from pgdense.pipeline import execute
+
+    query = None
+    if not isinstance(arguments.get("source"), str | None):
+        source, query = describe_selectable(arguments["source"])
+        arguments = arguments | {"source": source}
+    checked = p.OPERATIONS[name].check(arguments)
+    with open_session(db) as session:
+        return execute(session, name, checked, progress or Progress(), query)

@@ -1,0 +1,68 @@
+"""Writes cluster ids into a column of the source, and only ever into one that pgdense added."""
+
+from pgdense.db.catalog import NAME_BYTES, name_parts
+from pgdense.db.layout import MARK, Layout
+from pgdense.db.session import Session, identifier, literal
+from pgdense.db.source import Source
+from pgdense.errors import OutputError, ParameterError
+
+_MARK = f"{MARK} label:"
+
+
+class LabelColumn:
+    def __init__(self, session: Session, source: Source, text: str) -> None:
+        self._session, self._source = session, source
+        table = source.relation
+        if table.kind not in "rp":
+            raise ParameterError(
+                "label_column needs the source to be a table",
+                "Leave it out, and join the result to the source by its key.",
+            )
+        columns = {column.name: column for column in table.columns}
+        name = text if text in columns else ".".join(name_parts(session, text))
+        if len(name.encode()) > NAME_BYTES:
+            raise ParameterError(
+                f"label_column {name} is too long", f"Use at most {NAME_BYTES} bytes."
+            )
+        self._column, self._exists = identifier(name), name in columns
+        if self._exists and not (columns[name].comment or "").startswith(_MARK):
+            raise OutputError(
+                f"{table.label} has a column {name} that pgdense did not add",
+                "Choose another label_column; pgdense never overwrites your data.",
+                "42701",
+            )
+        owns = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::oid"
+        if not self._exists and not session.value(owns, str(table.oid)):
+            raise OutputError(
+                f"only the owner of {table.label} can add the column {name} to it",
+                "Leave out label_column, and join the result to the source by its key.",
+                "42501",
+            )
+
+    def write(self, labels: str, layout: Layout) -> None:
+        source, table, column = self._source, self._source.relation.sql, self._column
+        if not self._exists:
+            comment = literal(f"{_MARK} the row's cluster, rewritten by each run that names it.")
+            self._session.script(
+                [
+                    f"ALTER TABLE {table} ADD COLUMN {column} integer",
+                    f"COMMENT ON COLUMN {table}.{column} IS {comment}",
+                ]
+            )
+        # Names of our own keep the filter's column names unambiguous.
+        keys = ", ".join(f"{field.sql} AS pgdense_key_{i}" for i, field in enumerate(layout.key))
+        clustered = (
+            f"(SELECT {keys}, cluster_id AS pgdense_label FROM {labels}"
+            " WHERE cluster_id IS NOT NULL) AS pgdense_labels"
+        )
+        matches = [f"{table}.{key.sql} = pgdense_key_{i}" for i, key in enumerate(source.key)]
+        if set(source.key) != set(source.relation.primary_key):
+            # A row outside the filter may then have the same key as one inside.
+            matches.append(source.condition)
+        match = " AND ".join(matches)
+        self._session.query(
+            f"WITH cleared AS (UPDATE {table} SET {column} = NULL WHERE {column} IS NOT NULL"
+            f" AND NOT EXISTS (SELECT FROM {clustered} WHERE {match}))"
+            f" UPDATE {table} SET {column} = pgdense_label FROM {clustered}"
+            f" WHERE {match} AND {column} IS DISTINCT FROM pgdense_label"
+        )

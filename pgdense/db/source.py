@@ -1,0 +1,162 @@
+"""Works out which table and columns a call means, and checks them before any row is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pgdense.crs import Crs, load_crs
+from pgdense.db.catalog import (
+    Column,
+    Relation,
+    require_column,
+    require_columns,
+    require_relation,
+)
+from pgdense.db.selectables import Query
+from pgdense.db.session import Scratch, Session
+from pgdense.errors import DatabaseError, ParameterError, SourceError
+
+INTEGER_BYTES = {"int2": 2, "int4": 4, "int8": 8}
+_NUMBERS = (*INTEGER_BYTES, "float4", "float8", "numeric")
+_SPATIAL = ("geometry", "geography")
+
+
+@dataclass(frozen=True)
+class Source:
+    relation: Relation
+    name: str  # for the run record
+    postgis: str  # PostGIS's schema, quoted: it need not be on the search path
+    geometry: Column
+    key: tuple[Column, ...]
+    groups: tuple[Column, ...]
+    weight: Column | None
+    condition: str  # the filter, checked and in parentheses
+    srid: int | None  # as the column declares it
+    only_points: bool  # whether the column's type promises points of that one SRID
+
+    @property
+    def geography(self) -> bool:
+        return self.geometry.base == "geography"
+
+    @property
+    def integer_key(self) -> bool:
+        return len(self.key) == 1 and self.key[0].base in INTEGER_BYTES
+
+
+def inspect_source(
+    session: Session, arguments: Mapping[str, Any], query: Query | None, scratch: Scratch
+) -> Source:
+    postgis = postgis_schema(session)
+    relation = require_relation(session, scratch.view(query.sql) if query else arguments["source"])
+    label = arguments["source"] if query else relation.label
+    if relation.kind not in "rpvmf":
+        raise SourceError(f"{label} is not a table or view", "Name a table or view.", "42809")
+    geometry = _geometry(session, relation, label, arguments["geometry"])
+    shape, srid = session.query(
+        f"SELECT {postgis}.postgis_typmod_type($1::int), {postgis}.postgis_typmod_srid($1::int)",
+        str(geometry.modifier),
+    )[0]
+    groups = arguments["group_by"]
+    return Source(
+        relation,
+        query.sql if query else qualified_name(session, relation.schema, relation.name),
+        postgis,
+        geometry,
+        _key(session, relation, label, arguments["key"] or (query and query.key)),
+        require_columns(session, relation, "group_by", groups) if groups else (),
+        _weight(session, relation, arguments["weight"]),
+        _condition(session, relation, arguments["filter"]),
+        srid or None,
+        shape.startswith("Point") and srid > 0,
+    )
+
+
+def qualified_name(session: Session, schema: str, name: str) -> str:
+    return session.value("SELECT format('%I.%I', $1::text, $2::text)", schema, name)
+
+
+def postgis_schema(session: Session) -> str:
+    database, schema = session.query(
+        "SELECT current_database()::text,"
+        " (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis')"
+    )[0]
+    if schema is None:
+        raise SourceError(
+            f"PostGIS is not installed in database {database}",
+            "Run CREATE EXTENSION postgis there, or connect to the database that has your data.",
+            "0A000",
+        )
+    return schema
+
+
+def lookup_crs(session: Session, postgis: str, srid: int) -> Crs | None:
+    if srid == 0:
+        return None
+    known = session.query(
+        "SELECT auth_name || ':' || auth_srid, srtext::text, proj4text::text"
+        f" FROM {postgis}.spatial_ref_sys WHERE srid = $1::int",
+        str(srid),
+    )
+    definitions = [definition for row in known for definition in row if definition]
+    return load_crs(*definitions or [f"SRID {srid}"])
+
+
+def _geometry(session: Session, relation: Relation, label: str, name: str | None) -> Column:
+    spatial = [column for column in relation.columns if column.base in _SPATIAL]
+    names = ", ".join(column.name for column in spatial)
+    if not spatial:
+        raise SourceError(
+            f"{label} has no geometry or geography column",
+            "Cluster a view that makes one, such as ST_Point(lon, lat, 4326).",
+        )
+    if name is None and len(spatial) > 1:
+        raise SourceError(
+            f"{label} has {len(spatial)} spatial columns: {names}", "Name one with geometry."
+        )
+    column = require_column(session, relation, "geometry", name) if name else spatial[0]
+    if column not in spatial:
+        raise SourceError(
+            f"column {column.name} is {column.type}, not geometry or geography", f"Use {names}."
+        )
+    return column
+
+
+def _key(session: Session, relation: Relation, label: str, names: Any) -> tuple[Column, ...]:
+    if names:
+        return require_columns(session, relation, "key", names)
+    ids = sorted((c for c in relation.columns if c.name.lower() == "id"), key=lambda c: c.name)
+    if key := relation.primary_key or ids[-1:]:
+        return tuple(key)
+    raise SourceError(
+        f"{label} has no primary key and no column id",
+        "Name the column, or columns, that identify a row with key.",
+    )
+
+
+def _weight(session: Session, relation: Relation, name: str | None) -> Column | None:
+    column = require_column(session, relation, "weight", name) if name else None
+    if column and column.base not in _NUMBERS:
+        raise SourceError(
+            f"weight column {column.name} is {column.type}, not a number",
+            "Name a numeric column, or cluster a view that casts this one.",
+        )
+    return column
+
+
+def _condition(session: Session, relation: Relation, text: str | None) -> str:
+    if text is None:
+        return "true"
+    try:
+        # Text that parses both inside CASE and inside parentheses closes neither, so it is one
+        # expression. The line ends keep a trailing -- comment to itself.
+        session.query(
+            f"SELECT CASE WHEN {text}\nTHEN 1 END FROM {relation.sql} WHERE ({text}\n) LIMIT 0"
+        )
+    except DatabaseError as error:
+        if error.sqlstate[:2] not in ("42", "22", "0A", "08") or error.sqlstate == "42501":
+            raise
+        raise ParameterError(
+            f"filter is not a boolean expression on {relation.label}: {error.message}",
+            "Write only what would follow WHERE, such as year = 2025.",
+        ) from None
+    return f"({text}\n)"

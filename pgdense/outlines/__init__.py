@@ -1,0 +1,1 @@
+"""What describes a cluster: its centre, outline and area. No SQL."""

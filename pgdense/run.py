@@ -1,0 +1,79 @@
+"""What a call from Python returns."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    import geopandas
+    import sqlalchemy
+
+    from pgdense.db.connect import Database
+
+
+class Run:
+    """A finished run: its figures, and the way to its tables."""
+
+    def __init__(self, db: "Database", report: Mapping[str, Any]) -> None:
+        self._db, self._report = db, report
+        self.output: str = report["output"]
+        self.algorithm: str = report["algorithm"]
+        self.parameters: dict[str, Any] = report["parameters"]
+        self.space: str = report["space"]
+        self.counts: dict[str, int] = report["counts"]
+        self.skipped: dict[str, int] = report["skipped"]
+        self.candidate_pairs: int = report["candidate_pairs"]
+        self.exact_distances: int = report["exact_distances"]
+        self.timings: dict[str, float] = report["timings"]
+        self.hints: list[str] = report["hints"]
+
+    def __repr__(self) -> str:
+        return "<Run " + "\n     ".join(describe(self._report)) + ">"
+
+    @cached_property
+    def _tables(self) -> dict[str, "sqlalchemy.Table"]:
+        from pgdense.db.tables import as_sqlalchemy
+
+        return as_sqlalchemy(self._report["tables"])
+
+    @property
+    def labels(self) -> "sqlalchemy.Table":
+        """OUTPUT: one row for each source row."""
+        return self._tables["labels"]
+
+    @property
+    def clusters(self) -> "sqlalchemy.Table":
+        """OUTPUT_clusters: one row for each cluster."""
+        return self._tables["clusters"]
+
+    @property
+    def record(self) -> "sqlalchemy.Table":
+        """OUTPUT_run: how the result was made."""
+        return self._tables["run"]
+
+    def to_geopandas(
+        self, table: Literal["clusters", "labels"] = "clusters"
+    ) -> "geopandas.GeoDataFrame":
+        """The clusters with their outlines, or the labels with the source's geometry."""
+        from pgdense.db.tables import as_geopandas
+
+        return as_geopandas(self._db, self._report, table)
+
+
+def describe(report: Mapping[str, Any]) -> list[str]:
+    """A report in a few lines, the same in Python, the CLI and SQL."""
+    if "dropped" in report:
+        return [f"Dropped {', '.join(report['dropped'])}."]
+    counts = report["counts"]
+    return [
+        f"{report['output']}: {_counted(counts['clusters'], 'cluster')} in"
+        f" {_counted(counts['rows'], 'row')} ({counts['core']:,} core, {counts['border']:,} border,"
+        f" {counts['noise']:,} noise) on the {report['space']},"
+        f" in {report['timings']['total']:.2f} s",
+        *(f"Skipped {_counted(n, 'row')}: {reason}." for reason, n in report["skipped"].items()),
+        *report["hints"],
+    ]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
