@@ -1,0 +1,3 @@
+from pgdense.cli import main
+
+main()

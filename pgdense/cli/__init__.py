@@ -1,0 +1,43 @@
+"""The `pgdense` command. Heavy imports wait until a command runs, so that help is instant."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+
+import click
+
+import pgdense
+from pgdense.cli import operations, server
+from pgdense.errors import ParameterError, PgdenseError
+from pgdense.parameters import OPERATIONS
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(pgdense.__version__, prog_name="pgdense")
+def cli() -> None:
+    """Cluster PostGIS tables in place, by density. Start with `pgdense demo`."""
+
+
+for command in (*map(operations.command_for, OPERATIONS.values()), server.db, server.demo):
+    cli.add_command(command)
+
+
+def main() -> None:
+    # Being terminated rolls back as tidily as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = cli.main(prog_name="pgdense", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except PgdenseError as error:
+        click.echo(f"Error: {error}", err=True)
+        status = 2 if isinstance(error, ParameterError) else 1
+    except (click.Abort, KeyboardInterrupt):
+        click.echo("Interrupted.", err=True)
+        status = 130
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    # Python would wait for a thread that is still compiling, and then take numba apart slowly.
+    os._exit(status)

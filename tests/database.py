@@ -1,0 +1,108 @@
+"""A test's own schema, with shorthands for filling and reading it."""
+
+import secrets
+import time
+
+import numpy as np
+import psycopg
+from psycopg.conninfo import make_conninfo
+
+import pgdense
+
+UTM = 32633
+
+
+class Database:
+    def __init__(self, url):
+        self.schema = f"test_{secrets.token_hex(4)}"
+        self.url = make_conninfo(url, options=f"-c search_path={self.schema},public")
+        self.connection = psycopg.connect(self.url, autocommit=True)
+        self._roles = []
+        self.run(f"CREATE SCHEMA {self.schema}")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        with self.connection:
+            self.run(f"DROP SCHEMA IF EXISTS {self.schema} CASCADE")
+            for role in self._roles:
+                self.run(f"DROP OWNED BY {role} CASCADE; DROP ROLE {role}")
+
+    def run(self, statement, parameters=None):
+        return self.connection.execute(statement, parameters)
+
+    def rows(self, statement, parameters=None):
+        return self.run(statement, parameters).fetchall()
+
+    def column(self, statement, parameters=None):
+        return [row[0] for row in self.rows(statement, parameters)]
+
+    def value(self, statement, parameters=None):
+        return self.column(statement, parameters)[0]
+
+    def tables(self):
+        return self.column(
+            "SELECT relname FROM pg_class WHERE relnamespace = %s::regnamespace"
+            " AND relkind IN ('r', 'v') ORDER BY relname COLLATE \"C\"",
+            [self.schema],
+        )
+
+    def role(self):
+        """A new role that may use and create in the schema, and the URL that logs in as it."""
+        name, password = f"role_{secrets.token_hex(4)}", secrets.token_hex(8)
+        self.run(f"CREATE ROLE {name} LOGIN PASSWORD '{password}'")
+        self.run(f"GRANT USAGE, CREATE ON SCHEMA {self.schema} TO {name}")
+        self._roles.append(name)
+        return name, make_conninfo(self.url, user=name, password=password)
+
+    def points(self, points, srid=UTM, kind="geometry", table="t", index=True, **columns):
+        """Rows keyed from 1. A point is an x, a tuple, WKT or None; a column, (type, values)."""
+        points = points.tolist() if isinstance(points, np.ndarray) else points
+        texts = [_wkt(point) for point in points]
+        shape = "PointZ" if any(text and text.count(" ") == 2 for text in texts) else "Point"
+        extra = "".join(f", {column} {type_}" for column, (type_, _) in columns.items())
+        self.run(f"DROP TABLE IF EXISTS {table}")
+        self.run(f"CREATE TABLE {table} (id int PRIMARY KEY, geom {kind}({shape}, {srid}){extra})")
+        with self.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+            others = (values for _, values in columns.values())
+            for key, (text, *rest) in enumerate(zip(texts, *others, strict=True), 1):
+                copy.write_row([key, text and f"SRID={srid};{text}", *rest])
+        if index:
+            self.run(f"CREATE INDEX ON {table} USING gist (geom); ANALYZE {table}")
+
+    def dbscan(self, source="t", **arguments):
+        return pgdense.dbscan(self.url, source, **{"output": "r", "replace": True} | arguments)
+
+    def cluster(self, source="t", **arguments):
+        """Run DBSCAN and give the cluster ids in key order."""
+        self.dbscan(source, **arguments)
+        return self.labels()
+
+    def labels(self, result="r"):
+        return self.column(f"SELECT cluster_id FROM {result} ORDER BY id")
+
+    def contents(self, result="r"):
+        """All that must not depend on how a result was made."""
+        return (
+            self.column(f"SELECT t::text FROM {result} t ORDER BY t"),
+            self.column(f"SELECT t::text FROM {result}_clusters t ORDER BY cluster_id"),
+            self.rows(
+                f"SELECT fingerprint, space, unit, skipped, counts - 'blocks' FROM {result}_run"
+            ),
+        )
+
+
+def _wkt(point):
+    if point is None or isinstance(point, str):
+        return point
+    coordinates = point if isinstance(point, tuple | list) else (point, 0)
+    return f"POINT({' '.join(repr(float(value)) for value in coordinates)})"
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return result

@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyproj import Geod
+
+from benchmarks.data import city
+
+every_style = pytest.mark.parametrize("outline", ["convex", "concave", "dissolve"])
+
+
+def assert_valid_and_covering(db, source="t"):
+    assert db.value("SELECT count(*) FROM r_clusters") > 0
+    assert (
+        db.column("SELECT ST_IsValidReason(outline) FROM r_clusters WHERE NOT ST_IsValid(outline)")
+        == []
+    )
+    missed = f"FROM {source} JOIN r USING (id) JOIN r_clusters USING (cluster_id)"
+    assert (
+        db.column(f"SELECT id {missed} WHERE ST_Covers(outline, geom::geometry) IS NOT TRUE") == []
+    )
+    assert db.value("SELECT bool_and(area_m2 > 0) FROM r_clusters")
+
+
+@every_style
+@pytest.mark.parametrize(
+    "points",
+    [[(5, 5)] * 3, [0, 1, 2], [(0, 0), (0, 1)], [(5e5 + 0.1 * k, 6e6 + 0.3 * k) for k in range(9)]],
+)
+def test_coincident_or_collinear_members(db, outline, points):
+    db.points(points)
+    for eps in (0, 2):
+        db.dbscan(eps=eps, min_points=1, outline=outline)
+        assert_valid_and_covering(db)
+    declared = "SELECT type, srid FROM geometry_columns WHERE f_geometry_column = 'outline'"
+    assert db.rows(f"{declared} AND f_table_schema = current_schema()") == [("MULTIPOLYGON", 32633)]
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1, max_size=30))
+def test_rounding_never_leaves_a_member_out(db, steps):
+    db.points(np.array(steps) * 0.1 + [0.7, 1.3])
+    db.dbscan(eps=0.35, min_points=1)
+    assert_valid_and_covering(db)
+
+
+def test_summaries_equal_postgis(db):
+    db.points(city(5000))
+    db.dbscan(eps=600, min_points=6)
+    disagreements = db.rows(
+        """
+        WITH members AS (
+            SELECT cluster_id, count(*), ST_Collect(geom) AS geom
+            FROM t JOIN r USING (id) GROUP BY 1
+        )
+        SELECT cluster_id FROM r_clusters c JOIN members m USING (cluster_id)
+        WHERE size <> count OR ST_Distance(centre, ST_Centroid(geom)) > 1e-6
+           OR NOT ST_Equals(outline, ST_ConvexHull(geom)) OR abs(area_m2 - ST_Area(outline)) > 1e-6
+           OR representative <> (SELECT id FROM t JOIN r USING (id) WHERE cluster_id = c.cluster_id
+                                 ORDER BY geom <-> centre, id LIMIT 1)
+        """
+    )
+    assert disagreements == []
+    sizes = db.column("SELECT size FROM r_clusters ORDER BY cluster_id")
+    assert len(sizes) > 20
+    assert sizes == sorted(sizes, reverse=True)
+
+
+def test_styles_follow_a_bend_more_and_more_closely(db):
+    angles = np.linspace(0, 1.5 * np.pi, 200)
+    arc = np.column_stack([np.cos(angles), np.sin(angles)])
+    db.points(np.vstack([100 * arc, 95 * arc]))
+    areas = {}
+    for outline in ("convex", "concave", "dissolve", "none"):
+        db.dbscan(eps=6, min_points=3, outline=outline)
+        areas[outline] = db.value("SELECT area_m2 FROM r_clusters")
+    assert areas["convex"] > 4 * max(areas["concave"], areas["dissolve"])
+    assert db.rows("SELECT outline, area_m2 FROM r_clusters") == [(None, None)]
+
+
+def disc(centre, metres, count=150):
+    rng = np.random.default_rng(0)
+    around = rng.uniform(0, 360, count), metres * np.sqrt(rng.uniform(0, 1, count))
+    return np.column_stack(Geod(ellps="WGS84").fwd(*np.tile(centre, (count, 1)).T, *around)[:2])
+
+
+@every_style
+@pytest.mark.parametrize("kind", ["geometry", "geography"])
+@pytest.mark.parametrize("centre", [(10, 60), (180, -17), (0, 90), (40, -89.999)])
+@pytest.mark.parametrize("metres", [300, 5e5])
+def test_anywhere_on_the_globe(db, outline, kind, centre, metres):
+    db.points(disc(centre, metres), 4326, kind)
+    db.dbscan(eps=f"{metres / 2} m", min_points=3, outline=outline)
+    assert_valid_and_covering(db)
+    [(area, off_centre)] = db.rows(
+        "SELECT area_m2, ST_Distance(centre::geography, ST_Point(%s, %s, 4326)) FROM r_clusters",
+        centre,
+    )
+    assert 0.5 < area / (np.pi * metres**2) < 1.6
+    assert off_centre < metres / 5
+    if kind == "geography":
+        assert db.value(
+            "SELECT bool_and(ST_Intersects(outline::geography, geom)) FROM t, r_clusters"
+        )
+
+
+@pytest.mark.parametrize(
+    ("srid", "centre", "eps"),
+    [
+        (3857, (20, 65), "3 km"),
+        (3857, (20, 65), 7000),
+        (3857, (180, 60), "3 km"),
+        (3031, (0, -90), "3 km"),
+    ],
+)
+def test_areas_are_true_in_a_distorting_projection(db, srid, centre, eps):
+    db.points(disc(centre, 5000), 4326)
+    db.run(f"CREATE TABLE s AS SELECT id, ST_Transform(geom, {srid}) AS geom FROM t")
+    db.dbscan("s", eps=eps, min_points=3)
+    assert_valid_and_covering(db, "s")
+    local = f"+proj=laea +lon_0={centre[0]} +lat_0={centre[1]} +ellps=WGS84"
+    true = db.value(
+        "SELECT ST_Area(ST_ConvexHull(ST_Collect(ST_Transform(geom, %s)))) FROM t", [local]
+    )
+    assert db.column("SELECT area_m2 FROM r_clusters") == [pytest.approx(true, rel=0.03)]
+
+
+@pytest.mark.parametrize("centre", [(0, 10), (180, 10)])
+def test_longitudes_from_0_to_360(db, centre):
+    db.points(disc(centre, 5000) % 360, 4326)
+    db.dbscan(eps="3 km", min_points=3)
+    assert_valid_and_covering(db)
+    assert db.value("SELECT ST_Area(outline) FROM r_clusters") < 0.01
+
+
+def test_a_cluster_round_the_whole_earth(db):
+    db.points([(x, y) for x in range(-180, 180, 5) for y in (-3, 3)], 4326)
+    db.dbscan(eps="700 km", min_points=3)
+    assert_valid_and_covering(db)
+    assert db.value("SELECT area_m2 FROM r_clusters") == pytest.approx(2.62e13, rel=0.02)

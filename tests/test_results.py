@@ -1,0 +1,192 @@
+"""What pgdense promises about the tables that it writes, and about everything else."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import pgdense
+from pgdense import DatabaseError, OutputError, ParameterError
+
+RESULT = ["r", "r_clusters", "r_run"]
+
+
+@pytest.fixture
+def db(db):
+    db.points([0, 1, 10, 11, 12], g=("text", "aabbb"))
+    return db
+
+
+def test_the_run_describes_itself(db):
+    run = db.dbscan(eps="2 Metres", min_points=2, filter="id > 0")
+    [record] = db.column("SELECT to_jsonb(r_run) FROM r_run")
+    assert record["format_version"] == 1
+    assert record["source"] == f"{db.schema}.t"
+    assert record["settings"]["search_path"] == f"{db.schema},public"
+    assert record["counts"] == run.counts
+    assert run.counts == {
+        "rows": 5, "clusters": 2, "core": 5, "border": 0, "noise": 0, "skipped": 0, "blocks": 1
+    }  # fmt: skip
+    pgdense.dbscan(db.url, record["source"], output="again", **record["parameters"])
+    assert db.contents("again") == db.contents()
+
+
+@pytest.mark.parametrize("change", ["geom = ST_Translate(geom, 0, 1e-9)", "id = 9", "g = 'c'"])
+def test_the_fingerprint_follows_the_data(db, change):
+    before = db.dbscan(eps=2, group_by="g") and db.value("SELECT fingerprint FROM r_run")
+    db.run(f"UPDATE t SET {change} WHERE id = 5")
+    db.dbscan(eps=2, group_by="g")
+    assert db.value("SELECT fingerprint FROM r_run") != before
+
+
+def test_the_source_stays_free_to_drop(db):
+    db.dbscan(eps=2, min_points=2)
+    db.run("DROP TABLE t")
+    assert db.labels() == [2, 2, 1, 1, 1]
+    assert set(
+        db.column("SELECT relpersistence FROM pg_class WHERE relname = ANY(%s)", [RESULT])
+    ) == {"p"}
+
+
+def test_replacing_must_be_asked_for(db):
+    db.dbscan(eps=2)
+    with pytest.raises(OutputError, match="already exists"):
+        db.dbscan(eps=2, replace=False)
+
+
+@pytest.mark.parametrize("name", RESULT)
+def test_other_tables_are_never_replaced_or_dropped(db, name):
+    db.run(f"CREATE TABLE {name} AS SELECT 1 AS mine")
+    with pytest.raises(OutputError, match="only its own"):
+        db.dbscan(eps=2)
+    with pytest.raises(OutputError, match="not a pgdense result"):
+        pgdense.drop(db.url, "r")
+    assert db.value(f"SELECT mine FROM {name}") == 1
+
+
+def test_one_result_does_not_overwrite_a_part_of_another_or_its_source(db):
+    db.dbscan(eps=2, min_points=2)
+    with pytest.raises(OutputError, match="only its own"):
+        db.dbscan(eps=2, output="r_clusters")
+    with pytest.raises(OutputError, match="overwrite its source"):
+        db.dbscan("r_clusters", eps=2, geometry="centre")
+
+
+def test_a_name_must_have_room_for_its_suffixes(db):
+    db.dbscan(eps=2, output="é" * 27)
+    with pytest.raises(ParameterError, match="at most 54 bytes"):
+        db.dbscan(eps=2, output="é" * 27 + "x")
+
+
+def test_replace_keeps_grants_views_and_the_primary_key(db):
+    role, _ = db.role()
+    db.dbscan(eps=2, min_points=2)
+    db.run(f"GRANT SELECT ON r, r_clusters TO {role}")
+    db.run("CREATE VIEW v AS SELECT cluster_id, size FROM r_clusters GROUP BY cluster_id")
+    db.run("CREATE VIEW w AS SELECT * FROM r")
+    db.dbscan(eps=20, min_points=2)
+    assert db.rows("SELECT * FROM v") == [(1, 5)]
+    assert db.labels("w") == [1] * 5
+    db.run("DROP VIEW v")
+    db.dbscan(eps=20, min_points=2, group_by="g")
+    assert db.column("SELECT g FROM r_clusters ORDER BY cluster_id") == ["b", "a"]
+    for table in ("r", "r_clusters"):
+        assert db.value("SELECT has_table_privilege(%s, %s, 'SELECT')", [role, table])
+        keys = "SELECT count(*) FROM pg_constraint WHERE conrelid = %s::regclass AND contype = 'p'"
+        assert db.value(keys, [table]) == 1
+
+
+def test_replace_names_what_stands_in_the_way_of_new_columns(db):
+    db.dbscan(eps=2, min_points=2)
+    before = db.contents()[0]
+    db.run("CREATE VIEW v AS SELECT * FROM r_clusters; ALTER TABLE r_clusters ADD note text")
+    with pytest.raises(OutputError, match="view v, column note"):
+        db.dbscan(eps=20, min_points=2, group_by="g")
+    assert db.contents()[0] == before
+
+
+def test_replace_loses_no_value_that_a_user_added(db):
+    db.dbscan(eps=2, min_points=2, filter="id < 5")
+    db.run("ALTER TABLE r ADD note text; UPDATE r SET note = 'seen' WHERE id = 2")
+    db.run("ALTER TABLE r_clusters ADD name text")
+    db.dbscan(eps=20, min_points=2, filter="id > 1")
+    assert db.rows("SELECT id, cluster_id, note FROM r ORDER BY id") == [
+        (2, 1, "seen"), (3, 1, None), (4, 1, None), (5, 1, None)
+    ]  # fmt: skip
+    db.run("UPDATE r_clusters SET name = 'harbour'")
+    with pytest.raises(OutputError, match="values in column name"):
+        db.dbscan(eps=2, min_points=2)
+
+
+def test_a_late_failure_leaves_the_old_result_whole(db):
+    db.dbscan(eps=2, min_points=2)
+    before = db.contents()
+    db.run("ALTER TABLE r_run ADD CHECK (counts->>'clusters' = '2')")
+    with pytest.raises(DatabaseError, match="check constraint"):
+        db.dbscan(eps=20, min_points=2, label_column="c", memory="1 kB")
+    assert db.contents() == before
+    assert db.tables() == [*RESULT, "t"]
+    assert db.value("SELECT to_jsonb(t) ? 'c' FROM t") is False
+
+
+def test_racing_runs_take_turns(db):
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(lambda _: db.dbscan(eps=2, min_points=2), range(9)))
+    assert db.labels() == [2, 2, 1, 1, 1]
+    assert db.value("SELECT count(*) FROM r_run") == 1
+
+
+def test_drop(db):
+    db.dbscan(eps=2)
+    db.run("CREATE VIEW v AS SELECT * FROM r_run")
+    with pytest.raises(DatabaseError, match="view v depends"):
+        pgdense.drop(db.url, "r")
+    db.run("DROP VIEW v; DROP TABLE r")
+    assert pgdense.drop(db.url, "R") == ["r_clusters", "r_run"]
+    assert db.tables() == ["t"]
+
+
+def test_label_column(db):
+    db.dbscan(eps=2, min_points=2, label_column="c")
+    assert db.column("SELECT c FROM t ORDER BY id") == [2, 2, 1, 1, 1]
+    versions = db.column("SELECT xmin::text FROM t ORDER BY id")
+    db.dbscan(eps=2, min_points=2, label_column="C", filter="id > 2")
+    assert db.column("SELECT c FROM t ORDER BY id") == [None, None, 1, 1, 1]
+    assert db.column("SELECT xmin::text FROM t ORDER BY id")[2:] == versions[2:]
+
+
+def test_label_column_with_a_key_that_is_unique_only_inside_the_filter(db):
+    db.run("ALTER TABLE t ADD k int; UPDATE t SET k = id % 3")
+    db.dbscan(eps=2, min_points=2, key="k", filter="g = 'b'", label_column="c")
+    assert db.column("SELECT c FROM t ORDER BY id") == [None, None, 1, 1, 1]
+
+
+def test_label_column_is_never_one_of_the_users(db):
+    db.run("ALTER TABLE t ADD cluster_id int DEFAULT 7")
+    with pytest.raises(OutputError, match="did not add"):
+        db.dbscan(eps=2, label_column="cluster_id")
+    assert db.cluster(eps=2, min_points=2) == [2, 2, 1, 1, 1]
+    assert db.column("SELECT DISTINCT cluster_id FROM t") == [7]
+
+
+@pytest.mark.parametrize(
+    ("setup", "source", "reader_keeps_access"),
+    [
+        ("SELECT", "t", True),
+        ("CREATE VIEW v AS SELECT * FROM t", "v", True),
+        ("ALTER TABLE t ENABLE ROW LEVEL SECURITY", "t", False),
+        ("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE VIEW v AS SELECT * FROM t", "v", False),
+        ("CREATE VIEW v AS SELECT * FROM t WHERE g <> current_user", "v", False),
+    ],
+)
+def test_default_privileges_leak_nothing(db, setup, source, reader_keeps_access):
+    (reader, _), (outsider, _) = db.role(), db.role()
+    db.run(f"{setup}; GRANT SELECT ON {source} TO {reader}; GRANT SELECT (id) ON t TO {outsider}")
+    db.run(
+        f"ALTER DEFAULT PRIVILEGES IN SCHEMA {db.schema}"
+        f" GRANT SELECT ON TABLES TO {reader}, {outsider}, PUBLIC"
+    )
+    db.dbscan(source, eps=2)
+    can_read = "SELECT has_table_privilege(%s, %s, 'SELECT')"
+    for table in RESULT:
+        assert db.value(can_read, [reader, table]) == reader_keeps_access
+        assert not db.value(can_read, [outsider, table])
