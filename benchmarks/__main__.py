@@ -1,0 +1,14 @@
+"""Usage: python -m benchmarks [NAME ...]"""
+
+import sys
+
+from benchmarks import points
+from benchmarks.harness import bench_database
+
+available = {benchmark.__name__: benchmark for benchmark in points.BENCHMARKS}
+names = sys.argv[1:] or list(available)
+if not set(names) <= set(available):
+    sys.exit(f"The benchmarks are: {', '.join(available)}")
+with bench_database() as bench:
+    for name in names:
+        available[name](bench)
