@@ -11,7 +11,7 @@ import psycopg
 import shapely
 from psycopg.conninfo import make_conninfo
 
-from pgdense.embedded import EmbeddedServer
+from pgdense.embedded.server import EmbeddedServer
 
 REPEATS = 3
 

@@ -1,6 +1,7 @@
 """Density-based clustering of PostGIS tables, in place and in true metres."""
 
 from pgdense import arrays
+from pgdense.admin import doctor, install, uninstall
 from pgdense.api import dbscan, drop
 from pgdense.errors import (
     DatabaseError,
@@ -24,5 +25,8 @@ __all__ = [
     "SourceError",
     "arrays",
     "dbscan",
+    "doctor",
     "drop",
+    "install",
+    "uninstall",
 ]

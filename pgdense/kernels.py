@@ -65,7 +65,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     def on_start(self, compilation: Any) -> None:
         if not self.said and compilation.data["dispatcher"].__module__.startswith("pgdense."):
             self.said = True
-            logging.getLogger("pgdense").warning(
+            logging.getLogger(__name__).warning(
                 "Compiling pgdense's kernels. This takes some seconds, once; they are then cached."
             )
 
@@ -81,11 +81,15 @@ def chunks(count: int, size: int = CHUNK_ROWS) -> list[tuple[int, int]]:
     return list(pairwise([*range(0, count, size), count]))
 
 
+def available_threads() -> int:
+    return numba.config.NUMBA_DEFAULT_NUM_THREADS
+
+
 class Pool:
     """Runs kernels on ordinary threads, which leaves the caller's free to report and cancel."""
 
     def __init__(self, threads: int | None = None, progress: Progress | None = None) -> None:
-        self.threads = threads or numba.config.NUMBA_DEFAULT_NUM_THREADS
+        self.threads = threads or available_threads()
         self._executor = ThreadPoolExecutor(self.threads, thread_name_prefix="pgdense")
         self._progress = progress or Progress()
 

@@ -102,8 +102,23 @@ class Operation:
             )
         return checked
 
+    def check_exactly(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """As `check`, for arguments that no signature has vetted."""
+        names = [argument.name for argument in self.arguments]
+        if unknown := sorted(set(given) - {*names, "allow_row_security"}):
+            raise ParameterError(
+                f"{self.name} does not take {', '.join(unknown)}", f"It takes {', '.join(names)}."
+            )
+        return self.check(given)
+
 
 OPERATIONS: dict[str, Operation] = {}
+
+
+def find_operation(name: str) -> Operation:
+    if found := OPERATIONS.get(name.strip().lower()):
+        return found
+    raise ParameterError(f"there is no operation {name!r}", f"Use {', '.join(OPERATIONS)}.")
 
 
 def operation(function: Function) -> Function:

@@ -1,6 +1,6 @@
 """One run from start to end: source, blocks, neighbours, algorithm, result tables."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from time import perf_counter
 from typing import Any
@@ -15,7 +15,7 @@ from pgdense.db.layout import FORMAT_VERSION, PARTS, RUN, clusters_layout, label
 from pgdense.db.output import Output, drop_result
 from pgdense.db.reader import Reader
 from pgdense.db.selectables import Query
-from pgdense.db.session import Scratch, Session
+from pgdense.db.session import CALLER_SETTINGS, Scratch, Session
 from pgdense.db.source import Source, inspect_source, qualified_name
 from pgdense.db.writer import Writer
 from pgdense.errors import DatabaseError
@@ -25,6 +25,9 @@ from pgdense.progress import Progress
 from pgdense.scan import Scan, Scanner, block_capacity
 from pgdense.units import Distance
 
+# Compiling a plan costs more than it saves on these statements. The other two make the text of a
+# value, which is how groups travel, read back as the same value.
+_PINNED = {"jit": "off", "extra_float_digits": "3", "DateStyle": "ISO"}
 _ATTEMPTS = 3
 _LOST_A_RACE = ("40001", "40P01")
 
@@ -35,6 +38,7 @@ def execute(
     arguments: Mapping[str, Any],
     progress: Progress,
     query: Query | None = None,
+    before_commit: Callable[[dict[str, Any]], None] | None = None,
 ) -> dict[str, Any]:
     """Carry out an operation with checked arguments, all or nothing. Returns a report for JSON."""
     # Updates of a busy source would fail under repeatable read; the reader stages instead.
@@ -42,11 +46,19 @@ def execute(
     attempts_left = 1 if session.joins_transaction else _ATTEMPTS
     while True:
         try:
-            with session.transaction(isolation), session.pinned_settings() as settings:
-                if operation == "drop":
-                    return {"dropped": drop_result(session, arguments["result"])}
-                with Pool(arguments["threads"], progress) as pool:
-                    return _cluster(session, operation, arguments, query, settings, pool, progress)
+            with session.transaction(isolation):
+                settings = session.settings(CALLER_SETTINGS)
+                with session.pinned(_PINNED):
+                    if operation == "drop":
+                        report = {"dropped": drop_result(session, arguments["result"])}
+                    else:
+                        with Pool(arguments["threads"], progress) as pool:
+                            report = _cluster(
+                                session, operation, arguments, query, settings, pool, progress
+                            )
+                if before_commit:
+                    before_commit(report)
+                return report
         except DatabaseError as error:
             attempts_left -= 1
             if error.sqlstate not in _LOST_A_RACE or not attempts_left:

@@ -17,6 +17,11 @@ class Rows:
     weights: Floats | None = None  # NaN for NULL
     groups: Ints | None = None  # codes from 0
 
+    def __post_init__(self) -> None:
+        # Kernels do not check bounds, and a caller's own functions can stand in for PostgreSQL's.
+        if any(column is not None and len(column) != len(self) for column in self._columns()):
+            raise ValueError("columns of different lengths")
+
     def __len__(self) -> int:
         return len(self.keys)
 

@@ -11,9 +11,9 @@ from pgdense.algorithms.seams import Seams
 from pgdense.blocks import Region, plan_regions
 from pgdense.clustering import Method, find_components
 from pgdense.db.reader import Reader, Survey
-from pgdense.db.session import Session
+from pgdense.db.session import Session, budget_bytes
 from pgdense.db.source import Source, lookup_crs
-from pgdense.errors import DatabaseError, ParameterError, SourceError
+from pgdense.errors import SourceError
 from pgdense.kernels import Floats, Pool
 from pgdense.progress import Progress
 from pgdense.rows import Rows
@@ -35,22 +35,7 @@ class Scan(NamedTuple):
 
 def block_capacity(session: Session, memory: str) -> int:
     """The rows that one block may hold."""
-    try:
-        # PostgreSQL's units are binary already, but it does not know them as MiB or M.
-        size = memory.lower().replace("ib", "b")
-        budget = session.value(
-            "SELECT pg_size_bytes($1)", size + "b" * size.endswith(tuple("kmgt"))
-        )
-    except DatabaseError as error:
-        if not error.sqlstate.startswith("22"):
-            raise
-        budget = 0
-    if budget < 1024:
-        raise ParameterError(
-            f"memory cannot be {memory!r}",
-            "Write a size of 1 kB or more, such as '512 MB' or '2 GB'.",
-        )
-    return min(budget // BYTES_PER_ROW, _MOST_ROWS)
+    return min(budget_bytes(session, memory) // BYTES_PER_ROW, _MOST_ROWS)
 
 
 @dataclass

@@ -10,8 +10,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 from psycopg.conninfo import make_conninfo
 
-from pgdense.embedded import EmbeddedServer
+import pgdense
+from pgdense.embedded.server import EmbeddedServer
 from tests.database import Database
+
+pytest_plugins = ["pgdense.testing", "pytester"]
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -71,6 +74,40 @@ def database_url(server_url):
 def db(database_url):
     """An empty schema, first on the search path, in a database with PostGIS."""
     with Database(database_url) as database:
+        yield database
+
+
+@pytest.fixture(scope="session")
+def server_python(server_url):
+    """An interpreter with pgdense that the server can run."""
+    if "PGDENSE_TEST_DB" not in os.environ:
+        return EmbeddedServer().interpreter()
+    return os.environ.get("PGDENSE_TEST_PYTHON") or pytest.skip(
+        "PGDENSE_TEST_PYTHON does not name an interpreter for the server"
+    )
+
+
+@pytest.fixture
+def in_server(db, server_python):
+    """As `db`, where CALL runs in the server."""
+    if not db.value("SELECT to_regproc('pgdense._run_in_server') IS NOT NULL"):
+        pgdense.install(db.url, python=server_python)
+    return db
+
+
+@pytest.fixture(scope="session")
+def managed_url(server_url):
+    """A database as on a managed host: no PL/Python, and pgdense installed by a plain role."""
+    with temporary_database(server_url, "CREATE EXTENSION postgis") as url, Database(url) as admin:
+        role, role_url = admin.role()
+        admin.run(f"GRANT CREATE ON DATABASE {admin.connection.info.dbname} TO {role}")
+        assert pgdense.install(role_url).runner == "worker"
+        yield url
+
+
+@pytest.fixture
+def managed(managed_url):
+    with Database(managed_url) as database:
         yield database
 
 

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import psycopg
@@ -17,13 +18,15 @@ class Database:
         self.schema = f"test_{secrets.token_hex(4)}"
         self.url = make_conninfo(url, options=f"-c search_path={self.schema},public")
         self.connection = psycopg.connect(self.url, autocommit=True)
-        self._roles = []
+        self._roles, self._sessions = [], []
         self.run(f"CREATE SCHEMA {self.schema}")
 
     def __enter__(self):
         return self
 
     def __exit__(self, *exception):
+        for session in self._sessions:
+            session.close()
         with self.connection:
             self.run(f"DROP SCHEMA IF EXISTS {self.schema} CASCADE")
             for role in self._roles:
@@ -70,6 +73,23 @@ class Database:
                 copy.write_row([key, text and f"SRID={srid};{text}", *rest])
         if index:
             self.run(f"CREATE INDEX ON {table} USING gist (geom); ANALYZE {table}")
+
+    def session(self, url=None):
+        """Another connection, which collects its notices."""
+        connection = psycopg.connect(url or self.url, autocommit=True)
+        connection.notices = []
+        connection.add_notice_handler(lambda note: connection.notices.append(note.message_primary))
+        self._sessions.append(connection)
+        return connection
+
+    @contextmanager
+    def holding_up_the_last_write(self):
+        """A run on result r gets as far as its record, and waits. Yields a lister of those."""
+        waiting = "SELECT pid FROM pg_locks WHERE relation = 'r_run'::regclass AND NOT granted"
+        blocker = self.session()
+        with blocker.transaction():
+            blocker.execute("LOCK r_run IN ACCESS SHARE MODE")
+            yield lambda: self.column(waiting)
 
     def dbscan(self, source="t", **arguments):
         return pgdense.dbscan(self.url, source, **{"output": "r", "replace": True} | arguments)

@@ -31,6 +31,9 @@ def test_the_demo_and_its_data_outlive_a_restart(server):
     assert (status, "pgdense db start" in err) == (1, True)
     assert run("db", "start", **home)[1] == run("db", "url", **home)[1] == server.url() + "\n"
 
+    status, out, _ = run("doctor", **home)
+    assert (status, "run in the server" in out) == (0, True)
+
     # With no --db, commands find the running server.
     assert run("drop", "demo_regions", **home)[0] == 0
 

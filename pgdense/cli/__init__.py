@@ -8,7 +8,7 @@ from contextlib import suppress
 import click
 
 import pgdense
-from pgdense.cli import operations, server
+from pgdense.cli import admin, operations, server
 from pgdense.errors import ParameterError, PgdenseError
 from pgdense.parameters import OPERATIONS
 
@@ -19,7 +19,9 @@ def cli() -> None:
     """Cluster PostGIS tables in place, by density. Start with `pgdense demo`."""
 
 
-for command in (*map(operations.command_for, OPERATIONS.values()), server.db, server.demo):
+for operation in OPERATIONS.values():
+    cli.add_command(operations.command_for(operation))
+for command in (admin.install, admin.uninstall, admin.doctor, admin.worker, server.db, server.demo):
     cli.add_command(command)
 
 

@@ -12,11 +12,11 @@ from pgdense.errors import ServerError
 from pgdense.run import describe
 
 if TYPE_CHECKING:
-    from pgdense.embedded import EmbeddedServer
+    from pgdense.embedded.server import EmbeddedServer
 
 
 def _server() -> "EmbeddedServer":
-    from pgdense.embedded import EmbeddedServer
+    from pgdense.embedded.server import EmbeddedServer
 
     return EmbeddedServer()
 
@@ -82,6 +82,9 @@ def demo() -> None:
         " --weight population --min-points 5000000\n"
         f"  {pgdense} dbscan {demo.TABLE} --output by_country --eps 50km"
         " --group-by country --outline concave\n"
-        f"  {psql} -c 'SELECT cluster_id, size, area_m2 FROM {demo.OUTPUT}_clusters LIMIT 5'\n"
+        f"  {psql}\n"
+        f"    CALL pgdense.dbscan('{demo.TABLE}', output => 'japan', eps => '15 km',"
+        " filter => $$country = 'JP'$$);\n"
+        "    SELECT cluster_id, size, area_m2 FROM japan_clusters;\n"
         f"  {pgdense} db stop"
     )

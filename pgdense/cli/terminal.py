@@ -25,7 +25,7 @@ def find_database(given: str | None) -> str:
         return chosen
     if any(os.environ.get(name) for name in _LIBPQ_TARGETS):
         return ""
-    from pgdense.embedded import EmbeddedServer
+    from pgdense.embedded.server import EmbeddedServer
 
     server = EmbeddedServer()
     return server.url() if server.is_running() else ""

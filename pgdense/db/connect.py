@@ -61,6 +61,9 @@ class ClientSession(Session):
             cursor.execute(statement, parameters, binary=True, prepare=False)
             return cursor.fetchall() if cursor.description else []
 
+    def parse(self, statement: str) -> None:
+        self.query(statement)
+
     def script(self, statements: Iterable[str]) -> None:
         if text := ";\n".join(statements):
             with self._cursor() as cursor:
@@ -80,6 +83,15 @@ class ClientSession(Session):
             for chunk in chunks:
                 stream.write(chunk)
             stream.write(_COPY_TRAILER)
+
+    def cancel(self) -> None:
+        """Interrupt, from another thread, the statement that is running."""
+        with self._errors():
+            self.connection.cancel_safe(timeout=5)
+
+    def wait_for_notification(self, seconds: float) -> None:
+        with self._errors():
+            list(self.connection.notifies(timeout=seconds, stop_after=1))
 
 
 @contextmanager

@@ -48,7 +48,7 @@ class Groups:
             " FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY AS t(spelling, code)) AS ranked",
             json.dumps(self.spellings(np.arange(len(self._codes)))),
         )
-        return np.frombuffer(ranks or b"", ">i8").astype(np.int64)[codes]
+        return np.unique(np.frombuffer(ranks or b"", ">i8"), return_inverse=True)[1][codes]
 
     def spellings(self, codes: Ints) -> list[object]:
         known = list(self._codes)

@@ -35,10 +35,7 @@ class Output:
 
     def __init__(self, session: Session, schema: str, name: str) -> None:
         self._session, self.schema, self.name = session, schema, name
-        session.query(
-            "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))::text",
-            f"{MARK} {identifier(schema, name)}",
-        )
+        session.lock(identifier(schema, name))
         found = {part: find_relation(session, [schema, self._name(part)]) for part in PARTS}
         self._existing = {part: relation for part, relation in found.items() if relation}
 

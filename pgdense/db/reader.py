@@ -10,7 +10,7 @@ import numpy as np
 
 from pgdense.blocks import Box, Region
 from pgdense.db.groups import Groups
-from pgdense.db.session import Scratch, Session
+from pgdense.db.session import Scratch, Session, select_list
 from pgdense.db.source import Source
 from pgdense.errors import SourceError
 from pgdense.kernels import Flags, Floats
@@ -98,7 +98,7 @@ class Reader:
         aggregates += [*self.groups.aggregates(), *self._checks()]
         # The limit also keeps the planner from repeating the cast for each use of `shape`.
         return (
-            f"SELECT {', '.join(aggregates)} FROM ("
+            f"SELECT {select_list(aggregates)} FROM ("
             f" SELECT *, {self._shape} AS shape, {owned} AS owned FROM {self.selection}"
             f" WHERE {where} LIMIT {'ALL OFFSET 0' if limit is None else limit + 1}) AS block"
         )
@@ -135,7 +135,7 @@ class Reader:
             f"{end}({a}) FILTER (WHERE {finite})" for end in ("min", "max") for a in self._axes
         ]
         count, placed, *rest = self._session.query(
-            f"SELECT count(*), {', '.join([*aggregates, *self._checks()])} FROM ("
+            f"SELECT {select_list(['count(*)', *aggregates, *self._checks()])} FROM ("
             f" SELECT {self._shape} AS shape, {named} FROM {self.selection} OFFSET 0) AS located"
         )[0]
         corners = 2 * len(self._axes)

@@ -1,15 +1,16 @@
 """The one narrow way in which the engine reaches a database."""
 
 import json
+import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from psycopg import sql
 
-from pgdense.errors import DatabaseError
+from pgdense.errors import DatabaseError, ParameterError
 
 _REMEDIES = {
     "42501": "Ask the owner for that right. A run needs SELECT on the source, CREATE on the"
@@ -19,10 +20,8 @@ _REMEDIES = {
     "57014": "Nothing was changed. If this was a timeout, raise statement_timeout.",
 }
 
-# Compiling a plan costs more than it saves on these statements. The other two make the text of a
-# value, which is how groups travel, read back as the same value.
-_PINNED = {"jit": "off", "extra_float_digits": "3", "DateStyle": "ISO"}
-_RECORDED = ("search_path", "TimeZone", "DateStyle", "IntervalStyle")
+# What the meaning of a name or of a filter can depend on.
+CALLER_SETTINGS = ("search_path", "TimeZone", "DateStyle", "IntervalStyle")
 
 
 def identifier(*parts: str) -> str:
@@ -46,7 +45,7 @@ class Session(ABC):
     """Runs statements whose parameters, $1 and so on, are text or bytea.
 
     Results hold only booleans, integers, floats, text and bytea, on which every way of reaching
-    the server agrees.
+    the server agrees. Their columns need distinct names, because PL/Python keys rows by name.
     """
 
     can_copy = False
@@ -54,7 +53,11 @@ class Session(ABC):
 
     @abstractmethod
     def query(self, statement: str, *parameters: str | bytes) -> list[tuple[Any, ...]]:
-        """Run exactly one statement."""
+        """Run one statement."""
+
+    @abstractmethod
+    def parse(self, statement: str) -> None:
+        """Raise unless this is exactly one valid query. It may be run, so it must be trivial."""
 
     @abstractmethod
     def script(self, statements: Iterable[str]) -> None:
@@ -72,6 +75,9 @@ class Session(ABC):
         rows = self.query(statement, *parameters)
         return rows[0][0] if rows else None
 
+    def row(self, expressions: Iterable[str], *parameters: str | bytes) -> tuple[Any, ...]:
+        return self.query(f"SELECT {select_list(expressions)}", *parameters)[0]
+
     def records(self, statement: str, *parameters: str | bytes) -> list[dict[str, Any]]:
         """Rows as dictionaries, whose values may be anything that JSON can hold."""
         wrapped = f"SELECT coalesce(json_agg(q), '[]')::text FROM ({statement}) AS q"
@@ -80,22 +86,44 @@ class Session(ABC):
     def plan(self, statement: str) -> str:
         return "\n".join(line for (line,) in self.query(f"EXPLAIN {statement}"))
 
-    @contextmanager
-    def pinned_settings(self) -> Iterator[dict[str, str]]:
-        """Gives the caller's settings that a filter can depend on. Use inside a transaction."""
-        names = list({*_PINNED, *_RECORDED})
-        reads = ", ".join(f"current_setting('{name}')" for name in names)
-        before = dict(zip(names, self.query(f"SELECT {reads}")[0], strict=True))
-        self._set_locally(_PINNED)
-        yield {name: before[name] for name in _RECORDED}
-        # After an error, rolling back restores them.
-        self._set_locally({name: before[name] for name in _PINNED})
+    def lock(self, name: str) -> None:
+        """Wait for others who hold this name, and hold it until the transaction ends."""
+        self.query("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))::text", f"pgdense {name}")
 
-    def _set_locally(self, settings: dict[str, str]) -> None:
-        calls = (
-            f"set_config('{name}', {literal(value)}, true)" for name, value in settings.items()
+    def settings(self, names: Collection[str]) -> dict[str, str]:
+        return dict(zip(names, self.row(f"current_setting('{n}')" for n in names), strict=True))
+
+    def configure(self, settings: Mapping[str, str], local: bool) -> None:
+        self.row(f"set_config('{n}', {literal(v)}, {local})" for n, v in settings.items())
+
+    @contextmanager
+    def pinned(self, settings: Mapping[str, str]) -> Iterator[None]:
+        """Use inside a transaction. The caller's settings come back, even if it goes on."""
+        before = self.settings(settings)
+        self.configure(settings, local=True)
+        yield
+        self.configure(before, local=True)  # after an error, rolling back does it
+
+
+def select_list(expressions: Iterable[str]) -> str:
+    return ", ".join(f"{sql} AS column_{index}" for index, sql in enumerate(expressions))
+
+
+def budget_bytes(session: Session, size: str, name: str = "memory") -> int:
+    # PostgreSQL's units are binary already, but it does not know them as MiB or M.
+    spelled = re.sub(r"([kmgt])(ib)?$", r"\1b", str(size).lower())
+    try:
+        budget = session.value("SELECT pg_size_bytes($1)", spelled)
+    except DatabaseError as error:
+        if not error.sqlstate.startswith("22"):
+            raise
+        budget = 0
+    if budget < 1024:
+        raise ParameterError(
+            f"{name} cannot be {size!r}",
+            "Write a size of 1 kB or more, such as '512 MB' or '2 GB'.",
         )
-        self.query(f"SELECT {', '.join(calls)}")
+    return budget
 
 
 class Scratch:

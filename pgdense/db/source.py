@@ -52,10 +52,9 @@ def inspect_source(
     if relation.kind not in "rpvmf":
         raise SourceError(f"{label} is not a table or view", "Name a table or view.", "42809")
     geometry = _geometry(session, relation, label, arguments["geometry"])
-    shape, srid = session.query(
-        f"SELECT {postgis}.postgis_typmod_type($1::int), {postgis}.postgis_typmod_srid($1::int)",
-        str(geometry.modifier),
-    )[0]
+    shape, srid = session.row(
+        f"{postgis}.postgis_typmod_{part}({geometry.modifier})" for part in ("type", "srid")
+    )
     groups = arguments["group_by"]
     return Source(
         relation,
@@ -76,11 +75,11 @@ def qualified_name(session: Session, schema: str, name: str) -> str:
 
 
 def postgis_schema(session: Session) -> str:
-    database, schema = session.query(
-        "SELECT current_database()::text,"
-        " (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis')"
-    )[0]
+    schema = session.value(
+        "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'"
+    )
     if schema is None:
+        database = session.value("SELECT current_database()::text")
         raise SourceError(
             f"PostGIS is not installed in database {database}",
             "Run CREATE EXTENSION postgis there, or connect to the database that has your data.",
@@ -149,11 +148,10 @@ def _condition(session: Session, relation: Relation, text: str | None) -> str:
     try:
         # Text that parses both inside CASE and inside parentheses closes neither, so it is one
         # expression. The line ends keep a trailing -- comment to itself.
-        session.query(
-            f"SELECT CASE WHEN {text}\nTHEN 1 END FROM {relation.sql} WHERE ({text}\n) LIMIT 0"
-        )
+        for bracketed in (f"CASE WHEN {text}\nTHEN true END", f"({text}\n)"):
+            session.parse(f"SELECT FROM {relation.sql} WHERE {bracketed} LIMIT 0")
     except DatabaseError as error:
-        if error.sqlstate[:2] not in ("42", "22", "0A", "08") or error.sqlstate == "42501":
+        if not error.sqlstate.startswith(("42", "22", "0A", "08P")) or error.sqlstate == "42501":
             raise
         raise ParameterError(
             f"filter is not a boolean expression on {relation.label}: {error.message}",

@@ -29,7 +29,7 @@ class Writer:
         target = f"{table} ({column_list(layout.fields)})"
         if self._source.integer_key and self._session.can_copy:
             key_bytes = INTEGER_BYTES[self._source.key[0].base]
-            self._session.copy(target, _copy_chunks(rows.keys, key_bytes, labels))
+            self._session.copy(target, copy_chunks(rows.keys, key_bytes, labels))
             return
         role = f"('{{{','.join(ROLES)}}}'::text[])[get_byte($2, (position - 1)::int) + 1]"
         for start, stop in chunks(len(rows), _ROWS_PER_STATEMENT):
@@ -122,7 +122,7 @@ def _array(values: Any) -> str:
     return "{" + json.dumps(values.tolist(), separators=(",", ""))[1:-1] + "}"
 
 
-def _copy_chunks(keys: Ints, key_bytes: int, labels: Labels) -> Iterator[memoryview]:
+def copy_chunks(keys: Ints, key_bytes: int, labels: Labels) -> Iterator[memoryview]:
     roles = np.array([role.encode() for role in ROLES])
     texts, lengths = roles.view(np.uint8).reshape(len(ROLES), -1), np.strings.str_len(roles)
     # Small chunks let the server take in one while the next is encoded.

@@ -1,25 +1,23 @@
-"""A private PostgreSQL with PostGIS and PL/Python, fetched from conda-forge. No Docker, no root.
+"""Creates, starts and stops the embedded server.
 
 It listens only on a Unix socket in a directory that no other user can enter, which is why it
 needs no password.
 """
 
-import asyncio
-import logging
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import platformdirs
 
+import pgdense
 from pgdense.errors import ServerError
-
-PACKAGES = ("postgresql 18.*", "postgis 3.6.*", "postgresql-plpython")
 
 # PostgreSQL refuses to run as root, so root's server gets a system account of its own.
 _ACCOUNT = "pgdense"
@@ -56,6 +54,21 @@ class EmbeddedServer:
     def url(self, database: str = "pgdense") -> str:
         return f"postgresql://postgres@/{database}?host={quote(str(self.sockets))}&port=5432"
 
+    def serves(self, db: str) -> bool:
+        return str(self.sockets) in unquote(db)
+
+    def interpreter(self) -> str:
+        """A Python with this pgdense that the server's user can run."""
+        from pgdense.embedded.programs import copy_engine
+
+        if not _is_root():
+            return sys.executable
+        probe = ("-I", "-c", "import pgdense.pipeline")
+        with suppress(PermissionError):
+            if not self._run(Path(sys.executable), *probe, check=False).returncode:
+                return sys.executable
+        return str(copy_engine(self.programs.parent))
+
     def is_running(self) -> bool:
         pid_file = self.data / "postmaster.pid"
         return os.access(pid_file, os.R_OK) and not self._pg_ctl("status", check=False).returncode
@@ -72,9 +85,11 @@ class EmbeddedServer:
                 f"{self.home} is too long a path for a Unix socket",
                 "Set PGDENSE_HOME to a shorter one.",
             )
-        with self.exclusively():
-            self._fetch()
-            self.private_directory(self.sockets)
+        from pgdense.embedded.programs import POSTGRESQL, fetch
+
+        with self._exclusively():
+            fetch(POSTGRESQL, self.programs)
+            self._private_directory(self.sockets)
             if not self.data.exists():
                 self._create_cluster()
             if not self.is_running():
@@ -89,7 +104,7 @@ class EmbeddedServer:
         return running
 
     @contextmanager
-    def exclusively(self) -> Iterator[None]:
+    def _exclusively(self) -> Iterator[None]:
         """Keeps two starts apart, and lets the server's account read what root creates."""
         import fcntl
 
@@ -108,35 +123,7 @@ class EmbeddedServer:
         finally:
             os.umask(umask)
 
-    def _fetch(self) -> None:
-        complete = self.programs / ".complete"
-        if complete.exists():
-            return
-        import rattler
-
-        async def install(cache: Path) -> None:
-            virtual = rattler.VirtualPackage.detect()
-            gateway = rattler.Gateway(cache_dir=cache)
-            records = await rattler.solve(
-                ["conda-forge"], PACKAGES, gateway=gateway, virtual_packages=virtual
-            )
-            await rattler.install(records, self.programs, cache_dir=cache, show_progress=False)
-
-        logging.getLogger("pgdense").warning(
-            "Fetching PostgreSQL and PostGIS from conda-forge into %s, once.", self.programs
-        )
-        cache = self.home / "downloads"
-        try:
-            asyncio.run(install(cache))
-        except Exception as error:  # rattler's errors have no common root
-            raise ServerError(
-                f"could not fetch PostgreSQL from conda-forge: {error}",
-                "Check the network and try again, or use your own PostGIS with --db.",
-            ) from None
-        shutil.rmtree(cache)
-        complete.touch()
-
-    def private_directory(self, path: Path) -> None:
+    def _private_directory(self, path: Path) -> None:
         """Make a directory that only the server's user can enter."""
         path.mkdir(mode=0o700, exist_ok=True)
         if account := self._account():
@@ -146,12 +133,12 @@ class EmbeddedServer:
         # Under another name until it is whole, so that an interrupted start can be repeated.
         unfinished = self.data.with_suffix(".new")
         shutil.rmtree(unfinished, ignore_errors=True)
-        self.private_directory(unfinished)
+        self._private_directory(unfinished)
         options = ["--username=postgres", "--encoding=UTF8", "--locale=C", "--auth-local=trust"]
         options += ["--auth-host=reject", "--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
         options += [f"--set={name}={value}" for name, value in _SETTINGS.items()]
         options.append(f'--set=unix_socket_directories="{self.sockets}"')
-        self.run(self.programs / "bin/initdb", *options, str(unfinished))
+        self._run(self.programs / "bin/initdb", *options, str(unfinished))
         unfinished.rename(self.data)
 
     def _create_database(self) -> None:
@@ -162,11 +149,17 @@ class EmbeddedServer:
                 session.query("CREATE DATABASE pgdense")
         with open_session(self.url()) as session:
             session.query("CREATE EXTENSION IF NOT EXISTS postgis")
+        # The interpreter that was recorded may have gone with its virtual environment.
+        python = self.interpreter()
+        if any(finding.remedy for finding in pgdense.doctor(self.url())):
+            pgdense.install(self.url(), python=python)
 
     def _pg_ctl(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
-        return self.run(self.programs / "bin/pg_ctl", "-D", str(self.data), *arguments, check=check)
+        return self._run(
+            self.programs / "bin/pg_ctl", "-D", str(self.data), *arguments, check=check
+        )
 
-    def run(
+    def _run(
         self, program: Path, *arguments: str, check: bool = True
     ) -> subprocess.CompletedProcess[str]:
         """Run a program as the server's user, with none of the caller's environment."""

@@ -1,0 +1,66 @@
+"""Looks at what is installed, how calls will run, and what stands in their way."""
+
+from collections.abc import Iterator
+
+import pgdense
+from pgdense.admin import Finding
+from pgdense.db.install import installed_version, is_current, try_engine
+from pgdense.db.session import Session
+from pgdense.db.source import postgis_schema
+from pgdense.errors import PgdenseError
+
+
+def examine(session: Session) -> Iterator[Finding]:
+    database, role, server = session.row(
+        ["current_database()::text", "current_user::text", "current_setting('server_version')"]
+    )
+    yield Finding("database", f"{database} as {role}, PostgreSQL {server}")
+    for subject, check in (("PostGIS", _postgis), ("procedures", _procedures), ("calls", _calls)):
+        try:
+            with session.transaction():
+                yield Finding(subject, check(session))
+        except PgdenseError as error:
+            yield Finding(subject, error.message, error.hint)
+            return
+
+
+def _postgis(session: Session) -> str:
+    schema = postgis_schema(session)
+    return f"{session.value(f'SELECT {schema}.postgis_lib_version()')} in schema {schema}"
+
+
+def _procedures(session: Session) -> str:
+    version = installed_version(session)
+    if version is None:
+        raise PgdenseError(
+            "not installed, so only Python and the CLI work", "Run `pgdense install` for CALL."
+        )
+    if not is_current(session):
+        raise PgdenseError(
+            f"pgdense {version}, from another build than this {pgdense.__version__}",
+            "Run `pgdense install` to upgrade them.",
+        )
+    return f"pgdense {version}"
+
+
+def _calls(session: Session) -> str:
+    runner, workers, queued = session.row(
+        [
+            "pgdense.runner()",
+            "(SELECT count(*) FROM pgdense._live_workers())",
+            "(SELECT count(*) FROM pgdense.jobs WHERE owner = current_user AND state = 'queued')",
+        ]
+    )
+    if runner == "server":
+        settings = try_engine(session)
+        return (
+            f"run in the server, by {settings['python']}, with at most"
+            f" {settings['max_memory'] / 2**20:,.0f} MB"
+            f" and {settings['max_threads'] or 'all'} threads"
+        )
+    if not workers:
+        raise PgdenseError(
+            f"need a worker, and none is running for this role ({queued} queued)",
+            "Start `pgdense worker`, logged in as this role.",
+        )
+    return f"run by workers: {workers} running for this role, {queued} queued"

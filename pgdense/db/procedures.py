@@ -1,0 +1,75 @@
+"""Writes the SQL routines that mirror the declared operations."""
+
+from collections.abc import Iterable, Iterator
+
+from pgdense.db.layout import MARK
+from pgdense.db.session import identifier, literal
+from pgdense.parameters import OPERATIONS, REQUIRED, Argument, Operation, Parameter
+
+# anycompatible takes both eps => 50 and eps => '50 m'.
+_TYPES = {
+    "text": "text",
+    "names": "text",
+    "distance": "anycompatible",
+    "integer": "bigint",
+    "boolean": "boolean",
+}
+
+_ALLOW_ROW_SECURITY = Argument(
+    "allow_row_security",
+    Parameter("Let a worker read tables whose policies depend on the role alone.", "boolean"),
+    default=None,
+    positional=False,
+)
+
+
+def generated_routines() -> Iterator[str]:
+    for operation in OPERATIONS.values():
+        yield from _procedure(operation)
+    yield from _submit()
+
+
+def _arguments(operation: Operation) -> list[Argument]:
+    reads_a_source = any(argument.name == "source" for argument in operation.arguments)
+    arguments = [*operation.arguments, *[_ALLOW_ROW_SECURITY] * reads_a_source]
+    return sorted(arguments, key=lambda argument: argument.default is not REQUIRED)
+
+
+def _procedure(operation: Operation) -> Iterator[str]:
+    name, arguments = f"pgdense.{identifier(operation.name)}", _arguments(operation)
+    declarations = ", ".join(_declaration(a, a.default) for a in arguments)
+    yield (
+        f"CREATE PROCEDURE {name}({declarations}) LANGUAGE plpgsql AS $$\nBEGIN\n"
+        f"    CALL pgdense._run({literal(operation.name)}, {_as_jsonb(arguments)});\nEND\n$$"
+    )
+    lines = [f"{MARK}: {operation.summary}", *(f"{a.name}: {a.parameter.help}" for a in arguments)]
+    yield f"COMMENT ON PROCEDURE {name} IS {literal(chr(10).join(lines))}"
+
+
+def _submit() -> Iterator[str]:
+    """One function for all operations, with every argument that any of them takes."""
+    arguments = {a.name: a for each in OPERATIONS.values() for a in _arguments(each)}.values()
+    declarations = ", ".join(_declaration(argument, None) for argument in arguments)
+    yield (
+        f"CREATE FUNCTION pgdense.submit(operation text, {declarations}) RETURNS bigint"
+        f" LANGUAGE sql AS $$\n    SELECT pgdense._enqueue(operation, {_as_jsonb(arguments)})\n$$"
+    )
+    comment = (
+        f"{MARK}: Queue an operation for a worker and return the job's id, without waiting."
+        " After the operation's name come the arguments of its procedure."
+    )
+    yield f"COMMENT ON FUNCTION pgdense.submit IS {literal(comment)}"
+
+
+def _declaration(argument: Argument, default: object) -> str:
+    declaration = f"{identifier(argument.name)} {_TYPES[argument.parameter.kind]}"
+    if default is REQUIRED:
+        return declaration
+    if default is None:
+        return f"{declaration} DEFAULT NULL"
+    return f"{declaration} DEFAULT {literal(default) if isinstance(default, str) else default}"
+
+
+def _as_jsonb(arguments: Iterable[Argument]) -> str:
+    pairs = ", ".join(f"{literal(a.name)}, {identifier(a.name)}" for a in arguments)
+    return f"jsonb_strip_nulls(jsonb_build_object({pairs}))"

@@ -1,0 +1,1 @@
+"""A private PostgreSQL with PostGIS and PL/Python. It needs neither Docker nor root."""

@@ -1,0 +1,90 @@
+"""Fetches what the embedded server runs, from conda-forge."""
+
+import asyncio
+import logging
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from importlib import metadata
+from pathlib import Path
+
+import pgdense
+from pgdense.errors import ServerError
+
+POSTGRESQL = ("postgresql 18.*", "postgis 3.6.*", "postgresql-plpython")
+_ENGINE_LIBRARIES = ("numba", "platformdirs", "psycopg", "psycopg-binary", "pyproj", "shapely")
+
+
+def fetch(packages: Sequence[str], prefix: Path) -> None:
+    """Install conda packages into `prefix`, unless that has been done."""
+    complete = prefix / ".complete"
+    if complete.exists():
+        return
+    import rattler
+
+    async def install(cache: Path) -> None:
+        virtual, gateway = rattler.VirtualPackage.detect(), rattler.Gateway(cache_dir=cache)
+        records = await rattler.solve(
+            ["conda-forge"], packages, gateway=gateway, virtual_packages=virtual
+        )
+        await rattler.install(records, prefix, cache_dir=cache, show_progress=False)
+
+    names = ", ".join(package.split()[0] for package in packages)
+    logging.getLogger(__name__).warning("Fetching %s from conda-forge into %s.", names, prefix)
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=prefix.parent) as cache:
+        try:
+            asyncio.run(install(Path(cache)))
+        except Exception as error:  # rattler's errors have no common root
+            raise ServerError(
+                f"could not fetch {names} from conda-forge: {error}",
+                "Check the network and try again, or use your own PostGIS with --db.",
+            ) from None
+    complete.touch()
+
+
+def copy_engine(directory: Path) -> Path:
+    """A Python that any account can run, with copies of this pgdense and of its libraries.
+
+    Root's own is often under a home directory that the server's account cannot enter.
+    """
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    prefix = directory / f"python-{version}"
+    fetch([f"python {version}.*"], prefix)
+    site = prefix / f"lib/python{version}/site-packages"
+    libraries = _with_requirements(_ENGINE_LIBRARIES)
+    listing, wanted = (
+        site / "libraries.txt",
+        sorted(f"{n} {d.version}" for n, d in libraries.items()),
+    )
+    if not listing.exists() or listing.read_text().splitlines() != wanted:
+        shutil.rmtree(site)
+        for library in libraries.values():
+            files = (file for file in library.files or () if file.parts[0] != "..")
+            _copy((Path(file.locate()), site / file) for file in files)
+        listing.write_text("\n".join(wanted))
+    package = Path(pgdense.__file__).parent
+    _copy((path, site / path.relative_to(package.parent)) for path in package.rglob("*.py"))
+    return prefix / "bin/python"
+
+
+def _with_requirements(names: Iterable[str]) -> dict[str, metadata.Distribution]:
+    found, pending = {}, list(names)
+    while pending:
+        name = pending.pop()
+        # A requirement for another platform is not installed, and is not missed.
+        if name not in found and (library := next(iter(metadata.distributions(name=name)), None)):
+            found[name] = library
+            needed = (line for line in library.requires or () if "extra" not in line)
+            pending += [re.split(r"[^\w.-]", line)[0] for line in needed]
+    return found
+
+
+def _copy(pairs: Iterable[tuple[Path, Path]]) -> None:
+    for source, target in pairs:
+        if source.is_file():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(source, target)  # caches of compiled code go by the time of their source
+            target.chmod(0o755)

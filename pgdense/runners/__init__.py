@@ -1,0 +1,1 @@
+"""The ways in which a CALL from SQL gets carried out."""

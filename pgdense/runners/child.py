@@ -1,0 +1,126 @@
+"""The engine as a child process of a PostgreSQL backend. sql/shim.py is the other end."""
+
+import json
+import logging
+import os
+import pickle
+import select
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+import pgdense
+from pgdense.db.session import Session, budget_bytes, refusal
+from pgdense.errors import PgdenseError
+from pgdense.parameters import find_operation
+from pgdense.progress import Progress
+from pgdense.runners.outcome import failure, success
+
+
+class BackendSession(Session):
+    """Statements run through SPI: in the caller's transaction, with the caller's rights."""
+
+    def __init__(self, incoming: BinaryIO, outgoing: BinaryIO) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+        self._turn = threading.Lock()  # a notice may come from a thread of the pool
+
+    def receive(self) -> Any:
+        return pickle.load(self._incoming)
+
+    def send(self, *message: object) -> None:
+        pickle.dump(message, self._outgoing, protocol=4)
+        self._outgoing.flush()
+
+    def ask(self, *request: object) -> list[tuple[Any, ...]]:
+        with self._turn:
+            self.send(*request)
+            reply = self.receive()
+        if isinstance(reply, tuple):
+            raise refusal(*reply)
+        return reply
+
+    def query(self, statement: str, *parameters: str | bytes) -> list[tuple[Any, ...]]:
+        return self.ask("query", statement, list(parameters))
+
+    def parse(self, statement: str) -> None:
+        self.ask("parse", statement)
+
+    def script(self, statements: Iterable[str]) -> None:
+        if text := ";\n".join(statements):
+            self.ask("script", text)
+
+    @contextmanager
+    def transaction(self, isolation: str | None = None) -> Iterator[None]:
+        self.ask("begin")
+        try:
+            yield
+        except Exception:
+            self.ask("rollback")
+            raise
+        self.ask("commit")
+
+
+class _Notices(logging.Handler):
+    def __init__(self, session: BackendSession) -> None:
+        super().__init__()
+        self._session = session
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._session.ask("notice", record.getMessage())
+
+
+def _serve(session: Session, settings: Mapping[str, Any], name: str, given: str) -> dict[str, Any]:
+    # Imported here so that the backend can already cancel, and sees why if one is missing.
+    from pgdense.kernels import available_threads
+    from pgdense.pipeline import execute
+    from pgdense.warm_up import warm_up
+
+    if settings["version"] != pgdense.__version__:
+        raise PgdenseError(
+            f"the database has pgdense {settings['version']}, but the server's Python now has"
+            f" {pgdense.__version__}",
+            "Run `pgdense install` again.",
+            "55000",
+        )
+    if name == "warm_up":
+        warm_up()
+        return {"settings": settings}
+    operation = find_operation(name)
+    arguments = operation.check_exactly(json.loads(given))
+    if "threads" in arguments:
+        most = settings["max_threads"] or available_threads()
+        arguments["threads"] = min(arguments["threads"] or most, most)
+        if budget_bytes(session, arguments["memory"]) > settings["max_memory"]:
+            arguments["memory"] = f"{settings['max_memory']} bytes"
+    return success(execute(session, operation.name, arguments, Progress()))
+
+
+def _leave_with_the_backend() -> None:
+    hang_up = select.poll()
+    hang_up.register(sys.stdin, select.POLLHUP)
+    hang_up.poll()
+    os._exit(0)
+
+
+def main() -> None:
+    # Whatever a library prints must go to the server's log, not into the conversation.
+    outgoing = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    session = BackendSession(sys.stdin.buffer, outgoing)
+    threading.Thread(target=_leave_with_the_backend, daemon=True).start()
+    logging.basicConfig(format="pgdense: %(message)s")
+    logging.getLogger("pgdense.kernels").addHandler(_Notices(session))
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            call = session.receive()
+            try:
+                outcome = _serve(session, *call)
+            except Exception as error:
+                outcome = failure(error)
+            session.send("finish", json.dumps(outcome))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+"""Carries out the queued calls of the role that it logs in as, one at a time.
+
+One connection claims jobs and keeps the heartbeat. Each job gets a thread and a connection of its
+own, so that nothing a filter does to its session outlasts the job.
+"""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from pgdense.db.connect import ClientSession, open_session
+from pgdense.db.jobs import Job, Queue
+from pgdense.errors import DatabaseError, PgdenseError
+from pgdense.parameters import find_operation
+from pgdense.pipeline import execute
+from pgdense.progress import Progress
+from pgdense.runners.outcome import failure, success
+from pgdense.warm_up import warm_up
+
+log = logging.getLogger(__name__)
+
+# Seconds. Polling catches what a notification cannot announce: a job whose worker has died.
+_POLL, _WATCH, _IDLE_BEAT, _TIDY, _RECONNECT = 1.0, 0.2, 5.0, 3600.0, 1.0
+
+
+class Worker:
+    def __init__(self, db: str) -> None:
+        self._db = db
+        self.ready = threading.Event()
+        self._stopping = self._abandoning = False
+
+    def stop(self) -> None:
+        """Stop after the current job; if called again, hand that job back. Safe in a signal."""
+        self._abandoning, self._stopping = self._stopping, True
+
+    def run(self) -> None:
+        """Serve until stopped. Only a failure to start is an error; later ones are outlasted."""
+        last_complaint = ""
+        while not self._stopping:
+            try:
+                with open_session(self._db) as session:
+                    queue = Queue(session)
+                    last_complaint = ""
+                    self._serve(queue)
+            except DatabaseError as error:
+                if not self.ready.is_set():
+                    raise
+                if error.message != last_complaint:
+                    log.warning("Reconnecting: %s", last_complaint := error.message)
+                time.sleep(_RECONNECT)
+
+    def _serve(self, queue: Queue) -> None:
+        warm_up()
+        self.ready.set()
+        log.info("Serving the jobs of role %s.", queue.role)
+        next_beat = next_tidy = 0.0
+        while not self._stopping:
+            if time.monotonic() >= next_beat:
+                queue.beat()
+                next_beat = time.monotonic() + _IDLE_BEAT
+            if time.monotonic() >= next_tidy:
+                queue.tidy()
+                next_tidy = time.monotonic() + _TIDY
+            if job := queue.claim():
+                self._supervise(queue, job)
+                next_beat = 0.0
+            else:
+                queue.wait_for_news(_POLL)
+        queue.leave()
+
+    def _supervise(self, queue: Queue, job: Job) -> None:
+        log.info("Job %d: %r started.", job.id, job.operation)
+        attempt = _Attempt(self._db, job)
+        try:
+            while not attempt.ended.wait(_WATCH):
+                queue.beat(attempt.status)
+                if self._abandoning or not queue.still_holds(job):
+                    attempt.interrupt()
+        finally:
+            # With the queue's connection lost, so is the claim.
+            while not attempt.ended.is_set():
+                attempt.interrupt()
+                attempt.ended.wait(_WATCH)
+        error = attempt.error
+        if error is None:
+            log.info("Job %d: done.", job.id)
+        elif attempt.interrupted or getattr(error, "sqlstate", "") == DatabaseError.sqlstate:
+            log.info("Job %d: interrupted.", job.id)
+            queue.hand_back(job, count_the_attempt=not self._abandoning)
+        else:
+            outcome = failure(error)
+            log.info("Job %d: failed with SQLSTATE %s.", job.id, outcome["error"]["sqlstate"])
+            queue.finish(job, outcome)
+
+
+class _Attempt(Progress):
+    """One try at a job, on a thread of its own."""
+
+    def __init__(self, db: str, job: Job) -> None:
+        super().__init__()
+        self._db, self._job = db, job
+        self._session: ClientSession | None = None
+        self.status = f"job {job.id}"
+        self.interrupted = False
+        self.error: Exception | None = None
+        self.ended = threading.Event()
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def show(self, label: str, fraction: float | None) -> None:
+        if self.interrupted:
+            raise PgdenseError("interrupted")
+        self.status = f"job {self._job.id}: {label}" + (f" {fraction:.0%}" if fraction else "")
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        if self._session:
+            with suppress(DatabaseError):
+                self._session.cancel()
+
+    def _run(self) -> None:
+        try:
+            with open_session(self._db) as self._session:
+                self._carry_out(self._session)
+        except Exception as error:
+            self.error = error
+        finally:
+            self.ended.set()
+
+    def _carry_out(self, session: ClientSession) -> None:
+        job, operation = self._job, find_operation(self._job.operation)
+        arguments = operation.check_exactly(job.arguments)
+        allow_row_security = job.arguments.get("allow_row_security") is True
+        job.assume_callers_settings(session, allow_row_security)
+
+        def record_success(report: dict[str, Any]) -> None:
+            if not job.finish(session, success(report)):
+                self.interrupted = True
+                raise PgdenseError("the job is no longer ours")
+
+        try:
+            execute(session, operation.name, arguments, self, before_commit=record_success)
+        except DatabaseError as error:
+            if error.sqlstate == "42501" and not allow_row_security:
+                error.hint += " Row security also needs allow_row_security => true."
+            raise

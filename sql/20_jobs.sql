@@ -1,0 +1,169 @@
+-- The caller's side of the queue. Nothing here pins search_path: a job must record the caller's,
+-- and a procedure with a SET clause cannot commit. Nothing here has more rights than its caller.
+
+CREATE FUNCTION pgdense._report(outcome jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    line text;
+BEGIN
+    IF outcome ? 'error' THEN
+        RAISE EXCEPTION USING MESSAGE = outcome #>> '{error,message}',
+            HINT = outcome #>> '{error,hint}', ERRCODE = outcome #>> '{error,sqlstate}';
+    END IF;
+    FOR line IN SELECT jsonb_array_elements_text(outcome -> 'summary') LOOP
+        RAISE NOTICE '%', line;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION pgdense._report IS 'pgdense: internal.';
+
+CREATE FUNCTION pgdense._check_for_worker(arguments jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    source regclass;
+    temporary name;
+BEGIN
+    BEGIN
+        source := to_regclass(arguments ->> 'source');
+    EXCEPTION WHEN invalid_name OR syntax_error OR feature_not_supported THEN
+        source := to_regclass(quote_ident(arguments ->> 'source'));
+    END;
+    -- The worker would miss a temporary table or, worse, find another of the same name.
+    SELECT relname INTO temporary FROM pg_class
+    WHERE relnamespace = pg_my_temp_schema() AND relkind IN ('r', 'p', 'v')
+      AND (oid = source OR arguments ->> 'filter'
+                           ~* ('(^|\W)' || regexp_replace(relname, '\W', '\\\&', 'g') || '($|\W)'));
+    IF FOUND THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('a worker cannot see the temporary table %I', temporary),
+            HINT = 'Use an ordinary or UNLOGGED table.';
+    END IF;
+    IF row_security_active(source) AND (arguments -> 'allow_row_security') IS DISTINCT FROM 'true' THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('%s has row security, and a worker may be shown other rows than you', source),
+            HINT = 'If its policies depend on the role alone, pass allow_row_security => true.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION pgdense._check_for_worker IS 'pgdense: internal.';
+
+CREATE FUNCTION pgdense._enqueue(operation text, arguments jsonb) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    job bigint;
+BEGIN
+    PERFORM pgdense._check_for_worker(arguments);
+    INSERT INTO pgdense.jobs (operation, arguments, settings)
+    SELECT operation, arguments, jsonb_object_agg(name, current_setting(name))
+    FROM unnest(ARRAY['search_path', 'TimeZone', 'DateStyle', 'IntervalStyle']) AS name
+    RETURNING id INTO job;
+    NOTIFY pgdense_jobs;
+    IF NOT EXISTS (SELECT FROM pgdense._live_workers()) THEN
+        RAISE WARNING 'job % waits, as no pgdense worker is running for role %', job, current_user;
+    END IF;
+    RETURN job;
+END
+$$;
+COMMENT ON FUNCTION pgdense._enqueue IS 'pgdense: internal.';
+
+CREATE FUNCTION pgdense.cancel(job bigint) RETURNS boolean LANGUAGE sql AS $$
+    WITH cancelled AS (
+        UPDATE pgdense.jobs SET state = 'cancelled', finished_at = clock_timestamp()
+        WHERE id = job AND owner = current_user AND state IN ('queued', 'running')
+        RETURNING id
+    )
+    SELECT EXISTS (SELECT FROM cancelled)
+$$;
+COMMENT ON FUNCTION pgdense.cancel IS
+    'pgdense: Cancel one of your jobs. If it returns true, the job will have written nothing.';
+
+CREATE FUNCTION pgdense._commit_refusal() RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    COMMIT;
+EXCEPTION WHEN invalid_transaction_termination THEN
+    RETURN SQLERRM;
+END
+$$;
+COMMENT ON FUNCTION pgdense._commit_refusal IS 'pgdense: internal.';
+
+CREATE PROCEDURE pgdense._check_can_commit() LANGUAGE plpgsql AS $$
+BEGIN
+    -- Beneath a handler COMMIT always fails. But it fails as it does in a function, in whatever
+    -- language the server speaks, only if it would have failed without the handler too.
+    COMMIT;
+EXCEPTION WHEN invalid_transaction_termination THEN
+    IF SQLERRM = pgdense._commit_refusal() THEN
+        RAISE invalid_transaction_termination USING
+            MESSAGE = 'pgdense cannot wait for a worker inside a transaction block or a function',
+            HINT = 'Send the CALL on its own, in autocommit mode (in dbt, transaction: false).'
+                ' Or use pgdense.submit, commit, and then CALL pgdense.wait.';
+    END IF;
+END
+$$;
+COMMENT ON PROCEDURE pgdense._check_can_commit IS 'pgdense: internal.';
+
+CREATE FUNCTION pgdense._refuse_without_worker() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = format('no pgdense worker is running for role %s', current_user),
+        HINT = 'Start `pgdense worker`, logged in to this database as that role.';
+END
+$$;
+COMMENT ON FUNCTION pgdense._refuse_without_worker IS 'pgdense: internal.';
+
+-- With `attached`, the job ends when the waiting does.
+CREATE PROCEDURE pgdense._wait(job bigint, attached boolean) LANGUAGE plpgsql AS $$
+DECLARE
+    started CONSTANT timestamptz := clock_timestamp();
+    patience CONSTANT interval := '10 seconds';  -- for a worker to be restarted
+    worker_seen timestamptz := started;
+    found_job pgdense.jobs;
+    interruption text;
+BEGIN
+    LOOP
+        COMMIT;  -- shows the job to the workers, and their work to us
+        BEGIN
+            SELECT * INTO found_job FROM pgdense.jobs WHERE id = job AND owner = current_user;
+            EXIT WHEN NOT FOUND OR found_job.state NOT IN ('queued', 'running');
+            IF EXISTS (SELECT FROM pgdense._live_workers()) THEN
+                worker_seen := clock_timestamp();
+            END IF;
+            EXIT WHEN clock_timestamp() > worker_seen + patience;
+            PERFORM pg_sleep(least(0.003 + date_part('epoch', clock_timestamp() - started) / 50, 0.2));
+        EXCEPTION WHEN query_canceled THEN
+            interruption := SQLERRM;
+            EXIT;
+        END;
+    END LOOP;
+
+    IF attached THEN
+        COMMIT;
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        PERFORM pgdense.cancel(job);
+        COMMIT;
+        -- It may have finished just too soon to be cancelled.
+        SELECT * INTO found_job FROM pgdense.jobs WHERE id = job AND owner = current_user;
+    END IF;
+    IF found_job.state IN ('done', 'failed') THEN
+        PERFORM pgdense._report(found_job.outcome);
+    ELSIF interruption IS NOT NULL THEN
+        RAISE query_canceled USING MESSAGE = interruption;
+    ELSIF found_job.id IS NULL THEN
+        RAISE undefined_object USING MESSAGE = format('you have no job %s', job),
+            HINT = 'Your jobs are listed in pgdense.jobs.';
+    ELSIF clock_timestamp() > worker_seen + patience THEN
+        PERFORM pgdense._refuse_without_worker();
+    ELSE
+        RAISE query_canceled USING MESSAGE = format('job %s was cancelled', job),
+            HINT = 'It wrote nothing.';
+    END IF;
+END
+$$;
+COMMENT ON PROCEDURE pgdense._wait IS 'pgdense: internal.';
+
+CREATE PROCEDURE pgdense.wait(job bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL pgdense._check_can_commit();
+    CALL pgdense._wait(job, attached => false);
+END
+$$;
+COMMENT ON PROCEDURE pgdense.wait IS
+    'pgdense: Wait for a job from pgdense.submit, and give its summary or its error.';

@@ -1,0 +1,111 @@
+"""The body of pgdense._run_in_server, which runs in PL/Python on the standard library alone.
+
+It starts the engine as a child process, keeps it for the session, and answers its requests through
+SPI. Imported into the backend, the engine's shapely and pyproj would bind to PostGIS's own GEOS
+and PROJ, and a crash would restart every session.
+
+The installer appends the call of `run`. Its settings are thereby part of a PL/Python function,
+which only a superuser can write. pgdense/runners/child.py is the other end.
+"""
+
+import json
+import os
+import pickle
+import select
+import subprocess
+from pathlib import Path
+
+CANCELED = "57014"
+
+
+def run(plpy, session_state, settings, operation, arguments):
+    """Returns the outcome as JSON. Errors too, since raising would show a Python traceback."""
+    # Taken out while in use, so that a call from inside a filter gets a child of its own.
+    child = session_state.pop("child", None)
+    savepoints = []
+    try:
+        if child is None or child.poll() is not None:
+            child = start_child(settings["python"])
+        send(child, (settings, operation, arguments))
+        while True:
+            verb, *details = receive(plpy, child)
+            if verb == "finish":
+                session_state["child"], child = child, None
+                return details[0]
+            send(child, answer(plpy, savepoints, verb, *details))
+    except plpy.SPIError as error:
+        return failure(error.args[0], "Nothing was changed.", error.sqlstate)
+    except (OSError, EOFError, pickle.UnpicklingError) as error:
+        if child is None:
+            message = f"the server cannot run {settings['python']}: {error.strerror}"
+            return failure(message, "Run `pgdense doctor`.", "58000")
+        child.kill()
+        message = f"the pgdense engine ended unexpectedly, with status {child.wait()}"
+        hint = "Nothing was changed. See the server's log; if memory ran out, lower memory."
+        return failure(message, hint, "58000")
+    finally:
+        if child is not None:
+            child.kill()
+            child.wait()
+        while savepoints:
+            roll_back(savepoints)
+
+
+def start_child(python):
+    # The data directory is private to the server's user, and backups skip names like this one.
+    cache = Path("pgsql_tmp_pgdense").resolve()
+    return subprocess.Popen(
+        [python, "-I", "-m", "pgdense.runners.child"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        cwd="/",
+        env={"PATH": os.defpath, "NUMBA_CACHE_DIR": str(cache), "OPENBLAS_NUM_THREADS": "1"},
+        # PostgreSQL signals a backend's whole process group when it cancels any statement.
+        start_new_session=True,
+    )
+
+
+def send(child, message):
+    pickle.dump(message, child.stdin, protocol=4)
+    child.stdin.flush()
+
+
+def receive(plpy, child):
+    while not select.select([child.stdout], [], [], 0.1)[0]:
+        plpy.execute("SELECT")  # only inside a statement does PostgreSQL notice a cancel
+    return pickle.load(child.stdout)
+
+
+def answer(plpy, savepoints, verb, text=None, parameters=()):
+    """Carry out one request. Returns rows, or the fields of an error as a tuple."""
+    try:
+        if verb == "query":
+            types = ["bytea" if isinstance(value, bytes) else "text" for value in parameters]
+            result = plpy.prepare(text, types).execute(parameters)
+            return [tuple(row.values()) for row in result]
+        if verb == "script":
+            plpy.execute(text)
+        elif verb == "parse":
+            plpy.cursor(text).close()  # unlike execute, it refuses a second statement
+        elif verb == "notice":
+            plpy.notice(text)
+        elif verb == "begin":
+            savepoints.append(plpy.subtransaction().enter())
+        elif verb == "commit":
+            savepoints.pop().exit(None, None, None)
+        elif verb == "rollback":
+            roll_back(savepoints)
+    except plpy.SPIError as error:
+        if error.sqlstate == CANCELED:
+            raise
+        _, detail, hint, *_ = error.spidata
+        return error.args[0], detail, hint, error.sqlstate
+    return []
+
+
+def roll_back(savepoints):
+    savepoints.pop().exit(Exception, None, None)
+
+
+def failure(message, hint, sqlstate):
+    return json.dumps({"error": {"message": message, "hint": hint, "sqlstate": sqlstate}})
