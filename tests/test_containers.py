@@ -14,7 +14,7 @@ from tests.test_call import CALL
 def pgdense_container(pgdense_container):
     if network := os.environ.get("PGDENSE_TEST_NETWORK"):
         pgdense_container.with_kwargs(network_mode=network)
-        pgdense_container.with_bind_ports(5432, ("127.0.0.1", None))
+        pgdense_container.ports = {"5432": ("127.0.0.1", None)}
     return pgdense_container
 
 

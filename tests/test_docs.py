@@ -1,0 +1,36 @@
+"""The manual's examples run. Those that cannot are marked py, or not at all."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from docs import make_reference
+from pgdense import demo
+from tests.commands import run
+
+DOCS = Path(__file__).parents[1] / "docs"
+EXAMPLES = [
+    pytest.param(language, code, id=f"{page.stem}-{number}")
+    for page in sorted(DOCS.glob("*.md"))
+    for number, (language, code) in enumerate(
+        re.findall(r"^```(python|sql|sh)\n(.*?)^```", page.read_text(), re.M | re.S)
+    )
+]
+
+
+@pytest.mark.parametrize(("language", "code"), EXAMPLES)
+def test_example(in_server, language, code):
+    demo.load_places(in_server.url)
+    if language == "python":
+        exec(code, {"db": in_server.url})
+    elif language == "sql":
+        for statement in code.split(";\n")[:-1]:
+            in_server.run(statement)
+    else:
+        for line in code.splitlines():
+            assert run(*line.split()[1:], PGDENSE_DB=in_server.url)[0] == 0
+
+
+def test_the_reference_is_current():
+    assert make_reference.PAGE.read_text() == make_reference.render()
