@@ -2,7 +2,7 @@
 
 from pgdense import arrays
 from pgdense.admin import doctor, install, uninstall
-from pgdense.api import dbscan, drop
+from pgdense.api import dbscan, drop, gdbscan
 from pgdense.errors import (
     DatabaseError,
     OutputError,
@@ -27,6 +27,7 @@ __all__ = [
     "dbscan",
     "doctor",
     "drop",
+    "gdbscan",
     "install",
     "uninstall",
 ]

@@ -30,6 +30,7 @@ def dbscan(
     group_by: p.GroupBy = None,
     weight: p.Weight = None,
     metric: p.Metric = "distance",
+    features: p.Features = None,
     outline: p.Outline = "convex",
     label_column: p.LabelColumn = None,
     replace: p.Replace = False,
@@ -46,6 +47,38 @@ def dbscan(
     >>> run.counts["clusters"], run.to_geopandas()
     """
     return Run(db, perform("dbscan", db, locals()))
+
+
+@operation
+def gdbscan(
+    db: "Database",
+    source: p.Source,
+    *,
+    output: p.Output,
+    predicate: p.Predicate,
+    eps: p.Reach = 0,
+    min_weight: p.MinWeight = 1,
+    borders: p.Borders = True,
+    min_cluster_size: p.MinClusterSize = 1,
+    geometry: p.Geometry = None,
+    key: p.Key = None,
+    filter: p.Filter = None,
+    group_by: p.GroupBy = None,
+    weight: p.Weight = None,
+    outline: p.Outline = "convex",
+    label_column: p.LabelColumn = None,
+    replace: p.Replace = False,
+    memory: p.Memory = "2 GB",
+    threads: p.Threads = None,
+) -> Run:
+    """DBSCAN in which neighbours are the rows within eps that also pass a predicate.
+
+    `predicate` is the name of a SQL function, or a Python function of two shapely geometries. It
+    counts if it holds in either order, and a row is always its own neighbour.
+
+    >>> pgdense.gdbscan(db, "parcels", output="blocks", predicate="ST_Touches", min_weight=2)
+    """
+    return Run(db, perform("gdbscan", db, locals()))
 
 
 @operation

@@ -1,4 +1,4 @@
-"""Cuts a source that is too large for the memory budget into blocks, and finds their halos."""
+"""The regions that range queries ask for: blocks with their halos, and probes round shapes."""
 
 import math
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ import numpy as np
 
 from pgdense.kernels import Floats
 from pgdense.neighbours.spheroid import tightest_curvature_radius
+from pgdense.objects import PlacedShapes
 from pgdense.space import Space
 
 _FILL = 0.8  # of a block's capacity; the rest is for its halo and for sampling error
@@ -38,9 +39,9 @@ def plan_regions(
 
     Coordinates are degrees on the spheroid, where `reach` is in metres.
     """
-    # Slack for rounding, and on the spheroid for a datum shift between PostGIS's and our degrees.
-    margin = 1.01 * (_degrees_of(reach, space, extent) if space.on_spheroid else reach)
-    margin += 4 * float(np.spacing(np.abs(extent[:, :2]).max()))
+    margin = _with_slack(
+        _degrees_of(reach, space, extent) if space.on_spheroid else reach, extent[:, :2]
+    )
     whole = Box(*extent[0, :2].tolist(), *np.nextafter(extent[1, :2], np.inf).tolist())
     blocks = _split(whole, sample, math.ceil(count / (capacity * _FILL)), margin)
     if space.on_spheroid:
@@ -74,14 +75,59 @@ def _degrees_of(metres: float, space: Space, extent: Floats) -> float:
     return math.degrees(2 * math.asin(min(metres / (2 * radius), 1.0)))
 
 
+def _grown(boxes: Floats, degrees: float) -> Floats:
+    """Boxes of longitude and latitude that hold all within an angle of the ones given."""
+    west, south, east, north = boxes.T
+    narrowest = np.cos(np.radians(np.maximum(-south, north)))
+    with np.errstate(all="ignore"):
+        spread = np.degrees(np.arcsin(math.sin(math.radians(degrees)) / narrowest))
+    polar = (south - degrees <= -90) | (north + degrees >= 90) | np.isnan(spread)
+    return np.column_stack(
+        [
+            np.where(polar, -360, west - spread),
+            np.maximum(south - degrees, -91),
+            np.where(polar, 360, east + spread),
+            np.minimum(north + degrees, 91),
+        ]
+    )
+
+
+def probe_boxes(
+    placed: PlacedShapes, space: Space, eps: float, with_edges: bool
+) -> tuple[Floats, Floats, float]:
+    """Each shape's box, its probe, and a margin: its neighbours' boxes are that near its probe.
+
+    On the spheroid, a box holds the shape's vertices and, only `with_edges`, all the rest of it.
+    """
+    figures = placed.figures
+    if not space.on_spheroid:
+        boxes = figures.boxes.reshape(-1, 4)
+        return boxes, boxes, _with_slack(eps, boxes[np.isfinite(boxes)])
+    present, starts = np.diff(figures.starts) > 0, figures.starts[:-1]
+    boxes = np.zeros((len(present), 4))
+    ends = (np.minimum, np.maximum)
+    boxes[present] = np.hstack(
+        [end.reduceat(placed.measured.vertices, starts[present]) for end in ends]
+    )
+    whole = boxes.copy()
+    whole[:, 1::2] = np.degrees(np.arcsin(np.clip(figures.boxes[:, :, 2], -1, 1)))
+    # Edges that span half the world may go round the other way.
+    whole[boxes[:, 2] - boxes[:, 0] >= 180, ::2] = -360, 360
+    probes = _grown(
+        whole, 1.01 * math.degrees(eps / tightest_curvature_radius(space.ground.geod)) + 1e-6
+    )
+    west, east = boxes[present, 0].min(), boxes[present, 2].max()
+    probes[(probes[:, 0] + 360 <= east) | (probes[:, 2] - 360 >= west), ::2] = -360, 360
+    return whole if with_edges else boxes, probes, 0.0
+
+
+def _with_slack(distance: float, coordinates: Floats) -> float:
+    # For rounding, and on the spheroid for a datum shift between PostGIS's degrees and ours.
+    return 1.01 * distance + 4 * float(np.spacing(np.abs(coordinates).max()))
+
+
 def _on_the_globe(block: Box, degrees: float, whole: Box, space: Space) -> Region:
-    south, north = block.south - degrees, block.north + degrees
-    if south <= -90 or north >= 90:  # every longitude meets at the pole
-        around = Box(-360.0, max(south, -91.0), 360.0, min(north, 91.0))
-    else:
-        narrowest = math.cos(math.radians(max(abs(block.south), abs(block.north))))
-        spread = math.degrees(math.asin(min(math.sin(math.radians(degrees)) / narrowest, 1.0)))
-        around = Box(block.west - spread, south, block.east + spread, north)
+    around = Box(*_grown(np.array([block]), degrees)[0].tolist())
     copies = (
         around._replace(west=around.west + turn, east=around.east + turn)
         for turn in (0, -360, 360, -720, 720)

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -26,6 +27,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
 CHUNK_ROWS = 32_768
+_DECORATED = re.compile(rb"@(kernel|inline|helper)")
 
 
 @cache
@@ -33,7 +35,7 @@ def _cache_directory() -> str:
     # numba checks only the file that defines a kernel, and would keep one whose helpers in
     # another file have changed. So the directory is named after all the kernel sources.
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(s for s in sources if b"@kernel" in s or b"@inline" in s))
+    digest = hashlib.sha256(b"".join(s for s in sources if _DECORATED.search(s)))
     root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("pgdense")
     return str(Path(root, f"kernels-{digest.hexdigest()[:12]}"))
 
@@ -55,6 +57,11 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a helper that only kernels call."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def helper(function: Function) -> Function:
+    """As `inline`, for one that is too large to be worth copying into each caller."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
@@ -92,12 +99,18 @@ class Pool:
         self.threads = threads or available_threads()
         self._executor = ThreadPoolExecutor(self.threads, thread_name_prefix="pgdense")
         self._progress = progress or Progress()
+        self.closed = False  # for long tasks to see that they are no longer wanted
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.closed = True
         self._executor.shutdown(wait=False, cancel_futures=True)
+
+    def serial(self) -> "Pool":
+        """A pool of one thread, for calling a user's code, which need not be thread-safe."""
+        return Pool(1, self._progress)
 
     def map(self, function: Callable[..., Result], calls: Iterable[Iterable[Any]]) -> list[Result]:
         """Call `function` with each tuple of arguments; results come in the same order."""

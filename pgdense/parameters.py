@@ -15,7 +15,7 @@ from pgdense.errors import ParameterError
 from pgdense.units import parse_distance
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Kind = Literal["text", "names", "distance", "integer", "boolean"]
+Kind = Literal["text", "names", "distance", "integer", "number", "boolean", "function"]
 
 REQUIRED = inspect.Parameter.empty
 _LARGEST_COUNT = 2**31 - 1
@@ -34,6 +34,10 @@ class Parameter:
                 return parse_distance(name, value)
             case "integer":
                 return _count(name, value)
+            case "number":
+                return _positive(name, value)
+            case "function" if callable(value):
+                return value
             case "boolean" if value in (True, False):
                 return bool(value)
             case "boolean":
@@ -50,6 +54,13 @@ def _text(name: str, value: object) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ParameterError(f"{name} cannot be {value!r}", "Give it as text that is not blank.")
     return value.strip()
+
+
+def _positive(name: str, value: Any) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if 1e-150 <= float(value) <= 1e150:
+            return float(value)
+    raise ParameterError(f"{name} cannot be {value!r}", "Use a number above 0.")
 
 
 def _count(name: str, value: Any) -> int:
@@ -148,7 +159,7 @@ GroupBy = Annotated[
     Parameter("Columns whose groups are each clustered on their own. NULL is a group.", "names"),
 ]
 Weight = Annotated[
-    str | None, Parameter("A non-negative column; weight k counts as k rows towards min_points.")
+    str | None, Parameter("A non-negative column; weight k counts as k rows in the core test.")
 ]
 Eps = Annotated[
     float | str,
@@ -161,7 +172,28 @@ MinClusterSize = Annotated[int, Parameter("Clusters of fewer rows become noise."
 Borders = Annotated[
     bool, Parameter("Let rows next to a core join its cluster. Off gives DBSCAN*.", "boolean")
 ]
-Metric = Annotated[str, Parameter("How distance is measured.", choices=("distance", "3d"))]
+Metric = Annotated[
+    str,
+    Parameter(
+        "How distance is measured: between nearest points, in 3-D, by shape, or between features.",
+        choices=("distance", "3d", "hausdorff", "frechet", "euclidean"),
+    ),
+]
+Features = Annotated[
+    str | Sequence[str] | None,
+    Parameter("Numeric or array columns to cluster by; the geometry is then only drawn.", "names"),
+]
+Predicate = Annotated[
+    str | Callable[[Any, Any], object],
+    Parameter("A boolean function of two geometries, such as ST_Touches.", "function"),
+]
+Reach = Annotated[
+    float | str, Parameter("How far apart rows that pass the predicate may be.", "distance")
+]
+MinWeight = Annotated[
+    float,
+    Parameter("A row whose neighbours, itself included, weigh this much is a core.", "number"),
+]
 Outline = Annotated[
     str,
     Parameter(

@@ -13,16 +13,17 @@ from pgdense.clustering import method_for
 from pgdense.db.label_column import LabelColumn
 from pgdense.db.layout import FORMAT_VERSION, PARTS, RUN, clusters_layout, labels_layout
 from pgdense.db.output import Output, drop_result
-from pgdense.db.reader import Reader
 from pgdense.db.selectables import Query
-from pgdense.db.session import CALLER_SETTINGS, Scratch, Session
+from pgdense.db.selection import Selection
+from pgdense.db.session import CALLER_SETTINGS, Scratch, Session, budget_bytes
 from pgdense.db.source import Source, inspect_source, qualified_name
 from pgdense.db.writer import Writer
 from pgdense.errors import DatabaseError
 from pgdense.kernels import Pool
 from pgdense.outlines.summary import summarise
 from pgdense.progress import Progress
-from pgdense.scan import Scan, Scanner, block_capacity
+from pgdense.rows import sum_of_hashes
+from pgdense.scan import Scan, Task, scan_source
 from pgdense.units import Distance
 
 # Compiling a plan costs more than it saves on these statements. The other two make the text of a
@@ -76,7 +77,7 @@ def _cluster(
 ) -> dict[str, Any]:
     started = perf_counter()
     with progress.step("check"):
-        capacity = block_capacity(session, arguments["memory"])
+        budget = budget_bytes(session, arguments["memory"])
         output = Output.for_writing(session, arguments["output"], arguments["replace"])
         scratch = Scratch(session, output.schema)
         source = inspect_source(session, arguments, query, scratch)
@@ -87,22 +88,23 @@ def _cluster(
             session, source, arguments["label_column"]
         )
 
-    heights = arguments["metric"] == "3d"
     with progress.step("read"):
-        reader = Reader(session, source, scratch, heights)
-    method = method_for(algorithm, arguments)
-    scan = Scanner(
-        session, source, reader, method, arguments["eps"], heights, capacity, pool, progress
-    ).scan()
+        selection = Selection(session, source, scratch)
+    task = Task(selection, arguments, method_for(algorithm, arguments), budget, pool, progress)
+    if source.srid and not source.features:  # a wrong unit need not wait for the rows
+        task.space(None)
+    scan = scan_source(task)
 
     with progress.step("summarise"):
-        rows = scan.rows
+        rows, style = scan.rows, arguments["outline"]
         labels = number_clusters(scan.found, rows.usable, arguments["min_cluster_size"])
-        summary = summarise(rows, labels, arguments["outline"], scan.space, source.geography, pool)
-        fingerprint = (rows.fingerprint(reader.groups.hashes()) + reader.key_hash()) % 2**64
+        summary = summarise(
+            rows, labels, style, scan.space, source.geography, pool, scan.shapes, scan.features
+        )
+        fingerprint = _fingerprint(scan, selection)
 
-    writer = Writer(session, source, reader)
-    clusters_table = clusters_layout(source, reader.srid or 0, heights)
+    writer = Writer(selection)
+    clusters_table = clusters_layout(source, selection.srid or 0, task.heights)
     with progress.step("write"):
         with output.filling(labels_table, source.relation, scratch) as table:
             writer.labels(table, labels_table, rows, labels)
@@ -119,9 +121,9 @@ def _cluster(
         "algorithm": algorithm,
         "parameters": _recorded(arguments, source),
         "source": source.name,
-        "fingerprint": f"{fingerprint:016x}",
-        "space": scan.space.name,
-        "unit": scan.space.unit,
+        "fingerprint": fingerprint,
+        "space": "features" if source.features else scan.space.name,
+        "unit": "feature unit" if source.features else scan.space.unit,
         "settings": settings,
         "counts": _counts(scan, labels),
         "skipped": _skip_reasons(scan),
@@ -148,15 +150,25 @@ def _cluster(
     }
 
 
+def _fingerprint(scan: Scan, selection: Selection) -> str:
+    total = scan.rows.fingerprint(selection.groups.hashes()) + selection.key_hash()
+    for values in (scan.shapes and scan.shapes.vertices, scan.features):
+        if values is not None:
+            total += sum_of_hashes(np.arange(len(values)), values)
+    return f"{total % 2**64:016x}"
+
+
 def _recorded(arguments: Mapping[str, Any], source: Source) -> dict[str, Any]:
     """The arguments that would repeat the run."""
     given = {
-        name: str(value) if isinstance(value, Distance) else value
+        name: str(value) if isinstance(value, Distance) or callable(value) else value
         for name, value in arguments.items()
         if name not in ("source", "output", "replace")
     }
+    if source.features:
+        given["features"] = [column.name for column in source.features]
     return given | {
-        "geometry": source.geometry.name,
+        "geometry": source.geometry and source.geometry.name,
         "key": [column.name for column in source.key],
         "group_by": [column.name for column in source.groups] or None,
         "weight": source.weight and source.weight.name,
@@ -169,14 +181,15 @@ def _counts(scan: Scan, labels: Labels) -> dict[str, int]:
 
 
 def _skip_reasons(scan: Scan) -> dict[str, int]:
-    placed, usable = (
-        int(np.count_nonzero(flags)) for flags in (scan.rows.placed, scan.rows.usable)
-    )
-    reasons = {
-        "NULL geometry": scan.null_geometries,
-        "empty or non-finite geometry": len(scan.rows) - placed - scan.null_geometries,
-        "NULL weight": placed - usable,
-    }
+    rows = scan.rows
+    complete, usable = (int(np.count_nonzero(flags)) for flags in (rows.complete, rows.usable))
+    reasons = {"NULL or non-finite feature": len(rows) - complete}
+    if scan.features is None:
+        reasons = {
+            "NULL geometry": scan.null_geometries,
+            "empty or non-finite geometry": len(rows) - complete - scan.null_geometries,
+        }
+    reasons["NULL weight"] = complete - usable
     return {reason: count for reason, count in reasons.items() if count}
 
 
@@ -185,12 +198,13 @@ def _hints(labels: Labels, counts: Any, arguments: Mapping[str, Any]) -> list[st
     if not usable:
         cause = "the filter" if arguments["filter"] and not counts["rows"] else "the source"
         return [f"There was no row to cluster. Check {cause}."]
+    threshold = "min_weight" if "min_weight" in arguments else "min_points"
     if not counts["clusters"]:
-        smaller = "min_points" + " or min_cluster_size" * (arguments["min_cluster_size"] > 1)
+        smaller = threshold + " or min_cluster_size" * (arguments["min_cluster_size"] > 1)
         return [f"Every row is noise. Try a larger eps, or a smaller {smaller}."]
     if labels.sizes[0] >= 0.9 * usable:
         return [
             f"One cluster holds {labels.sizes[0] / usable:.0%} of the rows."
-            " Try a smaller eps, or a larger min_points."
+            f" Try a smaller eps, or a larger {threshold}."
         ]
     return []

@@ -13,9 +13,10 @@ from pgdense.kernels import Flags, Floats, Ints, kernel
 @dataclass(frozen=True)
 class Rows:
     keys: Ints  # an integer key itself, or the rank of any other key
-    places: Floats  # x, y and perhaps z; NaN for a NULL or empty geometry
+    places: Floats  # x, y and perhaps z, or a shape's middle; NaN for a NULL or empty geometry
     weights: Floats | None = None  # NaN for NULL
     groups: Ints | None = None  # codes from 0
+    measurable: Flags | None = None  # where that does not depend on having a place
 
     def __post_init__(self) -> None:
         # Kernels do not check bounds, and a caller's own functions can stand in for PostgreSQL's.
@@ -59,28 +60,35 @@ class Rows:
         """The low and the high corner of the rows that have a place."""
         return self._survey[1] if self.placed.any() else None
 
+    @property
+    def complete(self) -> Flags:
+        return self.placed if self.measurable is None else self.measurable
+
     @cached_property
     def usable(self) -> Flags:
         """The rows that take part; the others are skipped."""
         if self.weights is None:
-            return self.placed
+            return self.complete
         if (self.weights < 0).any():
             raise SourceError(
                 f"weights must not be negative, and one is {np.nanmin(self.weights):g}",
                 "Leave such rows out, or set their weight to 0.",
             )
-        return self.placed & ~np.isnan(self.weights)
+        return self.complete & ~np.isnan(self.weights)
 
     def fingerprint(self, group_hashes: Ints | None) -> int:
-        """A 64-bit sum of row hashes, so that it does not depend on order or blocks."""
-        hashes = np.zeros(len(self), np.uint64)
-        columns = [self.keys, self.places, self.weights]
-        if group_hashes is not None:
-            columns.append(group_hashes[self.groups])
-        for column in columns:
-            if column is not None and len(column):
-                _mix(hashes, column.view(np.uint64).reshape(len(self), -1))
-        return int(hashes.sum())
+        """It does not depend on order or blocks."""
+        groups = None if group_hashes is None else group_hashes[self.groups]
+        return sum_of_hashes(self.keys, self.places, self.weights, groups)
+
+
+def sum_of_hashes(keys: Ints, *columns: Floats | Ints | None) -> int:
+    """A 64-bit sum over the rows of some arrays of 64-bit values."""
+    hashes = np.zeros(len(keys), np.uint64)
+    for column in (keys, *columns):
+        if column is not None and column.size:
+            _mix(hashes, column.view(np.uint64).reshape(len(keys), -1))
+    return int(hashes.sum())
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The distance rules: whether a run measures on the plane or on the spheroid, and in what unit."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
@@ -47,6 +48,13 @@ class Space:
             )
         return converted
 
+    def from_lonlat(self, lonlat: Floats, like: Floats) -> Floats:
+        """Source coordinates. `like` has a place near each, which stands in if there are none."""
+        places = self.ground.from_lonlat(lonlat).copy()
+        if self.ground.in_degrees:  # keep to longitudes from 0 to 360 where the source does
+            places[:, 0] += 360 * ((like[:, 0] > 180) & (places[:, 0] < 0))
+        return np.where(np.isfinite(places), places, like[:, :2])
+
     def embed(self, places: Floats, pool: Pool) -> Floats:
         """Coordinates in which a straight line is the distance or, on the spheroid, its chord."""
         if self.on_spheroid:
@@ -76,6 +84,8 @@ def choose_space(
             )
         return Space(crs, False, amount, "degree")
     if crs.geographic:
+        if not eps.unit and not geography and not amount:  # touching needs no unit
+            return Space(crs, False, 0.0, crs.unit)
         if not eps.unit and not geography:
             raise ParameterError(
                 f"eps is a bare {eps}, which could mean metres or degrees in {crs.name}",
@@ -90,6 +100,25 @@ def choose_space(
     if true_to_scale:
         return Space(crs, False, eps.in_unit_of(crs.unit_size), "metre", true_to_scale)
     return Space(crs, True, eps.in_unit_of(1.0), "metre")
+
+
+def feature_eps(eps: Distance) -> float:
+    if eps.unit:
+        raise ParameterError(
+            f"eps is '{eps}', but features have no unit",
+            f"Give a bare number, such as {eps.amount}.",
+        )
+    return float(eps.amount)
+
+
+def outline_space(crs: Crs | None, extent: Floats | None) -> Space:
+    """For geometries that are only drawn. A hundredth of their extent stands in for eps."""
+    size = 0.0 if extent is None else float(np.hypot(*(extent[1] - extent[0]))) / 100
+    if crs and crs.geographic:
+        eps = Distance(Decimal(size * crs.unit_size * crs.geod.a), "m")
+    else:
+        eps = Distance(Decimal(size))
+    return choose_space(eps, crs, extent, geography=False, heights=False)
 
 
 def _check_angles(crs: Crs, extent: Floats) -> None:

@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 import numpy as np
+import shapely
 
 from pgdense.algorithms.dbscan import Dbscan
 from pgdense.algorithms.labels import number_clusters
@@ -11,9 +12,13 @@ from pgdense.clustering import find_components
 from pgdense.crs import load_crs
 from pgdense.db.writer import copy_chunks
 from pgdense.kernels import Pool
+from pgdense.neighbours.metrics import GAP, shape_metric
+from pgdense.neighbours.shapes import from_geometries
+from pgdense.objects import find_object_components, place_shapes
 from pgdense.outlines.summary import summarise
 from pgdense.rows import Rows
 from pgdense.space import choose_space
+from pgdense.store import Store
 from pgdense.units import Distance
 
 
@@ -30,4 +35,12 @@ def warm_up() -> None:
             )
             labels = number_clusters(seams.join(), rows.usable, 1)
             summarise(rows, labels, "convex", space, True, pool)
+        # Crossing lines, and a third with no weight for a border.
+        lines = from_geometries(shapely.linestrings([[(0, k), (1, 1 - k)] for k in (0, 1, 0.5)]))
+        placed = place_shapes(lines, space, Store(), pool)
+        rows, metric = Rows(rows.keys, placed.middles), shape_metric(GAP, placed.figures)
+        found = find_object_components(
+            Dbscan(3, True), metric, 1, rows.usable, np.array([1.0, 1, 1]), None, pool
+        )
+        summarise(rows, number_clusters(found, rows.usable, 1), "convex", space, False, pool, lines)
     list(copy_chunks(rows.keys, 8, labels))

@@ -74,6 +74,16 @@ class Database:
         if index:
             self.run(f"CREATE INDEX ON {table} USING gist (geom); ANALYZE {table}")
 
+    def shapes(self, texts, srid=UTM, kind="geometry", declared="Geometry"):
+        """Table t, keyed from 1, from WKT or shapely geometries."""
+        self.run("DROP TABLE IF EXISTS t")
+        self.run(f"CREATE TABLE t (id int PRIMARY KEY, geom {kind}({declared}, {srid}))")
+        with self.connection.cursor().copy("COPY t FROM STDIN") as copy:
+            for key, text in enumerate(texts, 1):
+                known = text is None or isinstance(text, str)
+                copy.write_row([key, text if known else text.wkb_hex])
+        self.run("CREATE INDEX ON t USING gist (geom); ANALYZE t")
+
     def session(self, url=None):
         """Another connection, which collects its notices."""
         connection = psycopg.connect(url or self.url, autocommit=True)

@@ -18,6 +18,16 @@ def geodesic_distances(lonlat):
     return np.reshape(CRS(4326).get_geod().inv(*columns)[2], (len(lonlat), -1))
 
 
+def frechet(first, second, distances=planar_distances):
+    """The discrete Fréchet distance of two lists of vertices, as Eiter and Mannila define it."""
+    steps = distances(np.vstack([first, second]))[: len(first), len(first) :]
+    leash = np.full((len(first) + 1, len(second) + 1), np.inf)
+    leash[0, 0] = 0
+    for i, j in np.ndindex(steps.shape):
+        leash[i + 1, j + 1] = max(steps[i, j], min(leash[i, j], leash[i, j + 1], leash[i + 1, j]))
+    return leash[-1, -1]
+
+
 def dbscan(near, distances, min_points, weights=None, borders=True, min_cluster_size=1):
     """Labels (-1 for noise) and core flags, for a boolean matrix of who neighbours whom."""
     count = len(near)

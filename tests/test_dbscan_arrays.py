@@ -154,12 +154,12 @@ def test_missing_values_are_skipped_and_none_is_a_group():
     ("points", "arguments", "message"),
     [
         (np.zeros((2, 2, 2)), {}, "shape"),
-        (["a"], {}, "arrays of numbers"),
+        (["a"], {}, "array of numbers"),
         ([1, 2], {"weight": [1]}, "one value for each"),
         ([1, 2], {"weight": [1, -1]}, "negative"),
-        ([1, 2], {"eps": "1 m"}, "no reference system"),
+        ([[1, 2]], {"eps": "1 m"}, "no reference system"),
         ([[0, 95]], {"eps": "1 m", "crs": 4326}, "latitude 95"),
-        ([1, 2], {"crs": "nonsense"}, "does not know"),
+        ([[1, 2]], {"crs": "nonsense"}, "does not know"),
         ([1, 2], {"min_points": 0}, "whole number"),
     ],
 )

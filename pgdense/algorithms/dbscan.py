@@ -13,10 +13,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from pgdense.algorithms.gdbscan import expand
 from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.union_find import find, flatten, unite
+from pgdense.algorithms.weights import fixed_point
 from pgdense.kernels import Flags, Floats, Ints, Pool, chunks, inline, kernel
 from pgdense.neighbours.grid import Grid, subgrid
+from pgdense.neighbours.multistep import Filter, Search
 from pgdense.neighbours.radius import Radius
 from pgdense.neighbours.search import (
     Query,
@@ -32,17 +35,24 @@ from pgdense.neighbours.search import (
 
 @dataclass(frozen=True)
 class Dbscan:
-    min_points: int
+    min_points: float
     borders: bool
 
     # A row's label needs its neighbours' core flags, which need their own neighbours.
     halo_in_eps = 2
 
-    def __call__(
-        self, grid: Grid, radius: Radius, weights: Floats | None, pool: Pool
+    def among_candidates(
+        self, search: Search, candidates: Filter, weights: Floats | None
     ) -> Components:
+        return expand(search, candidates, weights, self.min_points, self.borders)
+
+    def on_grid(self, grid: Grid, radius: Radius, weights: Floats | None, pool: Pool) -> Components:
         count = len(grid.rows)
-        totals, threshold = _running_weights(grid, weights, self.min_points)
+        units, threshold = fixed_point(
+            None if weights is None else weights[grid.rows], count, self.min_points
+        )
+        totals = np.zeros(count + 1, np.int64)
+        np.cumsum(units, out=totals[1:])
         is_core = np.zeros(count, np.bool_)
         tested = pool.map(
             _mark_cores,
@@ -64,21 +74,6 @@ class Dbscan:
                 _label_borders, [(*c, new_window(grid), *shared) for c in chunks(count)]
             )
         return found._replace(candidate_pairs=sum(tested))
-
-
-def _running_weights(grid: Grid, weights: Floats | None, min_points: int) -> tuple[Ints, int]:
-    """The weight before each point of the grid, and `min_points` on the same integer scale.
-
-    Integers make sums exact in any order. Rounding up, to ten digits of `min_points`, means that
-    weights which truly reach it, such as three thirds, never fall short.
-    """
-    if weights is None:
-        return np.arange(len(grid.rows) + 1), min_points
-    scale = 10 ** max(10 - len(str(min_points - 1)), 0)
-    units = np.minimum(weights[grid.rows], min_points) * scale
-    # The nudge keeps 0.07 * 1e9, which is a hair above a whole number, from rounding up.
-    whole_units = np.ceil(units * (1 - 1e-14)).astype(np.int64)
-    return np.concatenate(([0], np.cumsum(whole_units))), min_points * scale
 
 
 @kernel

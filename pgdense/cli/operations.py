@@ -10,7 +10,14 @@ from pgdense.cli.terminal import db_option, find_database, progress_bar
 from pgdense.parameters import REQUIRED, Argument, Operation
 from pgdense.run import describe
 
-_METAVARS = {"text": "TEXT", "names": "COLUMNS", "distance": "DISTANCE", "integer": "N"}
+_METAVARS = {
+    "text": "TEXT",
+    "names": "COLUMNS",
+    "distance": "DISTANCE",
+    "integer": "N",
+    "number": "NUMBER",
+    "function": "FUNCTION",
+}
 
 
 def command_for(operation: Operation) -> click.Command:

@@ -27,6 +27,10 @@ class Column:
     def sql(self) -> str:
         return identifier(self.name)
 
+    @property
+    def is_array(self) -> bool:
+        return self.base.startswith("_")
+
 
 @dataclass(frozen=True)
 class Relation:

@@ -12,7 +12,9 @@ _TYPES = {
     "names": "text",
     "distance": "anycompatible",
     "integer": "bigint",
+    "number": "double precision",
     "boolean": "boolean",
+    "function": "text",
 }
 
 _ALLOW_ROW_SECURITY = Argument(

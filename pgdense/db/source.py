@@ -26,17 +26,18 @@ class Source:
     relation: Relation
     name: str  # for the run record
     postgis: str  # PostGIS's schema, quoted: it need not be on the search path
-    geometry: Column
+    geometry: Column | None  # there need be none with features
     key: tuple[Column, ...]
     groups: tuple[Column, ...]
     weight: Column | None
+    features: tuple[Column, ...]
     condition: str  # the filter, checked and in parentheses
     srid: int | None  # as the column declares it
-    only_points: bool  # whether the column's type promises points of that one SRID
+    shape: str  # as the column declares it, less any Z or M; "Geometry" for any
 
     @property
     def geography(self) -> bool:
-        return self.geometry.base == "geography"
+        return self.geometry is not None and self.geometry.base == "geography"
 
     @property
     def integer_key(self) -> bool:
@@ -51,9 +52,13 @@ def inspect_source(
     label = arguments["source"] if query else relation.label
     if relation.kind not in "rpvmf":
         raise SourceError(f"{label} is not a table or view", "Name a table or view.", "42809")
-    geometry = _geometry(session, relation, label, arguments["geometry"])
+    features = _features(session, relation, arguments.get("features"))
+    geometry = None
+    if not features or arguments["geometry"] or any(c.base in _SPATIAL for c in relation.columns):
+        geometry = _geometry(session, relation, label, arguments["geometry"])
+    modifier = geometry.modifier if geometry else -1
     shape, srid = session.row(
-        f"{postgis}.postgis_typmod_{part}({geometry.modifier})" for part in ("type", "srid")
+        f"{postgis}.postgis_typmod_{part}({modifier})" for part in ("type", "srid")
     )
     groups = arguments["group_by"]
     return Source(
@@ -64,9 +69,10 @@ def inspect_source(
         _key(session, relation, label, arguments["key"] or (query and query.key)),
         require_columns(session, relation, "group_by", groups) if groups else (),
         _weight(session, relation, arguments["weight"]),
+        features,
         _condition(session, relation, arguments["filter"]),
         srid or None,
-        shape.startswith("Point") and srid > 0,
+        shape.rstrip("ZM"),
     )
 
 
@@ -140,6 +146,17 @@ def _weight(session: Session, relation: Relation, name: str | None) -> Column | 
             "Name a numeric column, or cluster a view that casts this one.",
         )
     return column
+
+
+def _features(session: Session, relation: Relation, names: Any) -> tuple[Column, ...]:
+    columns = require_columns(session, relation, "features", names) if names else ()
+    for column in columns:
+        if column.base.removeprefix("_") not in _NUMBERS:
+            raise SourceError(
+                f"feature column {column.name} is {column.type}, not a number or an array of them",
+                "Name numeric columns, or cluster a view that casts this one.",
+            )
+    return columns
 
 
 def _condition(session: Session, relation: Relation, text: str | None) -> str:

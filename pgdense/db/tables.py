@@ -86,6 +86,10 @@ def _select(report: Mapping[str, Any], part: str, postgis: str) -> tuple[str, li
             for c in table["columns"]
         )
         return f"SELECT {columns} FROM {name} AS result ORDER BY {order}", spatial
+    if parameters["geometry"] is None:
+        raise ParameterError(
+            "the source has no geometry to put with the labels", "Read run.labels."
+        )
     source = report["source"]
     source = f"({source}) AS selected" if source.startswith("SELECT") else source
     keys = ", ".join(f"{identifier(key)} AS key_{i}" for i, key in enumerate(parameters["key"]))

@@ -8,9 +8,8 @@ import numpy as np
 
 from pgdense.algorithms.labels import ROLES, Labels
 from pgdense.db.layout import RUN, Layout, column_list
-from pgdense.db.reader import Reader
-from pgdense.db.session import Session
-from pgdense.db.source import INTEGER_BYTES, Source
+from pgdense.db.selection import Selection, array_literal
+from pgdense.db.source import INTEGER_BYTES
 from pgdense.kernels import Bytes, Ints, chunks, inline, kernel
 from pgdense.outlines.summary import Summary
 from pgdense.rows import Rows
@@ -21,9 +20,9 @@ _CLUSTERS_PER_STATEMENT = 250_000
 
 
 class Writer:
-    def __init__(self, session: Session, source: Source, reader: Reader) -> None:
-        self._session, self._source, self._reader = session, source, reader
-        self._keys = ", ".join(f"key_{index}" for index in range(len(source.key)))
+    def __init__(self, selection: Selection) -> None:
+        self._selection, self._keys = selection, selection.keys
+        self._session, self._source = selection.session, selection.source
 
     def labels(self, table: str, layout: Layout, rows: Rows, labels: Labels) -> None:
         target = f"{table} ({column_list(layout.fields)})"
@@ -34,11 +33,11 @@ class Writer:
         role = f"('{{{','.join(ROLES)}}}'::text[])[get_byte($2, (position - 1)::int) + 1]"
         for start, stop in chunks(len(rows), _ROWS_PER_STATEMENT):
             parameters: list[str | bytes] = [
-                _array(labels.cluster[start:stop]),
+                array_literal(labels.cluster[start:stop]),
                 labels.role[start:stop].tobytes(),
             ]
             if self._source.integer_key:
-                parameters.append(_array(rows.keys[start:stop]))
+                parameters.append(array_literal(rows.keys[start:stop]))
                 labelled = (
                     "SELECT unnest($3::int8[]) AS key_0, unnest($1::int4[]) AS cluster,"
                     f" generate_series(1, {stop - start}) AS position"
@@ -47,7 +46,7 @@ class Writer:
                 # Ranks are consecutive, so a staged row finds its label by subscript.
                 labelled = (
                     f"SELECT {self._keys}, (SELECT $1::int4[])[rank - {start}] AS cluster,"
-                    f" rank - {start} AS position FROM {self._reader.selection}"
+                    f" rank - {start} AS position FROM {self._selection.sql}"
                     f" WHERE rank > {start} AND rank <= {stop}"
                 )
             self._session.query(
@@ -63,21 +62,21 @@ class Writer:
     def _clusters(
         self, table: str, layout: Layout, rows: Rows, summary: Summary, part: slice
     ) -> None:
-        source, srid = self._source, self._reader.srid or 0
+        source, srid = self._source, self._selection.srid or 0
         parameters: list[str | bytes] = []
         unnested: list[str] = []
 
         def column(sql_type: str, values: Any) -> str:
-            parameters.append(_array(values))
+            parameters.append(array_literal(values))
             unnested.append(f"unnest(${len(parameters)}::{sql_type}[]) AS c{len(parameters)}")
             return f"c{len(parameters)}"
 
-        def geometries(wkb: list[bytes]) -> str:
+        def geometries(wkb: Any) -> str:
             lengths = np.fromiter(map(len, wkb), np.int64, len(wkb))
             first, length = column("int4", lengths.cumsum() - lengths + 1), column("int4", lengths)
             parameters.append(b"".join(wkb))
             piece = f"substr(${len(parameters)}::bytea, {first}, {length})"
-            return f"{source.postgis}.ST_GeomFromWKB({piece}, {srid})"
+            return f"{source.postgis}.ST_GeomFromWKB(nullif({piece}, ''), {srid})"
 
         representatives = summary.representatives[part]
         rank = column("int8", rows.keys[representatives])
@@ -85,7 +84,7 @@ class Writer:
             column("int4", np.arange(part.start, part.stop) + 1),
             column("int8", summary.sizes[part]),
             geometries(summary.centres[part]),
-            geometries(summary.outlines[part]) if summary.outlines else "NULL",
+            geometries(summary.outlines[part]),
             f"nullif({column('float8', summary.areas[part])}, 'NaN')",
             rank if source.integer_key else self._keys,
         ]
@@ -93,14 +92,12 @@ class Writer:
             values.append(column("float8", summary.weights[part]))
         if rows.groups is not None:
             parameters.append(
-                json.dumps(self._reader.groups.spellings(rows.groups[representatives]))
+                json.dumps(self._selection.groups.spellings(rows.groups[representatives]))
             )
             unnested.append(f"jsonb_array_elements(${len(parameters)}::jsonb) AS spelling")
-            values += self._reader.groups.decoders("spelling")
+            values += self._selection.groups.decoders("spelling")
         keys = (
-            ""
-            if source.integer_key
-            else f"JOIN {self._reader.selection} ON rank = {rank} ORDER BY 1"
+            "" if source.integer_key else f"JOIN {self._selection.sql} ON rank = {rank} ORDER BY 1"
         )
         self._session.query(
             f"INSERT INTO {table} ({column_list(layout.fields)}) SELECT {', '.join(values)}"
@@ -115,11 +112,6 @@ class Writer:
             f" SELECT {columns} FROM jsonb_populate_record(NULL::{table}, $1::jsonb)",
             json.dumps(record),
         )
-
-
-def _array(values: Any) -> str:
-    """An array literal of numbers. PostgreSQL reads JSON's NaN and Infinity too."""
-    return "{" + json.dumps(values.tolist(), separators=(",", ""))[1:-1] + "}"
 
 
 def copy_chunks(keys: Ints, key_bytes: int, labels: Labels) -> Iterator[memoryview]:

@@ -1,9 +1,10 @@
 """The neighbour rule, `distance <= eps`, as bounds on a squared straight-line distance."""
 
 import ctypes
+import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from llvmlite import ir
 from numba import types
@@ -33,22 +34,42 @@ def straight_radius(eps: float) -> Radius:
 
 
 class Referee:
-    """A Python distance between two rows that kernels can call. Keep it alive while they run."""
+    """A Python function of two rows that kernels can call, for the length of a `with` block.
 
-    def __init__(self, distance: Callable[[int, int], float]) -> None:
-        self._verdicts: list[None] = []
-        verdicts = self._verdicts
+    An exception cannot pass through a kernel. So the first one is kept for the block's end, and
+    every call after it, or after that end, gets NaN at once.
+    """
 
-        def counted(first: int, second: int) -> float:
-            verdicts.append(None)  # unlike +=, atomic across threads
-            return distance(first, second)
-
-        self._callback = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64, ctypes.c_int64)(counted)
+    def __init__(self, function: Callable[[int, int], float]) -> None:
+        self._function: Callable[[int, int], float] | None = function
+        self._error: Exception | None = None
+        self._counter = itertools.count()
+        self._callback = _CALLBACK(self._call)
         self.address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+        self.calls = 0
 
-    @property
-    def calls(self) -> int:
-        return len(self._verdicts)
+    def _call(self, first: int, second: int) -> float:
+        next(self._counter)  # unlike +=, atomic across threads
+        ask = self._function
+        try:
+            return math.nan if ask is None else float(ask(first, second))
+        except Exception as error:
+            self._function, self._error = None, error
+            return math.nan
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, interruption: object, *details: object) -> None:
+        self._function, self.calls = None, next(self._counter)
+        if interruption:
+            _ABANDONED.append(self)  # a kernel may still be running, and about to call
+        elif self._error:
+            raise self._error
+
+
+_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64, ctypes.c_int64)
+_ABANDONED: list[Referee] = []
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -12,9 +12,9 @@ from pgdense.neighbours.radius import Radius, Referee, straight_radius
 _ROUNDING = 1e-7
 
 
-def geocentric(places: Floats, geod: Geod, pool: Pool) -> Floats:
+def geocentric(places: Floats, geod: Geod, pool: Pool, out: Floats | None = None) -> Floats:
     """Earth-centred metres for rows of longitude, latitude and, optionally, height."""
-    points = np.empty((len(places), 3))
+    points = np.empty((len(places), 3)) if out is None else out
     pool.over(len(places), _geocentric, places, geod.a, geod.es, points)
     return points
 
@@ -35,6 +35,13 @@ def _geocentric(
         points[row, 0] = (normal + height) * cosine * math.cos(longitude)
         points[row, 1] = (normal + height) * cosine * math.sin(longitude)
         points[row, 2] = (normal * (1.0 - eccentricity2) + height) * sine
+
+
+def lonlat_above(points: Floats, eccentricity2: float) -> Floats:
+    """The longitude and latitude at which the ray through each point meets the spheroid."""
+    x, y, z = points.T
+    latitudes = np.arctan2(z, (1 - eccentricity2) * np.hypot(x, y))
+    return np.degrees(np.column_stack([np.arctan2(y, x), latitudes]))
 
 
 def tightest_curvature_radius(geod: Geod) -> float:

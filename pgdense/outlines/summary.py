@@ -4,83 +4,122 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from pgdense.algorithms.labels import Labels
 from pgdense.kernels import Floats, Ints, Pool, kernel
-from pgdense.outlines.drawing import draw_outlines
+from pgdense.neighbours.shapes import Shapes
+from pgdense.neighbours.spheroid import lonlat_above
+from pgdense.outlines.drawing import Members, PointMembers, draw_outlines
 from pgdense.outlines.hulls import Sets, bucket
+from pgdense.outlines.of_shapes import ShapeMembers
 from pgdense.rows import Rows
 from pgdense.space import Space
 
 
 class Summary(NamedTuple):
     sizes: Ints
-    centres: list[bytes]  # WKB
-    outlines: list[bytes] | None
+    centres: NDArray[np.object_]  # WKB; empty for NULL
+    outlines: NDArray[np.object_]
     areas: Floats
     representatives: Ints  # positions in the rows
     weights: Floats | None
 
 
 def summarise(
-    rows: Rows, labels: Labels, style: str, space: Space, geography: bool, pool: Pool
+    rows: Rows,
+    labels: Labels,
+    style: str,
+    space: Space,
+    geography: bool,
+    pool: Pool,
+    shapes: Shapes | None = None,
+    features: Floats | None = None,
 ) -> Summary:
     """Members are taken in key order, so that sums round the same way in every run."""
     count = len(labels.sizes)
-    if not count:
-        return Summary(labels.sizes, [], None, np.empty(0), labels.sizes, None)
-    starts = np.concatenate(([0], labels.sizes.cumsum()))
-    members = np.empty(starts[-1], np.int64)
-    bucket(labels.cluster - 1, np.arange(len(rows)), starts.copy(), members)
-    places = rows.places.take(members, axis=0)
-
-    points = space.embed(places, pool)
-    means, nearest = np.empty((count, points.shape[1])), np.empty(count, np.int64)
-    _find_middles(points, starts, means, nearest)
-    centres = _surface_centres(means, places[nearest], space) if space.on_spheroid else means[:, :2]
-    if places.shape[1] == 3:
-        heights = np.add.reduceat(places[:, 2], starts[:-1]) / labels.sizes
-        centres = np.column_stack([centres, heights])
-
-    outlines, areas = None, np.full(count, np.nan)
-    if style != "none":
-        sets = Sets(np.ascontiguousarray(places[:, :2]), starts)
-        outlines, areas = draw_outlines(sets, centres, style, space, geography, pool)
-    return Summary(
+    members, starts = _members(labels.cluster, labels.sizes)
+    summary = Summary(
         labels.sizes,
-        shapely.to_wkb(shapely.points(centres)).tolist(),
-        outlines,
-        areas,
-        members[nearest],
+        np.full(count, b"", object),
+        np.full(count, b"", object),
+        np.full(count, np.nan),
+        np.empty(count, np.int64),
         None if rows.weights is None else np.add.reduceat(rows.weights[members], starts[:-1]),
     )
+    drawn = np.arange(count)
+    if features is not None:
+        means = np.empty((count, features.shape[1]))
+        _find_middles(features, members, starts, means, summary.representatives)
+        summary.representatives[:] = members[summary.representatives]
+        # Only here can a member, or a whole cluster, be without a geometry.
+        members = members[rows.placed[members]]
+        drawn, firsts = np.unique(labels.cluster[members] - 1, return_index=True)
+        starts = np.append(firsts, len(members))
+    if not len(drawn):
+        return summary
+
+    places = rows.places.take(members, axis=0)
+    centres, nearest = _centres(places, starts, space, pool)
+    summary.centres[drawn] = shapely.to_wkb(shapely.points(centres))
+    if features is None:
+        summary.representatives[:] = members[nearest]
+    if style != "none":
+        drawing: Members = (
+            PointMembers(Sets(np.ascontiguousarray(places[:, :2]), starts), space)
+            if shapes is None
+            else ShapeMembers(shapes, members, starts, space, geography)
+        )
+        outlines, summary.areas[drawn] = draw_outlines(
+            drawing, centres, style, space, geography, pool
+        )
+        summary.outlines[drawn] = np.array(outlines, object)
+    return summary
+
+
+def _members(clusters: Ints, sizes: Ints) -> tuple[Ints, Ints]:
+    """The clustered rows, cluster by cluster; and where each cluster starts among them."""
+    starts = np.concatenate(([0], sizes.cumsum()))
+    members = np.empty(starts[-1], np.int64)
+    bucket(clusters - 1, np.arange(len(clusters)), starts.copy(), members)
+    return members, starts
+
+
+def _centres(places: Floats, starts: Ints, space: Space, pool: Pool) -> tuple[Floats, Ints]:
+    """Each set's centre in the source's coordinates, and which place is nearest to it."""
+    points, count = space.embed(places, pool), len(starts) - 1
+    means, nearest = np.empty((count, points.shape[1])), np.empty(count, np.int64)
+    _find_middles(points, np.arange(len(points)), starts, means, nearest)
+    centres = means[:, :2]
+    if space.on_spheroid:
+        lonlat = lonlat_above(means, space.ground.geod.es)
+        centres = space.from_lonlat(lonlat, like=places[nearest])
+    if places.shape[1] == 3:
+        centres = np.column_stack(
+            [centres, np.add.reduceat(places[:, 2], starts[:-1]) / np.diff(starts)]
+        )
+    return centres, nearest
 
 
 @kernel
-def _find_middles(points: Floats, starts: Ints, means: Floats, nearest: Ints) -> None:
-    """Each set's mean, and the first of its points that is nearest to that."""
+def _find_middles(
+    points: Floats, members: Ints, starts: Ints, means: Floats, nearest: Ints
+) -> None:
+    """Each set's mean, and the first of its members that is nearest to that."""
     for index in range(len(means)):
         start, stop = starts[index], starts[index + 1]
-        for axis in range(points.shape[1]):
-            offset = 0.0  # from the first point, which keeps the digits that matter
-            for point in range(start, stop):
-                offset += points[point, axis] - points[start, axis]
-            means[index, axis] = points[start, axis] + offset / (stop - start)
+        # Offsets from the first member keep the digits that matter.
+        origin, mean = points[members[start]], means[index]
+        mean[:] = 0.0
+        for member in members[start:stop]:
+            for axis in range(len(mean)):
+                mean[axis] += points[member, axis] - origin[axis]
+        for axis in range(len(mean)):
+            mean[axis] = origin[axis] + mean[axis] / (stop - start)
         nearest[index], least = start, np.inf
-        for point in range(start, stop):
+        for place in range(start, stop):
             squared = 0.0
-            for axis in range(points.shape[1]):
-                squared += (points[point, axis] - means[index, axis]) ** 2
+            for axis in range(len(mean)):
+                squared += (points[members[place], axis] - mean[axis]) ** 2
             if squared < least:
-                nearest[index], least = point, squared
-
-
-def _surface_centres(means: Floats, representatives: Floats, space: Space) -> Floats:
-    """The places above geocentric means, in the source's coordinates."""
-    crs, (x, y, z) = space.ground, means.T
-    longitudes = np.degrees(np.arctan2(y, x))
-    latitudes = np.degrees(np.arctan2(z, (1 - crs.geod.es) * np.hypot(x, y)))
-    if crs.in_degrees:  # keep to longitudes from 0 to 360 where the source does
-        longitudes += 360 * ((representatives[:, 0] > 180) & (longitudes < 0))
-    centres = crs.from_lonlat(np.column_stack([longitudes, latitudes]))
-    return np.where(np.isfinite(centres), centres, representatives[:, :2])
+                nearest[index], least = place, squared

@@ -1,0 +1,175 @@
+"""Sorts out what kind of items an array holds, and clusters them accordingly."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from pgdense import objects
+from pgdense.algorithms.labels import Components, Labels, number_clusters
+from pgdense.clustering import Method, find_components, method_for
+from pgdense.crs import load_crs
+from pgdense.errors import ParameterError
+from pgdense.kernels import Floats, Ints, Pool
+from pgdense.neighbours import metrics
+from pgdense.neighbours.radius import Referee
+from pgdense.neighbours.shapes import from_geometries
+from pgdense.parameters import Parameter
+from pgdense.rows import Rows
+from pgdense.space import Space, choose_space, feature_eps
+from pgdense.store import Store
+
+Given = Mapping[str, Any]
+
+
+def cluster_items(algorithm: str, given: Given) -> tuple[Labels, Components]:
+    items, method = given["items"], method_for(algorithm, given)
+    if not callable(given.get("predicate", callable)):
+        raise ParameterError("predicate must be a function of two items", "SQL names need a table.")
+    if given["lower_bound"] is not None and not callable(given["metric"]):
+        raise ParameterError("lower_bound goes with a metric of your own", "Leave it out.")
+    if callable(given["metric"]):
+        cluster = _cluster_own_objects
+    elif isinstance(next((item for item in items if item is not None), None), shapely.Geometry):
+        cluster = _cluster_geometries
+    else:
+        cluster = _cluster_numbers
+    with Pool(given["threads"]) as pool:
+        rows, found = cluster(method, _bare_rows(len(items), given), given, pool)
+    return number_clusters(found, rows.usable, given["min_cluster_size"]), found
+
+
+def _cluster_numbers(
+    method: Method, rows: Rows, given: Given, pool: Pool
+) -> tuple[Rows, Components]:
+    Parameter("", choices=("distance", "3d", "euclidean")).check("metric", given["metric"])
+    vectors = _matrix("items", given["items"])
+    if "predicate" in given and given["crs"] is not None:
+        raise ParameterError("a predicate with a crs needs geometries", "Use shapely.points.")
+    if vectors.shape[1] in (2, 3) and "predicate" not in given:
+        rows = replace(rows, places=vectors)
+        usable, space = rows.where(rows.usable), _space(given, rows.extent, vectors.shape[1] == 3)
+        return rows, find_components(method, usable, usable.groups, space, pool)
+    rows, eps = replace(rows, measurable=objects.finite_rows(vectors)), feature_eps(given["eps"])
+    if "predicate" not in given or not rows.usable.any():
+        return rows, objects.find_vector_components(method, vectors, eps, rows, rows.groups, pool)
+    metric = metrics.vector_metric(vectors, np.flatnonzero(rows.usable))
+    return rows, _multistep(method, metric, eps, rows, given, vectors.__getitem__, pool)
+
+
+def _cluster_geometries(
+    method: Method, rows: Rows, given: Given, pool: Pool
+) -> tuple[Rows, Components]:
+    name = Parameter("", choices=tuple(objects.SHAPE_METRICS)).check("metric", given["metric"])
+    geometries = np.asarray(given["items"], object)
+    if geometries.ndim != 1 or not shapely.is_valid_input(geometries).all():
+        raise ParameterError(
+            "items mixes geometries with other things", "Use None for a missing one."
+        )
+    shapes = from_geometries(geometries)
+    space = _space(given, objects.extent_of(shapes), heights=False)
+    placed = objects.place_shapes(shapes, space, Store(), pool)
+    rows, metric = (
+        replace(rows, places=placed.middles),
+        metrics.shape_metric(objects.SHAPE_METRICS[name], placed.figures),
+    )
+    eps = objects.predicate_reach(space.eps, placed) if "predicate" in given else space.eps
+    return rows, _multistep(method, metric, eps, rows, given, geometries.__getitem__, pool)
+
+
+def _cluster_own_objects(
+    method: Method, rows: Rows, given: Given, pool: Pool
+) -> tuple[Rows, Components]:
+    items, bound = list(given["items"]), given["lower_bound"]
+    has_sketches = bound is not None and not callable(bound)
+    sketches = _matrix("lower_bound", bound) if has_sketches else np.zeros((len(items), 1))
+    if len(sketches) != len(items) or not np.isfinite(sketches).all():
+        raise ParameterError("lower_bound does not fit the items", "Give one finite row for each.")
+    rows = replace(rows, measurable=np.ones(len(items), np.bool_))
+
+    def asking(name: str) -> Referee:
+        def ask(first: int, second: int) -> float:
+            value = given[name](items[first], items[second])
+            if not value >= 0:
+                raise ParameterError(
+                    f"{name} gave {value!r} for items {first} and {second}", "Return 0 or more."
+                )
+            return value
+
+        return Referee(ask)
+
+    with ExitStack() as stack:
+        metric = metrics.sketched_metric(metrics.USERS, sketches)._replace(
+            users_distance=stack.enter_context(asking("metric")).address,
+            users_bound=stack.enter_context(asking("lower_bound")).address
+            if callable(bound)
+            else 0,
+        )
+        eps, pool = feature_eps(given["eps"]), stack.enter_context(pool.serial())
+        return rows, _multistep(method, metric, eps, rows, given, items.__getitem__, pool)
+
+
+def _multistep(
+    method: Method,
+    metric: metrics.Metric,
+    eps: float,
+    rows: Rows,
+    given: Given,
+    item: Callable[[int], Any],
+    pool: Pool,
+) -> Components:
+    with objects.with_predicate(metric, given.get("predicate"), item, pool) as (metric, pool):
+        return objects.find_object_components(
+            method, metric, eps, rows.usable, rows.weights, rows.groups, pool
+        )
+
+
+def _space(given: Given, extent: Floats | None, heights: bool) -> Space:
+    crs = None if given["crs"] is None else load_crs(str(given["crs"]))
+    return choose_space(given["eps"], crs, extent, geography=False, heights=heights)
+
+
+def _numbers(name: str, values: Any) -> Floats:
+    try:
+        # Kernels are compiled for one kind of array: contiguous and writable.
+        return np.require(values, np.float64, ["C", "A", "W", "E"])
+    except (TypeError, ValueError) as error:
+        raise ParameterError(
+            f"{name} must be an array of numbers: {error}", "Use NaN where one is missing."
+        ) from None
+
+
+def _matrix(name: str, values: Any) -> Floats:
+    numbers = _numbers(name, values)
+    if numbers.ndim not in (1, 2):
+        raise ParameterError(f"{name} has the shape {numbers.shape}", "Give one row for each item.")
+    return numbers.reshape(-1, 1) if numbers.ndim == 1 else numbers
+
+
+def _bare_rows(count: int, given: Given) -> Rows:
+    weight, group_by = given["weight"], given["group_by"]
+    for name, values in (("weight", weight), ("group_by", group_by)):
+        if values is not None and np.shape(values) != (count,):
+            raise ParameterError(
+                f"{name} has the shape {np.shape(values)}",
+                f"Give one value for each of the {count:,} items.",
+            )
+    return Rows(
+        np.arange(count),
+        np.empty((count, 0)),
+        None if weight is None else _numbers("weight", weight),
+        None if group_by is None else _group_codes(np.asarray(group_by)),
+    )
+
+
+def _group_codes(values: NDArray[Any]) -> Ints:
+    if values.dtype != object:
+        return np.unique(values, return_inverse=True)[1]
+    # Objects may not be sortable. NaN, which differs from itself, joins None in one group.
+    codes: dict[Any, int] = {}
+    keys = (None if isinstance(value, float) and value != value else value for value in values)
+    return np.fromiter((codes.setdefault(key, len(codes)) for key in keys), np.int64)

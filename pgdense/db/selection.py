@@ -1,0 +1,184 @@
+"""The rows that a run works on, and what every way of reading them shares.
+
+Columns come back packed into one binary value each, by an aggregate. That is several times faster
+than one message for each row.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from pgdense.db.groups import Groups
+from pgdense.db.session import Scratch, Session, select_list
+from pgdense.db.source import Source
+from pgdense.errors import SourceError
+from pgdense.kernels import Ints
+from pgdense.rows import Rows
+
+
+class Packed(NamedTuple):
+    rows: Rows  # in key order, and with no places yet
+    order: Ints | None  # the positions that put the aggregates' values in that order too
+    null_geometries: int
+    aggregates: Sequence[Any]
+
+
+class Selection:
+    """`sql` has the columns rank, key_N, place, weight, group_N and features.
+
+    It is the source itself until `stage` copies it. A key that is not one integer is staged at
+    once, since only PostgreSQL can rank it; such keys then never leave the database.
+    """
+
+    def __init__(self, session: Session, source: Source, scratch: Scratch) -> None:
+        self.session, self.source, self.scratch = session, source, scratch
+        self.groups = Groups(session, source.groups)
+        self.keys = ", ".join(f"key_{index}" for index in range(len(source.key)))
+        self.shape = f"place::{source.postgis}.geometry"
+        self.srid = source.srid
+        self.staged = False
+        self.sql = f"({self._select()}) AS selection"
+        if not source.integer_key:
+            self.stage()
+
+    def _select(self) -> str:
+        source = self.source
+        keys = [column.sql for column in source.key]
+        rank = keys[0]
+        if not source.integer_key:
+            order = ", ".join(c.sql + (' COLLATE "C"' if c.collation else "") for c in source.key)
+            rank = f"dense_rank() OVER (ORDER BY {order})"
+            rank = f"CASE WHEN num_nulls({', '.join(keys)}) = 0 THEN {rank} END"
+        place = source.geometry.sql if source.geometry else f"NULL::{source.postgis}.geometry"
+        columns = [f"{rank} AS rank", f"{place} AS place"]
+        columns += [f"{key} AS key_{index}" for index, key in enumerate(keys)]
+        columns += [f"{group.sql} AS group_{index}" for index, group in enumerate(source.groups)]
+        if source.weight:
+            # By way of its digits, a real 0.7 stays 0.7.
+            digits = "::numeric" if source.weight.base == "float4" else ""
+            columns.append(f"{source.weight.sql}{digits}::float8 AS weight")
+        if source.features:
+            # Concatenation would pass over a NULL array, and shift the values after it.
+            arrays = (c.sql if c.is_array else f"ARRAY[{c.sql}]" for c in source.features)
+            vector = " || ".join(f"{array}::float8[]" for array in arrays)
+            present = f"num_nulls({', '.join(column.sql for column in source.features)}) = 0"
+            columns.append(f"CASE WHEN {present} THEN {vector} END AS features")
+        return f"SELECT {', '.join(columns)} FROM {source.relation.sql} WHERE {source.condition}"
+
+    def stage(self) -> None:
+        """Copy the rows, once, so that every later statement sees the same ones."""
+        if not self.staged:
+            self.sql, self.staged = self.scratch.table(self._select()), True
+
+    def is_repeatable(self) -> bool:
+        """Whether several statements will all see the same rows."""
+        if self.staged:
+            return True
+        isolation = self.session.settings(["transaction_isolation"])["transaction_isolation"]
+        # Only a volatile function keeps the planner from inlining a CTE that is used once.
+        plan = self.session.plan(f"WITH once AS (SELECT * FROM {self.sql}) SELECT FROM once")
+        return not isolation.startswith("read ") and "CTE Scan on once" not in plan
+
+    def index_serves(self, range_query: str) -> bool:
+        plan = self.session.plan(f"SELECT FROM {self.sql} WHERE {range_query}")
+        return re.search(r"Index Cond: .*&&.*expand\(", plan) is not None
+
+    def estimate_count(self) -> int:
+        return int(re.findall(r"rows=(\d+)", self.session.plan(f"SELECT FROM {self.sql}"))[0])
+
+    def read(
+        self, values: Sequence[str], aggregates: Sequence[str], where: str, limit: int | None = None
+    ) -> Packed | None:
+        """Read in one statement; None if there are over `limit` rows.
+
+        `aggregates` may use `shape`, the selection's columns, and any named in `values`.
+        """
+        own = ["count(*)", "count(shape)", packed("int8send(rank)"), *self.groups.aggregates()]
+        own += [packed_floats("weight")] if self.source.weight else []
+        # The limit also keeps the planner from working out a value again for each use of it.
+        count, geometries, keys, *rest = self.session.query(
+            f"SELECT {select_list([*own, *aggregates])} FROM ("
+            f" SELECT {', '.join(['*', f'{self.shape} AS shape', *values])} FROM {self.sql}"
+            f" WHERE {where} LIMIT {'ALL OFFSET 0' if limit is None else limit + 1}) AS block"
+        )[0]
+        if limit is not None and count > limit:
+            return None
+        keys = unpack(keys, ">i8")
+        if len(keys) < count:
+            self.refuse_key("is NULL in some rows")
+        groups = self.groups.encode([rest.pop(0) for _ in self.source.groups])
+        weights = unpack(rest.pop(0), ">f8") if self.source.weight else None
+        rows = Rows(keys, np.empty((count, 0)), weights, groups)
+        if (order := rows.key_order()) is not None:
+            rows = rows.take(order)
+        self.check_unique(rows)
+        return Packed(rows, order, count - geometries, rest)
+
+    def over_present_shapes(self, aggregate: str, function: str, test: str = "") -> str:
+        st = self.source.postgis
+        value = f"{st}.{function}(shape) {test}"
+        return f"{aggregate}({value}) FILTER (WHERE NOT {st}.ST_IsEmpty(shape))"
+
+    def srid_range(self) -> list[str]:
+        """Aggregates for `note_srids`."""
+        if self.source.srid:
+            return [str(self.source.srid)] * 2
+        return [self.over_present_shapes(end, "ST_SRID") for end in ("min", "max")]
+
+    def note_srids(self, low: int | None, high: int | None) -> None:
+        found = sorted({srid for srid in (self.srid, low, high) if srid is not None})
+        if len(found) > 1:
+            raise SourceError(
+                f"{self.source.relation.label} mixes SRIDs, {found[0]} and {found[-1]} among them",
+                "Bring them to one with ST_Transform, or pick one with a filter on ST_SRID.",
+            )
+        self.srid = found[0] if found else None
+
+    def key_hash(self) -> int:
+        """What ranks leave out of a fingerprint."""
+        if self.source.integer_key:
+            return 0
+        hashed = f'sum(hashtextextended(ROW({self.keys})::text COLLATE "C", rank))'
+        return int(self.session.value(f"SELECT coalesce({hashed}, 0)::text FROM {self.sql}"))
+
+    def check_unique(self, rows: Rows) -> None:
+        repeated = rows.keys[1:][rows.keys[1:] == rows.keys[:-1]]
+        if len(repeated):
+            shown = repeated[0]
+            if not self.source.integer_key:
+                shown = self.session.value(
+                    f"SELECT concat_ws(', ', {self.keys}) FROM {self.sql} WHERE rank = {shown}"
+                )
+            self.refuse_key(f"is not unique: {shown} is repeated")
+
+    def refuse_key(self, problem: str) -> NoReturn:
+        names = ", ".join(column.name for column in self.source.key)
+        raise SourceError(
+            f"the key ({names}) {problem}",
+            "Name a column, or several, that identify every row with key.",
+        )
+
+
+def packed(value: str) -> str:
+    return f"string_agg({value}, '')"
+
+
+def packed_floats(*values: str) -> str:
+    return packed(" || ".join(f"float8send(coalesce({value}, 'NaN'))" for value in values))
+
+
+def unpack(value: bytes | None, dtype: str) -> Any:
+    values = np.frombuffer(value or b"", dtype)
+    return values.astype(values.dtype.newbyteorder("="))
+
+
+def number(value: float) -> str:
+    return f"'{float(value)!r}'::float8"
+
+
+def array_literal(values: Any) -> str:
+    """An array of numbers as text. PostgreSQL reads JSON's NaN and Infinity too."""
+    return "{" + json.dumps(values.tolist(), separators=(",", ""))[1:-1] + "}"

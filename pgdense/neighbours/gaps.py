@@ -1,0 +1,162 @@
+"""The distance between two shapes, edge to edge, as ST_Distance has it. For use inside kernels.
+
+Distances here and in tracks.py share a contract that lets them stop early. They are exact between
+`enough` and `limit`; otherwise they are some value that is at most `enough`, or above `limit`.
+"""
+
+import math
+
+from pgdense.kernels import Ints, helper, inline
+from pgdense.neighbours.edges import (
+    Vector,
+    box_gap,
+    cross,
+    dot,
+    edges_cross,
+    minus,
+    moved,
+    nearest_on_edge,
+    point_box_gap,
+    squared_gap,
+    vector_at,
+)
+from pgdense.neighbours.figures import (
+    Figures,
+    distance_between,
+    edge_at,
+    leaf_count,
+    leaf_edges,
+    path_middle,
+    squared_limits,
+)
+from pgdense.neighbours.shapes import HOLE, SHELL
+
+STACK_SIZE = 256  # two trees of 64 levels, two numbers an entry
+
+
+@helper
+def shape_distance(
+    figures: Figures, a: int, b: int, enough: float, limit: float, stack: Ints
+) -> float:
+    within, bound = squared_limits(figures, enough, limit)
+    if box_gap(figures.boxes, a, b) == 0 and (
+        _holds_a_part(figures, a, b, stack) or _holds_a_part(figures, b, a, stack)
+    ):
+        return 0.0
+    curved, nodes = figures.major_axis > 0, figures.nodes
+    tree_a, tree_b = figures.trees[a], figures.trees[b]
+    best, found = ((0.0, 0.0, 0.0), (0.0, 0.0, 0.0)), False
+    stack[0], stack[1], top = 1, 1, 2
+    while top and not (found and bound <= within):
+        top -= 2
+        node_a, node_b = stack[top], stack[top + 1]
+        if box_gap(nodes, tree_a + node_a, tree_b + node_b) > bound:
+            continue
+        splits_a, splits_b = node_a < leaf_count(figures, a), node_b < leaf_count(figures, b)
+        if splits_a or splits_b:
+            splits_a &= not splits_b or _girth(figures, tree_a + node_a) >= _girth(
+                figures, tree_b + node_b
+            )
+            step_a, step_b = int(splits_a), int(not splits_a)
+            node_a, node_b = node_a << step_a, node_b << step_b
+            # The nearer child goes on top.
+            flip = box_gap(nodes, tree_a + node_a, tree_b + node_b) <= box_gap(
+                nodes, tree_a + node_a + step_a, tree_b + node_b + step_b
+            )
+            for child in (int(flip), int(not flip)):
+                stack[top], stack[top + 1] = node_a + child * step_a, node_b + child * step_b
+                top += 2
+            continue
+        for edge_a in leaf_edges(figures, a, node_a):
+            p, p_end = edge_at(figures, edge_a)
+            for edge_b in leaf_edges(figures, b, node_b):
+                q, q_end = edge_at(figures, edge_b)
+                if edges_cross(p, p_end, q, q_end, curved):
+                    return 0.0
+                # Every vertex starts some edge, so only the starts need trying.
+                for pair in (
+                    (p, nearest_on_edge(q, q_end, p, curved)),
+                    (q, nearest_on_edge(p, p_end, q, curved)),
+                ):
+                    if squared_gap(pair[0], pair[1]) <= bound:
+                        best, bound, found = pair, squared_gap(pair[0], pair[1]), True
+    return distance_between(figures, best[0], best[1]) if found else math.inf
+
+
+@inline
+def _girth(figures: Figures, node: int) -> float:
+    total = 0.0
+    for axis in range(figures.nodes.shape[2]):
+        total += figures.nodes[node, 1, axis] - figures.nodes[node, 0, axis]
+    return total
+
+
+@helper
+def _holds_a_part(figures: Figures, outer: int, inner: int, stack: Ints) -> bool:
+    """Whether a polygon of one shape holds the start of a path of the other.
+
+    If not, and no edges meet, the two shapes are apart.
+    """
+    last = figures.first_paths[outer + 1]
+    for shell in range(figures.first_paths[outer], last):
+        if figures.kinds[shell] != SHELL:
+            continue
+        for path in range(figures.first_paths[inner], figures.first_paths[inner + 1]):
+            point = vector_at(figures.vertices, figures.first_vertices[path])
+            if point_box_gap(point, figures.path_boxes, shell) > 0:
+                continue
+            inside, hole = _winds_around(figures, outer, shell, point, stack), shell + 1
+            while inside and hole < last and figures.kinds[hole] == HOLE:
+                if point_box_gap(point, figures.path_boxes, hole) == 0:
+                    inside = not _winds_around(figures, outer, hole, point, stack)
+                hole += 1
+            if inside:
+                return True
+    return False
+
+
+@helper
+def _winds_around(figures: Figures, shape: int, ring: int, point: Vector, stack: Ints) -> bool:
+    """Count a ring's signed crossings of a ray, which on the sphere ends at the antipode."""
+    forward, across = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0)
+    if figures.major_axis > 0:
+        if dot(point, path_middle(figures, ring)) <= 0:  # then it could only hold the antipode
+            return False
+        across = cross(point, (0.0, 0.0, 1.0) if abs(point[2]) < 0.9 else (1.0, 0.0, 0.0))
+        forward = cross(across, point)
+    first, stop = figures.first_vertices[ring], figures.first_vertices[ring + 1]
+    winding, top = 0, 1
+    stack[0] = 1
+    while top:
+        top -= 1
+        node = leftmost = rightmost = stack[top]
+        while leftmost < leaf_count(figures, shape):
+            leftmost, rightmost = 2 * leftmost, 2 * rightmost + 1
+        if (
+            leaf_edges(figures, shape, leftmost).start >= stop
+            or leaf_edges(figures, shape, rightmost).stop <= first
+            or not _straddles(figures, figures.trees[shape] + node, point, across)
+        ):
+            continue
+        if node != leftmost:
+            stack[top], stack[top + 1] = 2 * node, 2 * node + 1
+            top += 2
+            continue
+        for edge in leaf_edges(figures, shape, node):
+            a, b = edge_at(figures, edge)
+            side_a, side_b = dot(across, minus(a, point)), dot(across, minus(b, point))
+            if first <= edge < stop and (side_a > 0) != (side_b > 0):
+                crossing = moved(minus(a, point), side_a / (side_a - side_b), minus(b, a))
+                winding += (dot(forward, crossing) > 0) * (1 if side_b > 0 else -1)
+    return winding != 0
+
+
+@inline
+def _straddles(figures: Figures, node: int, point: Vector, normal: Vector) -> bool:
+    """Whether a box meets the plane through a point."""
+    low, high = 0.0, 0.0
+    for axis in range(figures.nodes.shape[2]):
+        near = (figures.nodes[node, 0, axis] - point[axis]) * normal[axis]
+        far = (figures.nodes[node, 1, axis] - point[axis]) * normal[axis]
+        low, high = low + min(near, far), high + max(near, far)
+    return low <= 0 <= high

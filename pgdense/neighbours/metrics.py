@@ -1,0 +1,146 @@
+"""Costly distances, each behind a cheap lower bound, under one type that kernels can take."""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from pgdense.kernels import Floats, Ints, Pool, helper, inline
+from pgdense.neighbours.edges import box_gap, squared_gap, vector_at
+from pgdense.neighbours.figures import Figures, build_figures, squared_limits
+from pgdense.neighbours.gaps import STACK_SIZE, shape_distance
+from pgdense.neighbours.radius import ask_referee
+from pgdense.neighbours.shapes import from_geometries
+from pgdense.neighbours.tracks import ends_bound, frechet, greedy_leash, hausdorff, sides_bound
+from pgdense.store import Store
+
+GAP, HAUSDORFF, FRECHET, EUCLIDEAN, USERS = range(5)
+
+_PRINCIPAL_AXES = 7
+_SAMPLE = 10_000
+# A bound is computed another way than its distance, so it may round to the other side of it.
+_ROUNDING = 1 - 1e-9
+
+
+class Metric(NamedTuple):
+    kind: int
+    figures: Figures
+    vectors: Floats
+    # A box for each object. The gap between two, times `scale` and less `slack`, is a lower bound.
+    boxes: Floats
+    scale: float = 1.0
+    slack: float = 0.0
+    # Addresses of referees, or 0.
+    users_distance: int = 0
+    users_bound: int = 0
+    predicate: int = 0
+
+
+class Workspace(NamedTuple):
+    """One thread's scratch space."""
+
+    stack: Ints
+    table: Floats
+    exact_distances: Ints  # a count
+
+
+def new_workspace(metric: Metric) -> Workspace:
+    longest = np.diff(metric.figures.starts).max() if metric.kind == FRECHET else 0
+    return Workspace(np.empty(STACK_SIZE, np.int64), np.empty((longest, 4)), np.zeros(1, np.int64))
+
+
+def shape_metric(kind: int, figures: Figures) -> Metric:
+    scale = figures.major_axis * (1 - figures.eccentricity2) or 1.0
+    return Metric(kind, figures, np.empty((0, 0)), figures.boxes, scale)
+
+
+def vector_metric(vectors: Floats, usable: Ints) -> Metric:
+    """Bounded by a few principal axes and, as one more axis, the length of what they leave out."""
+    sample = vectors[usable[:: len(usable) // _SAMPLE + 1]]
+    centre, size = sample.mean(axis=0), max(np.abs(sample).max(), 1e-300)
+    centred = (sample - centre) / size
+    axes = np.linalg.eigh(centred.T @ centred)[1][:, : -_PRINCIPAL_AXES - 1 : -1]
+    sketches = np.zeros((len(vectors), axes.shape[1] + 1))
+    for rows in np.array_split(usable, len(usable) // _SAMPLE + 1):
+        centred = vectors[rows] - centre
+        sketches[rows, :-1] = along = centred @ axes
+        sketches[rows, -1] = np.linalg.norm(centred - along @ axes.T, axis=1)
+    return sketched_metric(EUCLIDEAN, sketches)._replace(vectors=vectors)
+
+
+def sketched_metric(kind: int, sketches: Floats) -> Metric:
+    """For objects that are at least as far apart as their sketches, which are points."""
+    slack = 1e-12 * float(np.abs(sketches).max(initial=0))
+    boxes = np.stack([sketches, sketches], axis=1)
+    return Metric(kind, _no_figures(), np.empty((0, 0)), np.ascontiguousarray(boxes), 1.0, slack)
+
+
+@cache
+def _no_figures() -> Figures:
+    with Pool(1) as pool:
+        return build_figures(from_geometries([]), None, Store(), pool)
+
+
+@inline
+def lower_bound(metric: Metric, a: int, b: int) -> float:
+    if metric.kind == HAUSDORFF:
+        return _ROUNDING * sides_bound(metric.figures, a, b)
+    if metric.kind == FRECHET:
+        return _ROUNDING * max(sides_bound(metric.figures, a, b), ends_bound(metric.figures, a, b))
+    if metric.users_bound:
+        return _ROUNDING * ask_referee(metric.users_bound, min(a, b), max(a, b))
+    return _ROUNDING * math.sqrt(box_gap(metric.boxes, a, b)) * metric.scale - metric.slack
+
+
+def box_reach(metric: Metric, eps: float) -> float:
+    """The widest gap between the boxes of two neighbours."""
+    return (eps + metric.slack) / metric.scale / _ROUNDING
+
+
+@inline
+def is_surely_within(metric: Metric, a: int, b: int, within: float) -> bool:
+    """An upper bound that costs next to nothing. `within` comes from `sure_limit`."""
+    if metric.kind != GAP or metric.predicate:
+        return False
+    vertices, starts = metric.figures.vertices, metric.figures.starts
+    return squared_gap(vector_at(vertices, starts[a]), vector_at(vertices, starts[b])) <= within
+
+
+@inline
+def sure_limit(metric: Metric, eps: float) -> float:
+    return squared_limits(metric.figures, eps, eps)[0]
+
+
+@helper
+def exact_distance(
+    metric: Metric, a: int, b: int, enough: float, limit: float, space: Workspace
+) -> float:
+    """Exact between `enough` and `limit`. Infinite for a pair that fails the predicate."""
+    a, b = min(a, b), max(a, b)  # symmetric to the last bit
+    space.exact_distances[0] += 1
+    figures = metric.figures
+    if metric.kind == GAP:
+        distance = shape_distance(figures, a, b, enough, limit, space.stack)
+    elif metric.kind == HAUSDORFF:
+        distance = hausdorff(figures, a, b, enough, limit, space.stack)
+    elif metric.kind == FRECHET:
+        is_short = enough > 0 and greedy_leash(figures, a, b, enough)
+        distance = enough if is_short else frechet(figures, a, b, limit, space.table)
+    elif metric.kind == EUCLIDEAN:
+        distance = _euclidean(metric.vectors, a, b, limit)
+    else:
+        distance = ask_referee(metric.users_distance, a, b)
+    if metric.predicate and distance <= limit and not ask_referee(metric.predicate, a, b) > 0:
+        return math.inf
+    return distance
+
+
+@inline
+def _euclidean(vectors: Floats, a: int, b: int, limit: float) -> float:
+    total, beyond = 0.0, limit * limit / _ROUNDING
+    for axis in range(vectors.shape[1]):
+        total += (vectors[a, axis] - vectors[b, axis]) ** 2
+        if axis % 16 == 15 and total > beyond:
+            return math.inf
+    return math.sqrt(total)

@@ -1,0 +1,154 @@
+"""A filter for objects in memory: a balanced tree over their boxes, in any number of dimensions.
+
+One huge box among small ones swells only its own ancestors, so it costs a query a few more nodes.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pgdense.kernels import Floats, Ints, Pool, chunks, inline, kernel
+from pgdense.neighbours.edges import box_gap, clear_box, cover_box
+from pgdense.neighbours.metrics import box_reach
+from pgdense.neighbours.multistep import Lists, Search
+
+_LEAF = 16
+_ROWS_PER_TASK = 512
+_PAIRS_PER_BATCH = 1 << 16
+
+
+class Tree(NamedTuple):
+    rows: Ints  # leaf by leaf
+    boxes: Floats  # a heap of 2 * leaves nodes, and after it one box for each of `rows`
+    groups: Ints  # the lowest and the highest group under each node
+    leaves: int
+
+
+class TreeFilter:
+    def __init__(self, search: Search, pool: Pool) -> None:
+        self._pool, self._reach = pool, box_reach(search.metric, search.eps)
+        self._groups = search.groups
+        self._tree = _build(search.metric.boxes, search.groups)
+        self._places = np.empty(len(search.groups), np.int64)
+        self._places[self._tree.rows] = np.arange(len(self._tree.rows))
+
+    def __call__(self, rows: Ints, consume: Callable[[Lists], None]) -> None:
+        # In the tree's order, one row's candidates are mostly the last one's, and so in the cache.
+        places = np.sort(self._places[rows])
+        tasks = [(places[start:stop], consume) for start, stop in chunks(len(rows), _ROWS_PER_TASK)]
+        self._pool.map(self._serve, tasks)
+
+    def _serve(self, places: Ints, consume: Callable[[Lists], None]) -> None:
+        tree = self._tree
+        room = _PAIRS_PER_BATCH + len(tree.rows) + 1
+        starts, others, bounds = (
+            np.empty(len(places) + 1, np.int64),
+            np.empty(room, np.int64),
+            np.empty(room),
+        )
+        while len(places) and not self._pool.closed:
+            done = _fill(tree, self._groups, places, self._reach**2, starts, others)
+            consume(Lists(tree.rows[places[:done]], starts[: done + 1], others, bounds))
+            places = places[done:]
+
+
+def _build(boxes: Floats, groups: Ints) -> Tree:
+    rows = np.flatnonzero(groups >= 0)
+    leaves = 1 << ((len(rows) - 1) // _LEAF).bit_length()
+    # Splitting by group first keeps groups that share a place from filling each other's lists.
+    keys = np.column_stack([groups[rows], boxes[rows].mean(axis=1)])
+    order = np.arange(len(rows))
+    _arrange(keys, order, leaves)
+    rows = rows[order]
+    nodes = np.concatenate([np.empty((2 * leaves, *boxes.shape[1:])), boxes[rows]])
+    tree = Tree(rows, nodes, np.empty((2 * leaves, 2), np.int64), leaves)
+    _fit_boxes(tree, groups)
+    return tree
+
+
+@inline
+def _span(part: int, parts: int, count: int) -> tuple[int, int]:
+    return part * count // parts, (part + 1) * count // parts
+
+
+@kernel
+def _arrange(keys: Floats, order: Ints, leaves: int) -> None:
+    """Level by level, split each node at the median of its widest axis."""
+    parts = 1
+    while parts < leaves:
+        for part in range(parts):
+            start, stop = _span(part, parts, len(order))
+            widest, width = 0, 0.0
+            for axis in range(keys.shape[1]):
+                low, high = np.inf, -np.inf
+                for place in range(start, stop, (stop - start) // 64 + 1):
+                    low, high = (
+                        min(low, keys[order[place], axis]),
+                        max(high, keys[order[place], axis]),
+                    )
+                if high - low > width:
+                    widest, width = axis, high - low if axis else np.inf
+            middle = _span(2 * part, 2 * parts, len(order))[1]
+            _select(keys, widest, order, start, stop - 1, middle)
+        parts *= 2
+
+
+@inline
+def _select(keys: Floats, axis: int, order: Ints, left: int, right: int, wanted: int) -> None:
+    """Hoare's selection."""
+    while left < right:
+        pivot, low, high = keys[order[wanted], axis], left, right
+        while low <= high:
+            while keys[order[low], axis] < pivot:
+                low += 1
+            while keys[order[high], axis] > pivot:
+                high -= 1
+            if low <= high:
+                order[low], order[high] = order[high], order[low]
+                low, high = low + 1, high - 1
+        left, right = low if high < wanted else left, high if wanted < low else right
+
+
+@kernel
+def _fit_boxes(tree: Tree, groups: Ints) -> None:
+    for node in range(2 * tree.leaves - 1, 0, -1):
+        clear_box(tree.boxes, node)
+        low, high = np.iinfo(np.int64).max, -1
+        if node >= tree.leaves:
+            start, stop = _span(node - tree.leaves, tree.leaves, len(tree.rows))
+            for place in range(start, stop):
+                cover_box(tree.boxes, node, tree.boxes, 2 * tree.leaves + place)
+                low, high = min(low, groups[tree.rows[place]]), max(high, groups[tree.rows[place]])
+        else:
+            for child in (2 * node, 2 * node + 1):
+                cover_box(tree.boxes, node, tree.boxes, child)
+                low, high = min(low, tree.groups[child, 0]), max(high, tree.groups[child, 1])
+        tree.groups[node, 0], tree.groups[node, 1] = low, high
+
+
+@kernel
+def _fill(tree: Tree, groups: Ints, places: Ints, reach2: float, starts: Ints, others: Ints) -> int:
+    """List candidates until the batch is full. Returns the number of rows that it holds."""
+    first_box, count = 2 * tree.leaves, 0
+    starts[0] = 0
+    for index, query in enumerate(places):
+        group, node = groups[tree.rows[query]], 1
+        while node:
+            in_group = tree.groups[node, 0] <= group <= tree.groups[node, 1]
+            if in_group and box_gap(tree.boxes, node, first_box + query) <= reach2:
+                if node < tree.leaves:
+                    node *= 2
+                    continue
+                start, stop = _span(node - tree.leaves, tree.leaves, len(tree.rows))
+                for place in range(start, stop):
+                    others[count] = tree.rows[place]
+                    count += box_gap(tree.boxes, first_box + place, first_box + query) <= reach2
+            # On to the next sibling of this node, or of its nearest ancestor that has one.
+            while node % 2:
+                node //= 2
+            node += node > 0
+        starts[index + 1] = count
+        if count >= _PAIRS_PER_BATCH:
+            return index + 1
+    return len(places)

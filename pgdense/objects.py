@@ -1,0 +1,127 @@
+"""Runs an algorithm on complex objects in memory: shapes, feature vectors, or a user's own."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from pgdense.algorithms.labels import Components
+from pgdense.clustering import Method, find_components, no_components
+from pgdense.kernels import Flags, Floats, Ints, Pool
+from pgdense.neighbours import metrics
+from pgdense.neighbours.figures import Figures, build_figures, middles
+from pgdense.neighbours.metrics import Metric
+from pgdense.neighbours.multistep import Filter, Search, new_search
+from pgdense.neighbours.radius import Referee
+from pgdense.neighbours.shapes import Shapes
+from pgdense.neighbours.spheroid import lonlat_above
+from pgdense.neighbours.tree import TreeFilter
+from pgdense.rows import Rows
+from pgdense.space import Space
+from pgdense.store import Store
+
+Predicate = Callable[[Any, Any], object]
+
+SHAPE_METRICS = {
+    "distance": metrics.GAP,
+    "hausdorff": metrics.HAUSDORFF,
+    "frechet": metrics.FRECHET,
+}
+
+
+@dataclass(frozen=True)
+class PlacedShapes:
+    """Shapes in a space."""
+
+    shapes: Shapes  # in the source's coordinates
+    measured: Shapes  # the same, but in degrees if the space is the spheroid
+    figures: Figures
+    middles: Floats  # in the source's coordinates
+
+
+def extent_of(shapes: Shapes) -> Floats | None:
+    if not len(shapes.vertices):
+        return None
+    return np.array([[end(axis) for axis in shapes.vertices.T] for end in (np.min, np.max)])
+
+
+def place_shapes(shapes: Shapes, space: Space, store: Store, pool: Pool) -> PlacedShapes:
+    if not space.on_spheroid:
+        figures = build_figures(shapes, None, store, pool)
+        return PlacedShapes(shapes, shapes, figures, np.ascontiguousarray(middles(figures)))
+    measured = shapes._replace(vertices=space.lonlat(shapes.vertices, pool))
+    figures = build_figures(measured, space.ground.geod, store, pool)
+    lonlat = lonlat_above(middles(figures), 0.0)
+    places, present = np.full_like(lonlat, np.nan), np.diff(shapes.starts) > 0
+    firsts = shapes.vertices[shapes.starts[:-1][present]]
+    places[present] = space.from_lonlat(lonlat[present], like=firsts)
+    return PlacedShapes(shapes, measured, figures, places)
+
+
+def finite_rows(vectors: Floats) -> Flags:
+    if not vectors.shape[1]:
+        return np.zeros(len(vectors), np.bool_)
+    # A sum of zeros, unlike a sum of the values, cannot overflow; and it needs no copy of them.
+    with np.errstate(invalid="ignore"):
+        return np.isfinite(np.einsum("ij,j->i", vectors, np.zeros(vectors.shape[1])))
+
+
+def predicate_reach(eps: float, placed: PlacedShapes) -> float:
+    """eps, widened so that rounding cannot part two shapes that a predicate says touch."""
+    extent = extent_of(placed.shapes)
+    size = placed.figures.major_axis or (0 if extent is None else np.abs(extent).max())
+    return eps + 1e-14 * float(size)
+
+
+@contextmanager
+def with_predicate(
+    metric: Metric, predicate: Predicate | None, item: Callable[[int], Any], pool: Pool
+) -> Iterator[tuple[Metric, Pool]]:
+    """A metric that also asks a Python predicate, if there is one, and the pool to run it on."""
+    if predicate is None:
+        yield metric, pool
+        return
+    item = lru_cache(4096)(item)
+
+    def holds(first: int, second: int) -> float:
+        # Neighbourhood must be mutual, so a predicate that holds in either order counts.
+        a, b = item(first), item(second)
+        return bool(predicate(a, b) or predicate(b, a))
+
+    with Referee(holds) as referee, pool.serial() as one_thread:
+        yield metric._replace(predicate=referee.address), one_thread
+
+
+def find_object_components(
+    method: Method,
+    metric: Metric,
+    eps: float,
+    usable: Flags,
+    weights: Floats | None,
+    groups: Ints | None,
+    pool: Pool,
+    make_filter: Callable[[Search, Pool], Filter] = TreeFilter,
+) -> Components:
+    """Cluster the usable objects, which are in key order."""
+    if not usable.any():
+        return no_components()
+    search = new_search(metric, eps, np.where(usable, 0 if groups is None else groups, -1))
+    return method.among_candidates(search, make_filter(search, pool), weights)
+
+
+def find_vector_components(
+    method: Method, vectors: Floats, eps: float, rows: Rows, groups: Ints | None, pool: Pool
+) -> Components:
+    """Vectors of up to three dimensions are points, for which the grid is faster."""
+    usable = np.flatnonzero(rows.usable)
+    if vectors.shape[1] <= 3 or not len(usable):
+        points = np.zeros((len(usable), max(vectors.shape[1], 2)))
+        points[:, : vectors.shape[1]] = vectors[usable]
+        chosen = replace(rows.take(usable), places=points)
+        groups = None if groups is None else groups[usable]
+        return find_components(method, chosen, groups, Space(None, False, eps, ""), pool)
+    metric = metrics.vector_metric(vectors, usable)
+    return find_object_components(method, metric, eps, rows.usable, rows.weights, groups, pool)
