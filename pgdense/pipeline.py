@@ -1,6 +1,6 @@
 """One run from start to end: source, blocks, neighbours, algorithm, result tables."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from time import perf_counter
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import pgdense
 from pgdense.algorithms.labels import ROLES, Labels, number_clusters
 from pgdense.clustering import method_for
+from pgdense.db.catalog import StaleSnapshotError
 from pgdense.db.label_column import LabelColumn
 from pgdense.db.layout import FORMAT_VERSION, PARTS, RUN, clusters_layout, labels_layout
 from pgdense.db.output import Output, drop_result
@@ -26,9 +27,9 @@ from pgdense.rows import sum_of_hashes
 from pgdense.scan import Scan, Task, scan_source
 from pgdense.units import Distance
 
-# Compiling a plan costs more than it saves on these statements. The other two make the text of a
-# value, which is how groups travel, read back as the same value.
-_PINNED = {"jit": "off", "extra_float_digits": "3", "DateStyle": "ISO"}
+# Compiling a plan costs more than it saves on these statements. The digits make the text of a
+# float, which is how groups travel, read back as the same value.
+_PINNED = {"jit": "off", "extra_float_digits": "3"}
 _ATTEMPTS = 3
 _LOST_A_RACE = ("40001", "40P01")
 
@@ -39,7 +40,6 @@ def execute(
     arguments: Mapping[str, Any],
     progress: Progress,
     query: Query | None = None,
-    before_commit: Callable[[dict[str, Any]], None] | None = None,
 ) -> dict[str, Any]:
     """Carry out an operation with checked arguments, all or nothing. Returns a report for JSON."""
     # Updates of a busy source would fail under repeatable read; the reader stages instead.
@@ -57,11 +57,11 @@ def execute(
                             report = _cluster(
                                 session, operation, arguments, query, settings, pool, progress
                             )
-                if before_commit:
-                    before_commit(report)
+                progress.finishing(report)
                 return report
         except DatabaseError as error:
-            attempts_left -= 1
+            # Finding that another run has finished meanwhile is taking turns, not failing.
+            attempts_left -= session.joins_transaction or not isinstance(error, StaleSnapshotError)
             if error.sqlstate not in _LOST_A_RACE or not attempts_left:
                 raise
 
@@ -103,12 +103,14 @@ def _cluster(
         )
         fingerprint = _fingerprint(scan, selection)
 
+    if selection.srid is None:  # no row said, which is no reason to change the columns
+        selection.srid = output.earlier_srid()
     writer = Writer(selection)
-    clusters_table = clusters_layout(source, selection.srid or 0, task.heights)
+    clusters_table = clusters_layout(source, selection.srid, task.heights)
     with progress.step("write"):
-        with output.filling(labels_table, source.relation, scratch) as table:
+        with output.filling(labels_table, source, scratch) as table:
             writer.labels(table, labels_table, rows, labels)
-        with output.filling(clusters_table, source.relation, scratch) as table:
+        with output.filling(clusters_table, source, scratch) as table:
             writer.clusters(table, clusters_table, rows, summary)
         if label_column:
             label_column.write(output.table("labels"), labels_table)
@@ -131,7 +133,7 @@ def _cluster(
         "exact_distances": scan.found.exact_distances,
         "timings": {step: round(seconds, 4) for step, seconds in timings.items()},
     }
-    with output.filling(RUN, source.relation, scratch) as table:
+    with output.filling(RUN, source, scratch) as table:
         writer.record(table, record)
     scratch.drop_all()
     tables = {

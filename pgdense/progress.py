@@ -1,8 +1,9 @@
 """Where a run reports how far it is, and how long each step took."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from time import perf_counter
+from typing import Any
 
 
 class Progress:
@@ -25,3 +26,6 @@ class Progress:
 
     def show(self, label: str, fraction: float | None) -> None:
         """Called as a step starts, with no fraction, and between its chunks of work."""
+
+    def finishing(self, report: Mapping[str, Any]) -> None:
+        """Called last inside the run's transaction, so this is the last chance to cancel."""

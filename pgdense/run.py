@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from pgdense.db.connect import Database
 
 
+_SPACES = {"plane": "on the plane", "spheroid": "on the spheroid", "features": "by features"}
+
+
 class Run:
     """A finished run: its figures, and the way to its tables."""
 
@@ -68,7 +71,7 @@ def describe(report: Mapping[str, Any]) -> list[str]:
     return [
         f"{report['output']}: {_counted(counts['clusters'], 'cluster')} in"
         f" {_counted(counts['rows'], 'row')} ({counts['core']:,} core, {counts['border']:,} border,"
-        f" {counts['noise']:,} noise) on the {report['space']},"
+        f" {counts['noise']:,} noise) {_SPACES[report['space']]},"
         f" in {report['timings']['total']:.2f} s",
         *(f"Skipped {_counted(n, 'row')}: {reason}." for reason, n in report["skipped"].items()),
         *report["hints"],

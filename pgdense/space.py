@@ -72,7 +72,8 @@ def choose_space(
     if crs is None:
         if eps.unit:
             raise ParameterError(
-                f"eps is '{eps}', but the coordinates have no reference system (SRID 0)",
+                f"eps is '{eps}', but the coordinates have no reference system"
+                " (SRID 0, or one that is not in spatial_ref_sys)",
                 f"Give a bare number in coordinate units, such as {eps.amount}, or set the SRID.",
             )
         return Space(None, False, amount, "coordinate unit")

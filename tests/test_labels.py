@@ -96,6 +96,14 @@ def test_filter(db):
     assert db.column("SELECT id FROM r ORDER BY id") == [1, 2, 4]
 
 
+def test_a_filter_and_groups_under_another_date_style(db):
+    db.points([0, 1], at=("timestamptz", ["2025-02-01 12:00Z"] * 2))
+    db.run("SET DateStyle = 'SQL, DMY'; SET TimeZone = 'Asia/Kolkata'")
+    arguments = {"filter": "at::text LIKE '01/02/%'", "group_by": "at"}
+    pgdense.dbscan(db.connection, "t", output="r", eps=1, min_points=2, **arguments)
+    assert db.column("SELECT size FROM r_clusters JOIN t USING (at)") == [2, 2]
+
+
 @in_blocks_too
 @pytest.mark.parametrize(
     "key",

@@ -6,6 +6,8 @@ import pytest
 
 import pgdense
 from pgdense import DatabaseError, OutputError, ParameterError
+from pgdense.api import perform
+from pgdense.progress import Progress
 
 RESULT = ["r", "r_clusters", "r_run"]
 
@@ -117,6 +119,68 @@ def test_replace_loses_no_value_that_a_user_added(db):
         db.dbscan(eps=2, min_points=2)
 
 
+def test_new_columns_cost_no_index_or_grant_on_the_others(db):
+    role, _ = db.role()
+    db.dbscan(eps=2, min_points=2)
+    db.run(
+        "CREATE INDEX by_cluster ON r (cluster_id);"
+        " CREATE INDEX by_place ON r_clusters USING gist (outline)"
+    )
+    db.run(f"GRANT SELECT (size) ON r_clusters TO {role}")
+    db.run(
+        "CREATE VIEW v AS SELECT id::text AS k, id AS w, ST_Transform(geom, 3857) AS geom FROM t"
+    )
+    db.dbscan("v", eps=2, min_points=2, key="k", weight="w")
+    assert db.column("SELECT cluster_id FROM r ORDER BY k") == [2, 2, 1, 1, 1]
+    assert db.value("SELECT 'by_cluster'::regclass <> 'by_place'::regclass")
+    assert db.value("SELECT has_column_privilege(%s, 'r_clusters', 'size', 'SELECT')", [role])
+
+
+def test_a_users_column_is_not_taken_for_a_new_one_of_its_name(db):
+    db.dbscan(eps=2, min_points=2)
+    db.run("ALTER TABLE r_clusters ADD g text DEFAULT 'mine'")
+    with pytest.raises(OutputError, match="column g"):
+        db.dbscan(eps=2, min_points=2, group_by="g")
+
+
+def test_foreign_keys(db):
+    db.dbscan(eps=2, min_points=2)
+    db.run("CREATE TABLE notes (id int REFERENCES r); INSERT INTO notes VALUES (1)")
+    assert db.cluster(eps=20, min_points=2) == [1] * 5
+    db.run("ALTER TABLE notes ADD cluster int REFERENCES r_clusters")
+    with pytest.raises(OutputError, match="foreign key notes_cluster_fkey of notes"):
+        db.dbscan(eps=2)
+
+
+@pytest.mark.parametrize("label_column", [None, "c"])
+def test_values_that_are_added_during_a_run_are_not_lost(db, label_column):
+    db.dbscan(eps=2, min_points=2)
+    db.run("ALTER TABLE r_clusters ADD name text")
+
+    def replace_while(statement):
+        pending = [statement]
+
+        class Meddler(Progress):
+            def show(self, label, fraction):
+                if label == "summarise" and pending:
+                    db.run(pending.pop())
+
+        arguments = {"source": "t", "output": "r", "eps": 2, "min_points": 2, "replace": True}
+        perform("dbscan", db.url, arguments | {"label_column": label_column}, Meddler())
+
+    replace_while("ALTER TABLE r ADD note text; UPDATE r SET note = 'mine'")
+    assert db.column("SELECT DISTINCT note FROM r") == ["mine"]
+    with pytest.raises(OutputError, match="values in column name"):
+        replace_while("UPDATE r_clusters SET name = 'harbour'")
+
+
+def test_an_empty_selection_keeps_the_columns(db):
+    db.run("CREATE VIEW untyped AS SELECT id, geom::geometry FROM t")
+    db.dbscan("untyped", eps=2)
+    db.run("CREATE VIEW v AS SELECT * FROM r_clusters")
+    assert db.cluster("untyped", eps=2, filter="id > 99") == []
+
+
 def test_a_late_failure_leaves_the_old_result_whole(db):
     db.dbscan(eps=2, min_points=2)
     before = db.contents()
@@ -130,7 +194,11 @@ def test_a_late_failure_leaves_the_old_result_whole(db):
 
 def test_racing_runs_take_turns(db):
     with ThreadPoolExecutor(3) as threads:
-        list(threads.map(lambda _: db.dbscan(eps=2, min_points=2), range(9)))
+        list(
+            threads.map(
+                lambda n: db.dbscan(eps=2, min_points=2, group_by=[None, "g"][n % 2]), range(9)
+            )
+        )
     assert db.labels() == [2, 2, 1, 1, 1]
     assert db.value("SELECT count(*) FROM r_run") == 1
 
@@ -160,6 +228,27 @@ def test_label_column_with_a_key_that_is_unique_only_inside_the_filter(db):
     assert db.column("SELECT c FROM t ORDER BY id") == [None, None, 1, 1, 1]
 
 
+def test_label_column_follows_a_volatile_filter_and_spares_a_child_table(db):
+    db.run("CREATE TABLE s AS SELECT n AS id, ST_Point(n, 0) AS geom FROM generate_series(1, 99) n")
+    db.dbscan("s", eps=99, filter="random() < 0.5", label_column="c")
+    assert (
+        db.column("SELECT id FROM s LEFT JOIN r USING (id) WHERE c IS DISTINCT FROM cluster_id")
+        == []
+    )
+    db.run("CREATE TABLE child () INHERITS (t); INSERT INTO child SELECT id, geom, 'old' FROM t")
+    db.dbscan(eps=2, min_points=2, filter="g <> 'old'", label_column="c")
+    assert db.column("SELECT DISTINCT c FROM child") == [None]
+
+
+def test_label_column_is_whole_or_refused_under_row_security(db):
+    role, url = db.role()
+    db.run(f"ALTER TABLE t OWNER TO {role}, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
+    db.run("CREATE POLICY look ON t FOR SELECT USING (true)")
+    db.run("CREATE POLICY edit ON t FOR UPDATE USING (id < 3)")
+    with pytest.raises(OutputError, match="row security keeps you"):
+        pgdense.dbscan(url, "t", output="r", eps=2, min_points=2, label_column="c")
+
+
 def test_label_column_is_never_one_of_the_users(db):
     db.run("ALTER TABLE t ADD cluster_id int DEFAULT 7")
     with pytest.raises(OutputError, match="did not add"):
@@ -176,6 +265,7 @@ def test_label_column_is_never_one_of_the_users(db):
         ("ALTER TABLE t ENABLE ROW LEVEL SECURITY", "t", False),
         ("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE VIEW v AS SELECT * FROM t", "v", False),
         ("CREATE VIEW v AS SELECT * FROM t WHERE g <> current_user", "v", False),
+        ("CREATE VIEW v AS SELECT * FROM t WHERE has_table_privilege('t', 'DELETE')", "v", False),
     ],
 )
 def test_default_privileges_leak_nothing(db, setup, source, reader_keeps_access):

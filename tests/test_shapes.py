@@ -196,7 +196,8 @@ def test_blocks_keys_and_storage_change_nothing(db, metric, copy):
     expected = db.cluster(**arguments)
     assert len(set(expected)) > 3
     db.run(
-        f"CREATE TABLE s AS SELECT id, to_char(id, '000') AS k, {copy} AS geom FROM t ORDER BY random()"
+        f"CREATE TABLE s AS SELECT id, to_char(id, '000') AS k, {copy} AS geom"
+        " FROM t ORDER BY random()"
     )
     assert assert_blocks_change_nothing(db, "60 kB", "s", **arguments)["blocks"] > 5
     assert db.labels() == expected

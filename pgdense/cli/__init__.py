@@ -1,7 +1,6 @@
 """The `pgdense` command. Heavy imports wait until a command runs, so that help is instant."""
 
 import os
-import signal
 import sys
 from contextlib import suppress
 
@@ -9,6 +8,7 @@ import click
 
 import pgdense
 from pgdense.cli import admin, operations, server
+from pgdense.cli.terminal import Interruptible
 from pgdense.errors import ParameterError, PgdenseError
 from pgdense.parameters import OPERATIONS
 
@@ -26,8 +26,7 @@ for command in (admin.install, admin.uninstall, admin.doctor, admin.worker, serv
 
 
 def main() -> None:
-    # Being terminated rolls back as tidily as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    Interruptible.take_signals()
     try:
         status = cli.main(prog_name="pgdense", standalone_mode=False) or 0
     except click.ClickException as error:
@@ -36,7 +35,9 @@ def main() -> None:
     except PgdenseError as error:
         click.echo(f"Error: {error}", err=True)
         status = 2 if isinstance(error, ParameterError) else 1
-    except (click.Abort, KeyboardInterrupt):
+    except (Exception, KeyboardInterrupt):
+        if not Interruptible.interrupted:  # a library may have wrapped that in its own error
+            raise
         click.echo("Interrupted.", err=True)
         status = 130
     with suppress(BrokenPipeError):

@@ -1,14 +1,17 @@
 """What the commands share: finding the database, and showing progress."""
 
 import os
+import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import click
 
 from pgdense.progress import Progress
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _LIBPQ_TARGETS = ("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE", "PGUSER", "PGSERVICE")
 
 db_option = click.option(
@@ -31,11 +34,37 @@ def find_database(given: str | None) -> str:
     return server.url() if server.is_running() else ""
 
 
+class Interruptible(Progress):
+    """Remembers Ctrl-C, as the exception can be lost in a callback of numba's compiler."""
+
+    interrupted = False
+
+    @classmethod
+    def take_signals(cls) -> None:
+        def interrupt(*_: object) -> None:
+            cls.interrupted = True
+            sys.unraisablehook = lambda lost: None
+            raise KeyboardInterrupt
+
+        for number in _STOP_SIGNALS:
+            signal.signal(number, interrupt)
+
+    def show(self, label: str, fraction: float | None) -> None:
+        if self.interrupted:
+            raise KeyboardInterrupt
+
+    def finishing(self, report: Mapping[str, Any]) -> None:
+        # From here on the result will stand, so it is too late to say that it was interrupted.
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        self.show("commit", None)
+
+
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """On a terminal, one line on standard error that goes when the work is done."""
     if not sys.stderr.isatty():
-        yield Progress()
+        yield Interruptible()
         return
     from rich import console, progress
 
@@ -49,8 +78,9 @@ def progress_bar() -> Iterator[Progress]:
     )
     task = display.add_task("connect", total=None)
 
-    class Bar(Progress):
+    class Bar(Interruptible):
         def show(self, label: str, fraction: float | None) -> None:
+            super().show(label, fraction)
             # Short of its total, so that the clock keeps running.
             display.update(task, description=label, total=1.001, completed=fraction or 0)
 

@@ -12,6 +12,11 @@ from pgdense.errors import DatabaseError, ParameterError, SourceError
 NAME_BYTES = 63
 
 
+class StaleSnapshotError(DatabaseError):
+    def __init__(self, table: str) -> None:
+        super().__init__(f"{table} has changed since this transaction began", "Run again.", "40001")
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -107,9 +112,7 @@ def find_relation(session: Session, parts: Sequence[str]) -> Relation | None:
         return None
     found = session.records(_RELATION, oid)
     if not found:  # to_regclass sees past the transaction's snapshot
-        raise DatabaseError(
-            f"{parts[-1]} was created after this transaction began", "Run again.", "40001"
-        )
+        raise StaleSnapshotError(parts[-1])
     columns = tuple(Column(**column) for column in session.records(_COLUMNS, oid))
     return Relation(**found[0], columns=columns)
 

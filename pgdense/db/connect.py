@@ -30,6 +30,11 @@ class ClientSession(Session):
     can_copy = True
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        if connection.info.encoding == "ascii":  # psycopg would give all text as bytes
+            raise ParameterError(
+                "the connection's client encoding is SQL_ASCII",
+                "Connect with client_encoding='utf8', or pass a URL.",
+            )
         self.connection = connection
         self.joins_transaction = connection.info.transaction_status != TransactionStatus.IDLE
 

@@ -1,6 +1,6 @@
 """Looks at what is installed, how calls will run, and what stands in their way."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pgdense
 from pgdense.admin import Finding
@@ -15,13 +15,20 @@ def examine(session: Session) -> Iterator[Finding]:
         ["current_database()::text", "current_user::text", "current_setting('server_version')"]
     )
     yield Finding("database", f"{database} as {role}, PostgreSQL {server}")
-    for subject, check in (("PostGIS", _postgis), ("procedures", _procedures), ("calls", _calls)):
+    for subject, check in _checks(session):
         try:
             with session.transaction():
                 yield Finding(subject, check(session))
         except PgdenseError as error:
             yield Finding(subject, error.message, error.hint)
             return
+
+
+def _checks(session: Session) -> Iterator[tuple[str, Callable[[Session], str]]]:
+    yield "PostGIS", _postgis
+    yield "procedures", _procedures
+    in_server = session.value("SELECT pgdense.runner()") == "server"
+    yield ("engine", _engine) if in_server else ("workers", _workers)
 
 
 def _postgis(session: Session) -> str:
@@ -43,24 +50,24 @@ def _procedures(session: Session) -> str:
     return f"pgdense {version}"
 
 
-def _calls(session: Session) -> str:
-    runner, workers, queued = session.row(
+def _engine(session: Session) -> str:
+    settings = try_engine(session)
+    return (
+        f"calls run in the server, by {settings['python']}, with at most"
+        f" {settings['max_memory'] / 2**20:,.0f} MB and {settings['max_threads'] or 'all'} threads"
+    )
+
+
+def _workers(session: Session) -> str:
+    workers, queued = session.row(
         [
-            "pgdense.runner()",
             "(SELECT count(*) FROM pgdense._live_workers())",
             "(SELECT count(*) FROM pgdense.jobs WHERE owner = current_user AND state = 'queued')",
         ]
     )
-    if runner == "server":
-        settings = try_engine(session)
-        return (
-            f"run in the server, by {settings['python']}, with at most"
-            f" {settings['max_memory'] / 2**20:,.0f} MB"
-            f" and {settings['max_threads'] or 'all'} threads"
-        )
     if not workers:
         raise PgdenseError(
-            f"need a worker, and none is running for this role ({queued} queued)",
+            f"calls need a worker, and none is running for this role ({queued} queued)",
             "Start `pgdense worker`, logged in as this role.",
         )
-    return f"run by workers: {workers} running for this role, {queued} queued"
+    return f"calls run by workers: {workers} running for this role, {queued} queued"

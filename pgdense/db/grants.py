@@ -1,7 +1,9 @@
 """Keeps a new result from showing anything to a role that cannot read its whole source."""
 
-from pgdense.db.catalog import Relation
+import re
+
 from pgdense.db.session import Session
+from pgdense.db.source import Source
 
 # `beneath` is the source and, if it is a view, all that it reads. A view may show each role
 # different rows, so no role is taken to see them all if anything there looks at who is asking.
@@ -17,31 +19,32 @@ WITH RECURSIVE beneath(oid) AS (
 ), personal AS (
     SELECT FROM beneath JOIN pg_class c USING (oid)
     WHERE relrowsecurity OR relkind = 'f' OR starts_with(relname, 'pgdense_scratch_')
-       OR (relkind = 'v' AND (
-           reloptions::text ~ 'security_'
-           OR pg_get_viewdef(c.oid)
-              ~* '\m(current_(user|role|setting)|session_user|user|pg_has_role)\M'
-           OR EXISTS (
-               SELECT FROM pg_rewrite r
-               JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
-               JOIN pg_proc p ON d.refclassid = 'pg_proc'::regclass AND p.oid = d.refobjid
-               WHERE r.ev_class = c.oid AND p.provolatile <> 'i')))
+       OR reloptions::text ~ 'security_'
+    UNION ALL
+    -- Built-in functions leave no trace in pg_depend, so read the view's own parse tree.
+    SELECT FROM beneath JOIN pg_class c USING (oid) JOIN pg_rewrite ON ev_class = c.oid
+    WHERE relkind = 'v' AND (ev_action::text ~ 'SQLVALUEFUNCTION' OR EXISTS (
+        SELECT FROM regexp_matches(ev_action::text, 'funcid (\d+)', 'g') AS called
+        JOIN pg_proc ON pg_proc.oid = called[1]::oid WHERE provolatile <> 'i'))
 ), grantees AS (
     SELECT DISTINCT CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END AS name
     FROM pg_class, aclexplode(relacl) WHERE oid = $1::regclass AND grantee <> relowner
 )
 SELECT quote_ident(name) FROM grantees
-WHERE EXISTS (SELECT FROM personal)
+WHERE $3::bool OR EXISTS (SELECT FROM personal)
    OR NOT has_table_privilege(name, $2::oid, 'SELECT')
    OR NOT has_schema_privilege(
        name, (SELECT relnamespace FROM pg_class WHERE oid = $2::oid), 'USAGE')
 """
 
 
-def restrict_to_readers(session: Session, table: str, source: Relation) -> None:
+def restrict_to_readers(session: Session, table: str, source: Source) -> None:
     """Take back what default privileges have just granted on `table` to such roles."""
     if session.value("SELECT relacl IS NULL FROM pg_class WHERE oid = $1::regclass", table):
         return
-    outsiders = [name for (name,) in session.query(_OUTSIDERS, table, str(source.oid))]
+    # Which rows pass a subquery says something about the tables that it reads.
+    reads_more = bool(re.search(r"\b(select|table)\b", source.condition, re.IGNORECASE))
+    found = session.query(_OUTSIDERS, table, str(source.relation.oid), str(reads_more))
+    outsiders = [name for (name,) in found]
     if outsiders:
         session.query(f"REVOKE ALL ON {table} FROM {', '.join(outsiders)}")

@@ -9,12 +9,14 @@ from itertools import count
 import numpy as np
 
 from pgdense.db.catalog import Column
-from pgdense.db.session import Session
+from pgdense.db.session import Session, as_json
 from pgdense.db.source import INTEGER_BYTES
 from pgdense.kernels import Ints
 
 # Types whose values are equal only if their texts are.
 _ONE_SPELLING = (*INTEGER_BYTES, "text", "varchar", "bool", "uuid", "date", "timestamp")
+# JSON writes times in ISO, whatever DateStyle says.
+_SAFER_AS_JSON = (*INTEGER_BYTES, "date", "timestamp", "timestamptz")
 
 
 class Groups:
@@ -26,7 +28,7 @@ class Groups:
 
     def aggregates(self) -> list[str]:
         return [
-            f"json_agg(group_{index}{'' if column.base in INTEGER_BYTES else '::text'})::text"
+            f"json_agg(group_{index}{'' if column.base in _SAFER_AS_JSON else '::text'})::text"
             for index, column in enumerate(self._columns)
         ]
 
@@ -46,7 +48,7 @@ class Groups:
             "SELECT string_agg(int8send(rank), '' ORDER BY code) FROM ("
             f" SELECT code, dense_rank() OVER (ORDER BY {values}) AS rank"
             " FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY AS t(spelling, code)) AS ranked",
-            json.dumps(self.spellings(np.arange(len(self._codes)))),
+            as_json(self.spellings(np.arange(len(self._codes)))),
         )
         return np.unique(np.frombuffer(ranks or b"", ">i8"), return_inverse=True)[1][codes]
 

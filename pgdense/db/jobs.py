@@ -1,13 +1,12 @@
 """One worker's view of the job queue. The rules are in sql/10_queue.sql."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
 import pgdense
 from pgdense.db.connect import ClientSession
 from pgdense.db.install import installed_version
-from pgdense.db.session import CALLER_SETTINGS, Session
+from pgdense.db.session import CALLER_SETTINGS, Session, as_json
 from pgdense.errors import PgdenseError
 
 
@@ -33,7 +32,7 @@ class Job:
             "SELECT pgdense._finish($1::int8, $2::int8, $3::jsonb)",
             str(self.id),
             str(self.worker),
-            json.dumps(outcome),
+            as_json(outcome),
         )
 
 

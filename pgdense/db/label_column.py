@@ -56,13 +56,42 @@ class LabelColumn:
             " WHERE cluster_id IS NOT NULL) AS pgdense_labels"
         )
         matches = [f"{table}.{key.sql} = pgdense_key_{i}" for i, key in enumerate(source.key)]
-        if set(source.key) != set(source.relation.primary_key):
-            # A row outside the filter may then have the same key as one inside.
+        if not self._key_is_unique():  # a row outside the filter has the key of one inside
+            if self._session.is_volatile(f"SELECT FROM {table} WHERE {source.condition}"):
+                raise ParameterError(
+                    "label_column cannot tell which rows a volatile filter chose, as the key"
+                    " repeats outside it",
+                    "Use a key that is unique in the whole table.",
+                )
             matches.append(source.condition)
         match = " AND ".join(matches)
+        stale = f"{column} IS NOT NULL AND NOT EXISTS (SELECT FROM {clustered} WHERE {match})"
+        differs = f"{match} AND {column} IS DISTINCT FROM pgdense_label"
         self._session.query(
-            f"WITH cleared AS (UPDATE {table} SET {column} = NULL WHERE {column} IS NOT NULL"
-            f" AND NOT EXISTS (SELECT FROM {clustered} WHERE {match}))"
-            f" UPDATE {table} SET {column} = pgdense_label FROM {clustered}"
-            f" WHERE {match} AND {column} IS DISTINCT FROM pgdense_label"
+            f"WITH cleared AS (UPDATE {table} SET {column} = NULL WHERE {stale})"
+            f" UPDATE {table} SET {column} = pgdense_label FROM {clustered} WHERE {differs}"
+        )
+        # A policy skips the rows that it does not let us update, and says nothing.
+        if self._session.value("SELECT row_security_active($1)", table) and self._session.value(
+            f"SELECT EXISTS (SELECT FROM {table} WHERE {stale})"
+            f" OR EXISTS (SELECT FROM {table}, {clustered} WHERE {differs})"
+        ):
+            raise OutputError(
+                f"row security keeps you from labelling some rows of {source.relation.label}",
+                "Leave out label_column, and join the result to the source by its key.",
+                "42501",
+            )
+
+    def _key_is_unique(self) -> bool:
+        """In the whole table, with any children, to which a primary key does not extend."""
+        source, table = self._source, self._source.relation
+        inherited = "SELECT relhassubclass AND relkind = 'r' FROM pg_class WHERE oid = $1::oid"
+        if set(source.key) == set(table.primary_key) and not self._session.value(
+            inherited, str(table.oid)
+        ):
+            return True
+        keys = ", ".join(column.sql for column in source.key)
+        return source.condition == "true" or not self._session.query(
+            f"SELECT 1 FROM {table.sql} WHERE num_nulls({keys}) = 0"
+            f" GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"
         )

@@ -31,8 +31,12 @@ class Field:
         return identifier(self.name)
 
     @property
+    def full_type(self) -> str:
+        return self.type + (f" COLLATE {self.collation}" if self.collation else "")
+
+    @property
     def definition(self) -> str:
-        return f"{self.sql} {self.type}" + (f" COLLATE {self.collation}" if self.collation else "")
+        return f"{self.sql} {self.full_type}"
 
 
 @dataclass(frozen=True)

@@ -78,9 +78,7 @@ class Selection:
         if self.staged:
             return True
         isolation = self.session.settings(["transaction_isolation"])["transaction_isolation"]
-        # Only a volatile function keeps the planner from inlining a CTE that is used once.
-        plan = self.session.plan(f"WITH once AS (SELECT * FROM {self.sql}) SELECT FROM once")
-        return not isolation.startswith("read ") and "CTE Scan on once" not in plan
+        return not (isolation.startswith("read ") or self.session.is_volatile(self._select()))
 
     def index_serves(self, range_query: str) -> bool:
         plan = self.session.plan(f"SELECT FROM {self.sql} WHERE {range_query}")

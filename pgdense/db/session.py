@@ -32,6 +32,10 @@ def literal(text: str) -> str:
     return sql.Literal(text).as_string()
 
 
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)  # a SQL_ASCII database refuses escapes
+
+
 def refusal(message: str, detail: str | None, hint: str | None, sqlstate: str) -> DatabaseError:
     """Our error for a statement that PostgreSQL refused."""
     return DatabaseError(
@@ -85,6 +89,10 @@ class Session(ABC):
 
     def plan(self, statement: str) -> str:
         return "\n".join(line for (line,) in self.query(f"EXPLAIN {statement}"))
+
+    def is_volatile(self, query: str) -> bool:
+        # Only a volatile function keeps the planner from inlining a CTE that is used once.
+        return "CTE Scan on once" in self.plan(f"WITH once AS ({query}) SELECT FROM once")
 
     def lock(self, name: str) -> None:
         """Wait for others who hold this name, and hold it until the transaction ends."""

@@ -103,7 +103,7 @@ def lookup_crs(session: Session, postgis: str, srid: int) -> Crs | None:
         str(srid),
     )
     definitions = [definition for row in known for definition in row if definition]
-    return load_crs(*definitions or [f"SRID {srid}"])
+    return load_crs(*definitions) if definitions else None
 
 
 def _geometry(session: Session, relation: Relation, label: str, name: str | None) -> Column:

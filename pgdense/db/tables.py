@@ -91,7 +91,7 @@ def _select(report: Mapping[str, Any], part: str, postgis: str) -> tuple[str, li
             "the source has no geometry to put with the labels", "Read run.labels."
         )
     source = report["source"]
-    source = f"({source}) AS selected" if source.startswith("SELECT") else source
+    source = f"({source}) AS selected" if source.startswith(("SELECT ", "WITH ")) else source
     keys = ", ".join(f"{identifier(key)} AS key_{i}" for i, key in enumerate(parameters["key"]))
     same = " AND ".join(f"result.{identifier(key)} = key_{i}" for i, key in enumerate(table["key"]))
     return (

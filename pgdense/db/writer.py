@@ -1,6 +1,5 @@
 """Loads arrays into result tables, in bulk."""
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from pgdense.algorithms.labels import ROLES, Labels
 from pgdense.db.layout import RUN, Layout, column_list
 from pgdense.db.selection import Selection, array_literal
+from pgdense.db.session import as_json
 from pgdense.db.source import INTEGER_BYTES
 from pgdense.kernels import Bytes, Ints, chunks, inline, kernel
 from pgdense.outlines.summary import Summary
@@ -92,7 +92,7 @@ class Writer:
             values.append(column("float8", summary.weights[part]))
         if rows.groups is not None:
             parameters.append(
-                json.dumps(self._selection.groups.spellings(rows.groups[representatives]))
+                as_json(self._selection.groups.spellings(rows.groups[representatives]))
             )
             unnested.append(f"jsonb_array_elements(${len(parameters)}::jsonb) AS spelling")
             values += self._selection.groups.decoders("spelling")
@@ -110,7 +110,7 @@ class Writer:
         self._session.query(
             f"INSERT INTO {table} ({columns})"
             f" SELECT {columns} FROM jsonb_populate_record(NULL::{table}, $1::jsonb)",
-            json.dumps(record),
+            as_json(record),
         )
 
 

@@ -151,7 +151,8 @@ class EmbeddedServer:
             session.query("CREATE EXTENSION IF NOT EXISTS postgis")
         # The interpreter that was recorded may have gone with its virtual environment.
         python = self.interpreter()
-        if any(finding.remedy for finding in pgdense.doctor(self.url())):
+        broken = [finding.subject for finding in pgdense.doctor(self.url()) if finding.remedy]
+        if broken not in ([], ["workers"]):
             pgdense.install(self.url(), python=python)
 
     def _pg_ctl(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:

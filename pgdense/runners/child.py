@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 import pgdense
-from pgdense.db.session import Session, budget_bytes, refusal
+from pgdense.db.session import Session, as_json, budget_bytes, refusal
 from pgdense.errors import PgdenseError
 from pgdense.parameters import find_operation
 from pgdense.progress import Progress
@@ -119,7 +119,7 @@ def main() -> None:
                 outcome = _serve(session, *call)
             except Exception as error:
                 outcome = failure(error)
-            session.send("finish", json.dumps(outcome))
+            session.send("finish", as_json(outcome))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ own, so that nothing a filter does to its session outlasts the job.
 import logging
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -113,6 +114,12 @@ class _Attempt(Progress):
             raise PgdenseError("interrupted")
         self.status = f"job {self._job.id}: {label}" + (f" {fraction:.0%}" if fraction else "")
 
+    def finishing(self, report: Mapping[str, Any]) -> None:
+        assert self._session is not None
+        if not self._job.finish(self._session, success(report)):
+            self.interrupted = True
+            raise PgdenseError("the job is no longer ours")
+
     def interrupt(self) -> None:
         self.interrupted = True
         if self._session:
@@ -133,14 +140,8 @@ class _Attempt(Progress):
         arguments = operation.check_exactly(job.arguments)
         allow_row_security = job.arguments.get("allow_row_security") is True
         job.assume_callers_settings(session, allow_row_security)
-
-        def record_success(report: dict[str, Any]) -> None:
-            if not job.finish(session, success(report)):
-                self.interrupted = True
-                raise PgdenseError("the job is no longer ours")
-
         try:
-            execute(session, operation.name, arguments, self, before_commit=record_success)
+            execute(session, operation.name, arguments, self)
         except DatabaseError as error:
             if error.sqlstate == "42501" and not allow_row_security:
                 error.hint += " Row security also needs allow_row_security => true."
