@@ -2,10 +2,13 @@
 
 import sys
 
-from benchmarks import calls, points
+from benchmarks import calls, objects, points
 from benchmarks.harness import bench_database
 
-available = {benchmark.__name__: benchmark for benchmark in (*points.BENCHMARKS, *calls.BENCHMARKS)}
+available = {
+    benchmark.__name__: benchmark
+    for benchmark in (*points.BENCHMARKS, *calls.BENCHMARKS, *objects.BENCHMARKS)
+}
 names = sys.argv[1:] or list(available)
 if not set(names) <= set(available):
     sys.exit(f"The benchmarks are: {', '.join(available)}")

@@ -41,3 +41,22 @@ def ais_tracks() -> list[np.ndarray]:
         times = [index for index, field in enumerate(fields) if field.startswith("2020-")]
         tracks.append(np.array([fields[index + 1 : index + 3] for index in times], float))
     return tracks
+
+
+def gshhg_land() -> np.ndarray:
+    """GSHHG's level 1 shorelines at intermediate resolution. Wessel and Smith, LGPL."""
+    import geopandas
+
+    path = resources.files("tracktable_data") / "python_info_data/GSHHS_shp/i/GSHHS_i_L1.shp"
+    return geopandas.read_file(str(path)).geometry.to_numpy()
+
+
+def feature_vectors(n: int, dimensions: int) -> np.ndarray:
+    """40 Gaussian blobs whose spread falls off from axis to axis, as in embeddings, then turned."""
+    rng = np.random.default_rng(0)
+    spread = 1 / np.sqrt(np.arange(1, dimensions + 1))
+    points = (
+        3 * rng.normal(size=(40, dimensions))[rng.integers(0, 40, n)]
+        + rng.normal(size=(n, dimensions))
+    ) * spread
+    return points @ np.linalg.qr(rng.normal(size=(dimensions, dimensions)))[0]

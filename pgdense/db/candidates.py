@@ -11,6 +11,7 @@ from pgdense.db.source import Source
 from pgdense.errors import ParameterError
 from pgdense.kernels import Floats, Ints, Pool, chunks
 from pgdense.neighbours.multistep import Lists
+from pgdense.space import Space
 
 _FIRST_BATCH, _LARGEST_BATCH = 512, 16_384
 _PAIRS_PER_BATCH = 1_000_000
@@ -55,7 +56,7 @@ class RangeQueries:
         margin: float,
         pool: Pool,
         *,
-        in_source_coordinates: bool,
+        space: Space,
         predicate: tuple[str, str] | None,
     ) -> None:
         self._session, self._keys, self._probes, self._pool = selection.session, keys, probes, pool
@@ -65,10 +66,11 @@ class RangeQueries:
             predicate,
         )
         self._table, self._srid = selection.sql, selection.srid or 0
+        self._on_spheroid = space.on_spheroid
         speck = self._envelope(["0"] * 4)
         if (
             predicate
-            or not in_source_coordinates
+            or (space.on_spheroid and not space.ground.in_degrees)
             or selection.source.geography
             or not selection.source.srid
             or not selection.is_repeatable()
@@ -117,6 +119,10 @@ class RangeQueries:
         else:
             # No vertex of a similar shape can be far from this one, so it lies wholly inside.
             near += f" AND place OPERATOR({st}.@) {st}.ST_Expand({probe}, {self._margin})"
+            # On the plane the same holds the other way round, so its box reaches both corners.
+            for corner in () if self._on_spheroid else (_CORNERS[:2], _CORNERS[2:]):
+                square = f"{st}.ST_Expand({self._envelope(corner * 2)}, {self._margin})"
+                near += f" AND place OPERATOR({st}.&&) {square}"
             probes = f"(SELECT * FROM {probes})"
         aggregates = [packed("int8send(own)"), packed("int8send(other)")]
         return (
@@ -151,7 +157,7 @@ class RangeQueries:
                 rows[first:stop],
                 starts[first : stop + 1] - starts[first],
                 others[starts[first] : starts[stop]],
-                np.empty(starts[stop] - starts[first]),
+                np.zeros(starts[stop] - starts[first]),
             )
             for first, stop in chunks(len(rows), _ROWS_PER_TASK)
         ]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgdense.kernels import Floats, Ints, Pool, helper, inline
-from pgdense.neighbours.edges import box_gap, squared_gap, vector_at
+from pgdense.neighbours.edges import squared_gap, vector_at
 from pgdense.neighbours.figures import Figures, build_figures, squared_limits
 from pgdense.neighbours.gaps import STACK_SIZE, shape_distance
 from pgdense.neighbours.radius import ask_referee
@@ -83,14 +83,14 @@ def _no_figures() -> Figures:
 
 
 @inline
-def lower_bound(metric: Metric, a: int, b: int) -> float:
+def lower_bound(metric: Metric, a: int, b: int, squared_box_gap: float) -> float:
     if metric.kind == HAUSDORFF:
         return _ROUNDING * sides_bound(metric.figures, a, b)
     if metric.kind == FRECHET:
         return _ROUNDING * max(sides_bound(metric.figures, a, b), ends_bound(metric.figures, a, b))
     if metric.users_bound:
         return _ROUNDING * ask_referee(metric.users_bound, min(a, b), max(a, b))
-    return _ROUNDING * math.sqrt(box_gap(metric.boxes, a, b)) * metric.scale - metric.slack
+    return _ROUNDING * math.sqrt(squared_box_gap) * metric.scale - metric.slack
 
 
 def box_reach(metric: Metric, eps: float) -> float:

@@ -26,7 +26,10 @@ class Lists(NamedTuple):
 
 class Filter(Protocol):
     def __call__(self, rows: Ints, consume: Callable[[Lists], None]) -> None:
-        """Hand `consume`, from any thread, the candidates of these rows. Bounds are not yet set."""
+        """Hand `consume`, from any thread, the candidates of these rows.
+
+        For a bound it gives the squared gap between the two rows' boxes, or 0.
+        """
 
 
 class Search(NamedTuple):
@@ -51,7 +54,7 @@ def bound_candidates(search: Search, lists: Lists) -> int:
         for entry in range(first, last):
             other = lists.others[entry]
             if other != row and search.groups[other] == search.groups[row]:
-                bound = lower_bound(search.metric, row, other)
+                bound = lower_bound(search.metric, row, other, lists.bounds[entry])
                 lists.others[kept], lists.bounds[kept] = other, bound
                 kept += bound <= search.eps
         first = last

@@ -48,7 +48,7 @@ class TreeFilter:
             np.empty(room),
         )
         while len(places) and not self._pool.closed:
-            done = _fill(tree, self._groups, places, self._reach**2, starts, others)
+            done = _fill(tree, self._groups, places, self._reach**2, starts, others, bounds)
             consume(Lists(tree.rows[places[:done]], starts[: done + 1], others, bounds))
             places = places[done:]
 
@@ -128,7 +128,9 @@ def _fit_boxes(tree: Tree, groups: Ints) -> None:
 
 
 @kernel
-def _fill(tree: Tree, groups: Ints, places: Ints, reach2: float, starts: Ints, others: Ints) -> int:
+def _fill(
+    tree: Tree, groups: Ints, places: Ints, reach2: float, starts: Ints, others: Ints, gaps: Floats
+) -> int:
     """List candidates until the batch is full. Returns the number of rows that it holds."""
     first_box, count = 2 * tree.leaves, 0
     starts[0] = 0
@@ -142,8 +144,9 @@ def _fill(tree: Tree, groups: Ints, places: Ints, reach2: float, starts: Ints, o
                     continue
                 start, stop = _span(node - tree.leaves, tree.leaves, len(tree.rows))
                 for place in range(start, stop):
-                    others[count] = tree.rows[place]
-                    count += box_gap(tree.boxes, first_box + place, first_box + query) <= reach2
+                    gap = box_gap(tree.boxes, first_box + place, first_box + query)
+                    others[count], gaps[count] = tree.rows[place], gap
+                    count += gap <= reach2
             # On to the next sibling of this node, or of its nearest ancestor that has one.
             while node % 2:
                 node //= 2

@@ -104,7 +104,7 @@ def _cluster_shapes(
             np.flatnonzero(rows.usable),
             *probe_boxes(placed, space, eps, with_edges=bool(function)),
             pool,
-            in_source_coordinates=not space.on_spheroid or space.ground.in_degrees,
+            space=space,
             predicate=function,
         )
 

@@ -1,0 +1,69 @@
+"""The two ways of clustering complex objects that integrated multi-step clustering replaces.
+
+Both use pgdense's own exact distances, which stop as soon as a pair is decided, on all cores. Only
+the measuring of pairs is timed: the cluster expansion after it is left out, in their favour.
+"""
+
+import time
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from pgdense.kernels import Pool, chunks
+from pgdense.neighbours.metrics import Metric, exact_distance, new_workspace
+from pgdense.neighbours.multistep import Lists, bound_candidates, new_search
+from pgdense.neighbours.tree import TreeFilter
+
+
+class Cost(NamedTuple):
+    seconds: float
+    exact_distances: int
+
+
+@numba.njit(nogil=True)
+def _measure(metric, firsts, seconds, enough, limit, space):
+    near = 0
+    for pair in range(len(firsts)):
+        near += exact_distance(metric, firsts[pair], seconds[pair], enough, limit, space) <= limit
+    return near
+
+
+def refine(metric: Metric, pairs: np.ndarray, eps: float, stop_early: bool = True) -> Cost:
+    firsts, seconds = np.ascontiguousarray(pairs.T)
+    limits = (eps, eps) if stop_early else (0.0, np.inf)
+    calls = [
+        (metric, firsts[start:stop], seconds[start:stop], *limits, new_workspace(metric))
+        for start, stop in chunks(len(pairs), 1024)
+    ]
+    _measure(*calls[0])
+    started = time.perf_counter()
+    with Pool() as pool:
+        pool.map(_measure, calls)
+    return Cost(time.perf_counter() - started, len(pairs))
+
+
+def full_scan(metric: Metric, eps: float, sample: int, stop_early: bool = True) -> Cost:
+    """Every pair once, timed on a sample."""
+    count = len(metric.boxes)
+    pairs = np.random.default_rng(0).integers(0, count, (sample, 2))
+    everything = count * (count - 1) // 2
+    # In order of their first row, as a scan would meet them.
+    took = refine(metric, pairs[np.argsort(pairs[:, 0])], eps, stop_early).seconds
+    return Cost(took * everything / sample, everything)
+
+
+def filter_then_refine_in_memory(metric: Metric, eps: float) -> Cost:
+    """Every pair that the tree and the lower bound let through, once."""
+    search, counts = new_search(metric, eps, np.zeros(len(metric.boxes), np.int64)), []
+
+    def measure_all(lists: Lists) -> None:
+        others = lists.others[: bound_candidates(search, lists)]
+        own = np.repeat(lists.rows, np.diff(lists.starts))
+        _measure(metric, own[own < others], others[own < others], eps, eps, new_workspace(metric))
+        counts.append(int((own < others).sum()))
+
+    started = time.perf_counter()
+    with Pool() as pool:
+        TreeFilter(search, pool)(np.arange(len(metric.boxes)), measure_all)
+    return Cost(time.perf_counter() - started, sum(counts))
