@@ -2,12 +2,17 @@
 
 import sys
 
-from benchmarks import calls, objects, points
+from benchmarks import calls, hierarchies, objects, points
 from benchmarks.harness import bench_database
 
 available = {
     benchmark.__name__: benchmark
-    for benchmark in (*points.BENCHMARKS, *calls.BENCHMARKS, *objects.BENCHMARKS)
+    for benchmark in (
+        *points.BENCHMARKS,
+        *calls.BENCHMARKS,
+        *objects.BENCHMARKS,
+        *hierarchies.BENCHMARKS,
+    )
 }
 names = sys.argv[1:] or list(available)
 if not set(names) <= set(available):

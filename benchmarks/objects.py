@@ -12,7 +12,7 @@ from benchmarks.harness import Bench, heading, row, seconds, versus
 from benchmarks.points import COLUMNS, ours
 from benchmarks.slow_strategies import Cost
 from pgdense.kernels import Pool
-from pgdense.neighbours.figures import build_figures
+from pgdense.neighbours.figures import Figures, build_figures
 from pgdense.neighbours.metrics import shape_metric, vector_metric
 from pgdense.neighbours.shapes import from_geometries
 from pgdense.objects import SHAPE_METRICS
@@ -70,18 +70,23 @@ def compare(integrated: Cost, **others: Cost) -> None:
         )
 
 
-def tracks(bench: Bench) -> None:
-    """All on one open connection. The slow strategies neither read, expand nor write."""
+def track_setting(bench: Bench, eps: float) -> tuple[Figures, np.ndarray, float]:
+    """Load the tracks. Returns them, the pairs that ST_DWithin lets through, and its seconds."""
     lines = np.array(
         [shapely.LineString(np.vstack([t, t])[: max(len(t), 2)]) for t in data.ais_tracks()]
     )
     bench.load("tracks", lines, 4326)
     with Pool() as pool:
         figures = build_figures(from_geometries(lines), None, Store(), pool)
-    eps = 0.05
     join = f"tracks a JOIN tracks b ON a.id < b.id AND ST_DWithin(a.geom, b.geom, {eps})"
     query = partial(bench.sql, f"SELECT a.id, b.id FROM {join}")
-    candidates, filtering = np.array(query().fetchall()), seconds(query)
+    return figures, np.array(query().fetchall()), seconds(query)
+
+
+def tracks(bench: Bench) -> None:
+    """All on one open connection. The slow strategies neither read, expand nor write."""
+    eps = 0.05
+    figures, candidates, filtering = track_setting(bench, eps)
     for name in ("hausdorff", "frechet"):
         arguments = {
             "output": "ours",

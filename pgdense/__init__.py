@@ -2,7 +2,17 @@
 
 from pgdense import arrays
 from pgdense.admin import doctor, install, uninstall
-from pgdense.api import dbscan, drop, gdbscan
+from pgdense.api import (
+    ao_dbscan,
+    dbscan,
+    drop,
+    eps_hdbscan,
+    gdbscan,
+    hdbscan,
+    optics,
+    recut,
+    suggest,
+)
 from pgdense.errors import (
     DatabaseError,
     OutputError,
@@ -23,11 +33,17 @@ __all__ = [
     "Run",
     "ServerError",
     "SourceError",
+    "ao_dbscan",
     "arrays",
     "dbscan",
     "doctor",
     "drop",
+    "eps_hdbscan",
     "gdbscan",
+    "hdbscan",
     "install",
+    "optics",
+    "recut",
+    "suggest",
     "uninstall",
 ]

@@ -93,13 +93,13 @@ def _grown(boxes: Floats, degrees: float) -> Floats:
 
 
 def probe_boxes(
-    placed: PlacedShapes, space: Space, eps: float, with_edges: bool
+    placed: PlacedShapes, space: Space, with_edges: bool
 ) -> tuple[Floats, Floats, float]:
     """Each shape's box, its probe, and a margin: its neighbours' boxes are that near its probe.
 
     On the spheroid, a box holds the shape's vertices and, only `with_edges`, all the rest of it.
     """
-    figures = placed.figures
+    figures, eps = placed.figures, space.eps
     if not space.on_spheroid:
         boxes = figures.boxes.reshape(-1, 4)
         return boxes, boxes, _with_slack(eps, boxes[np.isfinite(boxes)])

@@ -29,6 +29,15 @@ class SourceError(PgdenseError):
     sqlstate = "22000"
 
 
+class SourceChangedError(SourceError):
+    def __init__(self) -> None:
+        super().__init__(
+            "the source has changed since the result was made",
+            "Run its algorithm again, with replace.",
+            "55000",
+        )
+
+
 class OutputError(PgdenseError):
     """The result cannot be written or removed without harm to something else."""
 

@@ -112,13 +112,21 @@ class Pool:
         """A pool of one thread, for calling a user's code, which need not be thread-safe."""
         return Pool(1, self._progress)
 
-    def map(self, function: Callable[..., Result], calls: Iterable[Iterable[Any]]) -> list[Result]:
-        """Call `function` with each tuple of arguments; results come in the same order."""
+    def map(
+        self,
+        function: Callable[..., Result],
+        calls: Iterable[Iterable[Any]],
+        progress: tuple[int, int] | None = None,
+    ) -> list[Result]:
+        """Call `function` with each tuple of arguments; results come in the same order.
+
+        `progress` is what to report as done and as the total, if not the calls.
+        """
         futures = [self._executor.submit(function, *arguments) for arguments in calls]
         results = []
         for future in futures:
             results.append(future.result())
-            self._progress.advance(len(results), len(futures))
+            self._progress.advance(*progress or (len(results), len(futures)))
         return results
 
     def over(self, count: int, function: Callable[..., Result], *arguments: Any) -> list[Result]:

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from pgdense.algorithms.dbscan import Dbscan
 from pgdense.algorithms.labels import Components
-from pgdense.clustering import Method, find_components, no_components
+from pgdense.algorithms.population import Population
+from pgdense.clustering import GlobalMethod, Method, find_components, no_components, run_globally
 from pgdense.kernels import Flags, Floats, Ints, Pool
 from pgdense.neighbours import metrics
 from pgdense.neighbours.figures import Figures, build_figures, middles
@@ -69,11 +71,11 @@ def finite_rows(vectors: Floats) -> Flags:
         return np.isfinite(np.einsum("ij,j->i", vectors, np.zeros(vectors.shape[1])))
 
 
-def predicate_reach(eps: float, placed: PlacedShapes) -> float:
-    """eps, widened so that rounding cannot part two shapes that a predicate says touch."""
+def widened(space: Space, placed: PlacedShapes) -> Space:
+    """With eps widened so that rounding cannot part two shapes that a predicate says touch."""
     extent = extent_of(placed.shapes)
     size = placed.figures.major_axis or (0 if extent is None else np.abs(extent).max())
-    return eps + 1e-14 * float(size)
+    return replace(space, eps=space.eps + 1e-14 * float(size))
 
 
 @contextmanager
@@ -98,30 +100,43 @@ def with_predicate(
 def find_object_components(
     method: Method,
     metric: Metric,
-    eps: float,
-    usable: Flags,
-    weights: Floats | None,
+    space: Space,
+    rows: Rows,
     groups: Ints | None,
     pool: Pool,
     make_filter: Callable[[Search, Pool], Filter] = TreeFilter,
 ) -> Components:
     """Cluster the usable objects, which are in key order."""
-    if not usable.any():
+    if not rows.usable.any():
         return no_components()
-    search = new_search(metric, eps, np.where(usable, 0 if groups is None else groups, -1))
-    return method.among_candidates(search, make_filter(search, pool), weights)
+    codes = np.where(rows.usable, 0 if groups is None else groups, -1)
+    if not isinstance(method, GlobalMethod):
+        search = new_search(metric, space.eps, codes)
+        return method.among_candidates(search, make_filter(search, pool), rows.weights)
+
+    def dbscan(eps: float, min_points: float) -> Components:
+        at_eps = replace(space, eps=eps)
+        return find_object_components(Dbscan(min_points, True), metric, at_eps, rows, groups, pool)
+
+    usable = rows.where(rows.usable)
+    positions = space.embed(usable.places, pool) if metric.kind in SHAPE_METRICS.values() else None
+    population = Population(
+        metric.boxes, codes, usable.weights, metric, positions, space, pool, dbscan
+    )
+    return run_globally(method, population)
 
 
 def find_vector_components(
-    method: Method, vectors: Floats, eps: float, rows: Rows, groups: Ints | None, pool: Pool
+    method: Method, vectors: Floats, space: Space, rows: Rows, groups: Ints | None, pool: Pool
 ) -> Components:
-    """Vectors of up to three dimensions are points, for which the grid is faster."""
+    """Vectors of up to three dimensions are points, which are faster."""
     usable = np.flatnonzero(rows.usable)
     if vectors.shape[1] <= 3 or not len(usable):
         points = np.zeros((len(usable), max(vectors.shape[1], 2)))
         points[:, : vectors.shape[1]] = vectors[usable]
         chosen = replace(rows.take(usable), places=points)
-        groups = None if groups is None else groups[usable]
-        return find_components(method, chosen, groups, Space(None, False, eps, ""), pool)
+        return find_components(
+            method, chosen, None if groups is None else groups[usable], space, pool
+        )
     metric = metrics.vector_metric(vectors, usable)
-    return find_object_components(method, metric, eps, rows.usable, rows.weights, groups, pool)
+    return find_object_components(method, metric, space, rows, groups, pool)

@@ -15,7 +15,7 @@ from pgdense.errors import ParameterError
 from pgdense.units import parse_distance
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Kind = Literal["text", "names", "distance", "integer", "number", "boolean", "function"]
+Kind = Literal["text", "names", "distance", "integer", "number", "share", "boolean", "function"]
 
 REQUIRED = inspect.Parameter.empty
 _LARGEST_COUNT = 2**31 - 1
@@ -36,6 +36,10 @@ class Parameter:
                 return _count(name, value)
             case "number":
                 return _positive(name, value)
+            case "share" if _positive(name, value) >= 1:
+                raise ParameterError(f"{name} cannot be {value!r}", "Use a number between 0 and 1.")
+            case "share":
+                return float(value)
             case "function" if callable(value):
                 return value
             case "boolean" if value in (True, False):
@@ -74,6 +78,12 @@ def _count(name: str, value: Any) -> int:
     )
 
 
+def _notes(annotation: Any) -> list[Any]:
+    """What an annotation is made of, looking inside one like `Xi | None` too."""
+    parts = get_args(annotation)
+    return [*parts, *(inner for part in parts for inner in get_args(part))]
+
+
 @dataclass(frozen=True)
 class Argument:
     name: str
@@ -93,7 +103,7 @@ class Operation:
         arguments = tuple(
             Argument(name, note, each.default, each.kind is not each.KEYWORD_ONLY)
             for name, each in inspect.signature(function).parameters.items()
-            for note in get_args(each.annotation)
+            for note in _notes(each.annotation)
             if isinstance(note, Parameter)
         )
         return cls(
@@ -205,3 +215,44 @@ LabelColumn = Annotated[
 ]
 Memory = Annotated[str, Parameter("Memory budget; a source that needs more is read in blocks.")]
 Threads = Annotated[int | None, Parameter("Threads to compute on. Default: all cores.", "integer")]
+MaxEps = Annotated[
+    float | str | None,
+    Parameter("Rows farther apart are never neighbours. Default: no limit.", "distance"),
+]
+CutEps = Annotated[
+    float | str | None,
+    Parameter("Label as DBSCAN would at this eps, instead of by xi or cut.", "distance"),
+]
+Xi = Annotated[
+    float, Parameter("The least relative step in reachability that bounds a cluster.", "share")
+]
+SmallestCluster = Annotated[
+    int | None,
+    Parameter(
+        "The fewest rows in a cluster. Default for xi, eom and leaf: min_points, or 5.", "integer"
+    ),
+]
+Cut = Annotated[
+    str,
+    Parameter(
+        "How clusters are picked from the hierarchy.",
+        choices=("eom", "leaf", "parameter_change", "alpha_shape"),
+    ),
+]
+Quantile = Annotated[
+    float, Parameter("For the last two cuts: jumps above this quantile part clusters.", "share")
+]
+Alpha = Annotated[
+    float | None,
+    Parameter(
+        "For alpha_shape: the squared radius of its discs. Default: from the data.", "number"
+    ),
+]
+Criterion = Annotated[
+    str,
+    Parameter(
+        "What the search maximises.", choices=("silhouette", "density_silhouette", "correlation")
+    ),
+]
+RecutOutput = Annotated[str | None, Parameter("Name of a new result. Default: overwrite this one.")]
+SuggestOutput = Annotated[str | None, Parameter("Also write the tables OUTPUT and OUTPUT_curve.")]

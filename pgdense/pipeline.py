@@ -1,31 +1,31 @@
 """One run from start to end: source, blocks, neighbours, algorithm, result tables."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-import pgdense
-from pgdense.algorithms.labels import ROLES, Labels, number_clusters
+from pgdense import record
+from pgdense.algorithms.labels import Labels, for_all_rows, number_clusters
 from pgdense.clustering import method_for
+from pgdense.db import layout
 from pgdense.db.catalog import StaleSnapshotError
 from pgdense.db.label_column import LabelColumn
-from pgdense.db.layout import FORMAT_VERSION, PARTS, RUN, clusters_layout, labels_layout
 from pgdense.db.output import Output, drop_result
 from pgdense.db.selectables import Query
 from pgdense.db.selection import Selection
 from pgdense.db.session import CALLER_SETTINGS, Scratch, Session, budget_bytes
 from pgdense.db.source import Source, inspect_source, qualified_name
 from pgdense.db.writer import Writer
-from pgdense.errors import DatabaseError
+from pgdense.errors import DatabaseError, SourceChangedError
 from pgdense.kernels import Pool
-from pgdense.outlines.summary import summarise
+from pgdense.outlines.summary import Summary, summarise
 from pgdense.progress import Progress
-from pgdense.rows import sum_of_hashes
+from pgdense.recutting import plan_recut
 from pgdense.scan import Scan, Task, scan_source
-from pgdense.units import Distance
 
 # Compiling a plan costs more than it saves on these statements. The digits make the text of a
 # float, which is how groups travel, read back as the same value.
@@ -48,15 +48,8 @@ def execute(
     while True:
         try:
             with session.transaction(isolation):
-                settings = session.settings(CALLER_SETTINGS)
                 with session.pinned(_PINNED):
-                    if operation == "drop":
-                        report = {"dropped": drop_result(session, arguments["result"])}
-                    else:
-                        with Pool(arguments["threads"], progress) as pool:
-                            report = _cluster(
-                                session, operation, arguments, query, settings, pool, progress
-                            )
+                    report = _dispatch(session, operation, arguments, progress, query)
                 progress.finishing(report)
                 return report
         except DatabaseError as error:
@@ -66,147 +59,128 @@ def execute(
                 raise
 
 
-def _cluster(
+def _dispatch(
     session: Session,
-    algorithm: str,
+    operation: str,
     arguments: Mapping[str, Any],
-    query: Query | None,
-    settings: dict[str, str],
-    pool: Pool,
     progress: Progress,
+    query: Query | None,
 ) -> dict[str, Any]:
-    started = perf_counter()
-    with progress.step("check"):
-        budget = budget_bytes(session, arguments["memory"])
-        output = Output.for_writing(session, arguments["output"], arguments["replace"])
-        scratch = Scratch(session, output.schema)
-        source = inspect_source(session, arguments, query, scratch)
-        output.check_apart_from(source.relation)
-        labels_table = labels_layout(source)
-        output.check_replaceable(labels_table)
-        label_column = arguments["label_column"] and LabelColumn(
-            session, source, arguments["label_column"]
+    if operation == "drop":
+        return {"dropped": drop_result(session, arguments["result"])}
+    started, settings = perf_counter(), None
+    if operation == "recut":
+        with progress.step("read"):
+            arguments, query = plan_recut(session, arguments)
+        operation = arguments["earlier"]["algorithm"]
+        settings = {name: arguments["earlier"]["settings"][name] for name in CALLER_SETTINGS}
+    with (
+        session.pinned(settings) if settings else nullcontext(),
+        Pool(arguments["threads"], progress) as pool,
+    ):
+        run = _Run(session, operation, arguments, query, pool, progress, started)
+        return run.suggest() if operation == "suggest" else run.cluster()
+
+
+@dataclass(frozen=True)
+class _Run:
+    session: Session
+    algorithm: str
+    arguments: Mapping[str, Any]
+    query: Query | None
+    pool: Pool
+    progress: Progress
+    started: float
+
+    def _output(self, parts: tuple[str, ...]) -> Output:
+        return Output.for_writing(
+            self.session, self.arguments["output"], self.arguments["replace"], parts
         )
 
-    with progress.step("read"):
-        selection = Selection(session, source, scratch)
-    task = Task(selection, arguments, method_for(algorithm, arguments), budget, pool, progress)
-    if source.srid and not source.features:  # a wrong unit need not wait for the rows
-        task.space(None)
-    scan = scan_source(task)
+    def _scan(self, source: Source, scratch: Scratch) -> tuple[Task, Scan]:
+        with self.progress.step("read"):
+            budget = budget_bytes(self.session, self.arguments["memory"])
+            selection = Selection(self.session, source, scratch)
+        method = method_for(self.algorithm, self.arguments)
+        task = Task(selection, self.arguments, method, budget, self.pool, self.progress)
+        if source.srid and not source.features:  # a wrong unit need not wait for the rows
+            task.space(None)
+        return task, scan_source(task)
 
-    with progress.step("summarise"):
-        rows, style = scan.rows, arguments["outline"]
-        labels = number_clusters(scan.found, rows.usable, arguments["min_cluster_size"])
-        summary = summarise(
-            rows, labels, style, scan.space, source.geography, pool, scan.shapes, scan.features
+    def cluster(self) -> dict[str, Any]:
+        session, arguments, step = self.session, self.arguments, self.progress.step
+        has_tree = self.algorithm in layout.NESTED
+        with step("check"):
+            output = self._output(("labels", "clusters", "run", *["tree"] * has_tree))
+            scratch = Scratch(session, output.schema)
+            source = inspect_source(session, arguments, self.query, scratch)
+            output.check_apart_from(source.relation)
+            labels_table = layout.labels_layout(source, self.algorithm)
+            output.check_replaceable(labels_table)
+            name = arguments["label_column"]
+            label_column = name and LabelColumn(session, source, name)
+
+        task, scan = self._scan(source, scratch)
+        selection, rows = task.selection, scan.rows
+        with step("summarise"):
+            fingerprint = record.fingerprint_of(scan, selection)
+            if "earlier" in arguments and arguments["earlier"]["fingerprint"] != fingerprint:
+                raise SourceChangedError
+            labels = number_clusters(scan.found, rows.usable, arguments["min_cluster_size"])
+            summary = self._summarise(scan, labels, source)
+
+        if selection.srid is None:  # no row said, which is no reason to change the columns
+            selection.srid = output.earlier_srid()
+        writer, clusters_table = (
+            Writer(selection),
+            layout.clusters_layout(source, selection.srid, task.heights),
         )
-        fingerprint = _fingerprint(scan, selection)
+        with step("write"):
+            with output.filling(labels_table, source, scratch) as table:
+                columns = for_all_rows(scan.found.columns, rows.usable)
+                writer.labels(table, labels_table, rows, labels, columns)
+            with output.filling(clusters_table, source, scratch) as table:
+                writer.clusters(table, clusters_table, rows, summary)
+            if has_tree:
+                with output.filling(layout.TREE, source, scratch) as table:
+                    writer.tree(table, scan.found, labels.cluster[rows.usable])
+            if label_column:
+                label_column.write(output.table("labels"), labels_table)
 
-    if selection.srid is None:  # no row said, which is no reason to change the columns
-        selection.srid = output.earlier_srid()
-    writer = Writer(selection)
-    clusters_table = clusters_layout(source, selection.srid, task.heights)
-    with progress.step("write"):
-        with output.filling(labels_table, source, scratch) as table:
-            writer.labels(table, labels_table, rows, labels)
-        with output.filling(clusters_table, source, scratch) as table:
-            writer.clusters(table, clusters_table, rows, summary)
-        if label_column:
-            label_column.write(output.table("labels"), labels_table)
-
-    timings = progress.timings | {"total": perf_counter() - started}
-    record = {
-        "format_version": FORMAT_VERSION,
-        "pgdense_version": pgdense.__version__,
-        "created_at": datetime.now(UTC).isoformat(),
-        "algorithm": algorithm,
-        "parameters": _recorded(arguments, source),
-        "source": source.name,
-        "fingerprint": fingerprint,
-        "space": "features" if source.features else scan.space.name,
-        "unit": "feature unit" if source.features else scan.space.unit,
-        "settings": settings,
-        "counts": _counts(scan, labels),
-        "skipped": _skip_reasons(scan),
-        "candidate_pairs": scan.found.candidate_pairs,
-        "exact_distances": scan.found.exact_distances,
-        "timings": {step: round(seconds, 4) for step, seconds in timings.items()},
-    }
-    with output.filling(RUN, source, scratch) as table:
-        writer.record(table, record)
-    scratch.drop_all()
-    tables = {
-        layout.part: {
-            "schema": output.schema,
-            "name": output.name + PARTS[layout.part][0],
-            "columns": {field.name: field.type for field in layout.fields},
-            "key": [field.name for field in layout.key],
+        settings, seconds = session.settings(CALLER_SETTINGS), perf_counter() - self.started
+        report = record.make_record(
+            self.algorithm, task, scan, labels, fingerprint, settings, seconds
+        )
+        with output.filling(layout.RUN, source, scratch) as table:
+            writer.records(table, layout.RUN, [report])
+        scratch.drop_all()
+        layouts = (labels_table, clusters_table, layout.RUN, *[layout.TREE] * has_tree)
+        return report | {
+            "output": qualified_name(session, output.schema, output.name),
+            "tables": {each.part: each.describe(output.schema, output.name) for each in layouts},
+            "hints": record.hints(labels, report["counts"], arguments),
         }
-        for layout in (labels_table, clusters_table, RUN)
-    }
-    return record | {
-        "output": qualified_name(session, output.schema, output.name),
-        "tables": tables,
-        "hints": _hints(labels, record["counts"], arguments),
-    }
 
+    def _summarise(self, scan: Scan, labels: Labels, source: Source) -> Summary:
+        space, reach = scan.space, scan.found.reach
+        if reach is not None and len(reach) and not source.features:
+            space = replace(space, eps=float(np.quantile(reach, 0.9)) / space.reported_per_unit)
+        style = self.arguments["outline"]
+        return summarise(
+            scan.rows, labels, style, space, source.geography, self.pool, scan.shapes, scan.features
+        )
 
-def _fingerprint(scan: Scan, selection: Selection) -> str:
-    total = scan.rows.fingerprint(selection.groups.hashes()) + selection.key_hash()
-    for values in (scan.shapes and scan.shapes.vertices, scan.features):
-        if values is not None:
-            total += sum_of_hashes(np.arange(len(values)), values)
-    return f"{total % 2**64:016x}"
-
-
-def _recorded(arguments: Mapping[str, Any], source: Source) -> dict[str, Any]:
-    """The arguments that would repeat the run."""
-    given = {
-        name: str(value) if isinstance(value, Distance) or callable(value) else value
-        for name, value in arguments.items()
-        if name not in ("source", "output", "replace")
-    }
-    if source.features:
-        given["features"] = [column.name for column in source.features]
-    return given | {
-        "geometry": source.geometry and source.geometry.name,
-        "key": [column.name for column in source.key],
-        "group_by": [column.name for column in source.groups] or None,
-        "weight": source.weight and source.weight.name,
-    }
-
-
-def _counts(scan: Scan, labels: Labels) -> dict[str, int]:
-    roles = {role: int(np.count_nonzero(labels.role == code)) for code, role in enumerate(ROLES)}
-    return {"rows": len(scan.rows), "clusters": len(labels.sizes), **roles, "blocks": scan.blocks}
-
-
-def _skip_reasons(scan: Scan) -> dict[str, int]:
-    rows = scan.rows
-    complete, usable = (int(np.count_nonzero(flags)) for flags in (rows.complete, rows.usable))
-    reasons = {"NULL or non-finite feature": len(rows) - complete}
-    if scan.features is None:
-        reasons = {
-            "NULL geometry": scan.null_geometries,
-            "empty or non-finite geometry": len(rows) - complete - scan.null_geometries,
-        }
-    reasons["NULL weight"] = complete - usable
-    return {reason: count for reason, count in reasons.items() if count}
-
-
-def _hints(labels: Labels, counts: Any, arguments: Mapping[str, Any]) -> list[str]:
-    usable = counts["rows"] - counts["skipped"]
-    if not usable:
-        cause = "the filter" if arguments["filter"] and not counts["rows"] else "the source"
-        return [f"There was no row to cluster. Check {cause}."]
-    threshold = "min_weight" if "min_weight" in arguments else "min_points"
-    if not counts["clusters"]:
-        smaller = threshold + " or min_cluster_size" * (arguments["min_cluster_size"] > 1)
-        return [f"Every row is noise. Try a larger eps, or a smaller {smaller}."]
-    if labels.sizes[0] >= 0.9 * usable:
-        return [
-            f"One cluster holds {labels.sizes[0] / usable:.0%} of the rows."
-            f" Try a smaller eps, or a larger {threshold}."
-        ]
-    return []
+    def suggest(self) -> dict[str, Any]:
+        session = self.session
+        output = self._output(("suggestions", "curve")) if self.arguments["output"] else None
+        schema = output.schema if output else session.value("SELECT current_schema()::text") or ""
+        scratch = Scratch(session, schema)
+        source = inspect_source(session, self.arguments, self.query, scratch)
+        task, scan = self._scan(source, scratch)
+        report: dict[str, Any] = {"suggestions": [], "curve": []} | dict(scan.found.chosen)
+        for each in (layout.SUGGESTIONS, layout.CURVE) if output else ():
+            assert output is not None
+            with output.filling(each, source, scratch) as table:
+                Writer(task.selection).records(table, each, report[each.part])
+        scratch.drop_all()
+        return report

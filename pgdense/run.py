@@ -22,6 +22,7 @@ class Run:
         self.output: str = report["output"]
         self.algorithm: str = report["algorithm"]
         self.parameters: dict[str, Any] = report["parameters"]
+        self.chosen: dict[str, Any] = report["chosen"]
         self.space: str = report["space"]
         self.counts: dict[str, int] = report["counts"]
         self.skipped: dict[str, int] = report["skipped"]
@@ -54,6 +55,11 @@ class Run:
         """OUTPUT_run: how the result was made."""
         return self._tables["run"]
 
+    @property
+    def tree(self) -> "sqlalchemy.Table | None":
+        """OUTPUT_tree, if the algorithm nests its clusters."""
+        return self._tables.get("tree")
+
     def to_geopandas(
         self, table: Literal["clusters", "labels"] = "clusters"
     ) -> "geopandas.GeoDataFrame":
@@ -67,13 +73,26 @@ def describe(report: Mapping[str, Any]) -> list[str]:
     """A report in a few lines, the same in Python, the CLI and SQL."""
     if "dropped" in report:
         return [f"Dropped {', '.join(report['dropped'])}."]
-    counts = report["counts"]
+    if "suggestions" in report:
+        return [
+            f"eps {each['eps']:g} {each['unit']}: {_counted(each['clusters'], 'cluster')},"
+            f" {each['noise_share']:.0%} noise, {each['largest_share']:.0%} in the largest"
+            + " (the knee of the curve)"
+            * each["knee"]
+            for each in report["suggestions"]
+        ] or ["No row has min_points neighbours at any eps."]
+    counts, chosen = report["counts"], report["chosen"]
     return [
         f"{report['output']}: {_counted(counts['clusters'], 'cluster')} in"
         f" {_counted(counts['rows'], 'row')} ({counts['core']:,} core, {counts['border']:,} border,"
         f" {counts['noise']:,} noise) {_SPACES[report['space']]},"
         f" in {report['timings']['total']:.2f} s",
         *(f"Skipped {_counted(n, 'row')}: {reason}." for reason, n in report["skipped"].items()),
+        *(
+            [f"Chose eps {chosen['eps']:g} {report['unit']} and min_points {chosen['min_points']}."]
+            if chosen
+            else []
+        ),
         *report["hints"],
     ]
 

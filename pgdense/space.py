@@ -1,7 +1,9 @@
 """The distance rules: whether a run measures on the plane or on the spheroid, and in what unit."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +25,31 @@ class Space:
     @property
     def name(self) -> str:
         return "spheroid" if self.on_spheroid else "plane"
+
+    @property
+    def reported_per_unit(self) -> float:
+        """What turns the space's distances into the result's."""
+        converted = self.unit == "metre" and self.crs and not self.on_spheroid
+        return self.ground.unit_size if converted else 1.0
+
+    def measure(self, name: str, distance: Distance) -> float:
+        """A further distance, such as a second parameter, in this space."""
+        crs = self.crs
+        if (
+            distance.unit not in (None, DEGREES)
+            and crs
+            and (self.on_spheroid or self.true_to_scale)
+        ):
+            return distance.in_unit_of(1.0 if self.on_spheroid else crs.unit_size)
+        in_degrees = bool(crs and crs.geographic and not self.on_spheroid)
+        if distance.unit == (DEGREES if in_degrees else None) and not (
+            self.on_spheroid and self.ground.projected
+        ):
+            return float(distance.amount)
+        raise ParameterError(
+            f"{name} is '{distance}', but this run measures on the {self.name}, by the {self.unit}",
+            "Write it with the same kind of unit as the other distances.",
+        )
 
     @property
     def ground(self) -> Crs:
@@ -65,9 +92,13 @@ class Space:
 
 
 def choose_space(
-    eps: Distance, crs: Crs | None, extent: Floats | None, *, geography: bool, heights: bool
+    eps: Distance | None, crs: Crs | None, extent: Floats | None, *, geography: bool, heights: bool
 ) -> Space:
-    """`extent` is the low and the high corner of the data, if there is any."""
+    """`extent` is the low and the high corner of the data, if there is any.
+
+    With no eps at all, the run measures on the ground if there is one.
+    """
+    eps = eps or Distance(Decimal(0), "m" if crs else None)
     amount = float(eps.amount)
     if crs is None:
         if eps.unit:
@@ -103,13 +134,18 @@ def choose_space(
     return Space(crs, True, eps.in_unit_of(1.0), "metre")
 
 
-def feature_eps(eps: Distance) -> float:
-    if eps.unit:
+def feature_space(eps: Distance | None) -> Space:
+    if eps and eps.unit:
         raise ParameterError(
             f"eps is '{eps}', but features have no unit",
             f"Give a bare number, such as {eps.amount}.",
         )
-    return float(eps.amount)
+    return Space(None, False, float(eps.amount) if eps else 0.0, "feature unit")
+
+
+def main_distance(arguments: Mapping[str, Any]) -> Distance | None:
+    """The one that decides the space."""
+    return arguments.get("max_eps") or arguments.get("eps")
 
 
 def outline_space(crs: Crs | None, extent: Floats | None) -> Space:

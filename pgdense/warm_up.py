@@ -6,11 +6,13 @@ import numpy as np
 import shapely
 
 from pgdense.algorithms.dbscan import Dbscan
+from pgdense.algorithms.hdbscan import Hierarchy
 from pgdense.algorithms.labels import number_clusters
+from pgdense.algorithms.optics import Optics
 from pgdense.algorithms.seams import Seams
 from pgdense.clustering import find_components
 from pgdense.crs import load_crs
-from pgdense.db.writer import copy_chunks
+from pgdense.db.binary_copy import copy_chunks
 from pgdense.kernels import Pool
 from pgdense.neighbours.metrics import GAP, shape_metric
 from pgdense.neighbours.shapes import from_geometries
@@ -35,12 +37,15 @@ def warm_up() -> None:
             )
             labels = number_clusters(seams.join(), rows.usable, 1)
             summarise(rows, labels, "convex", space, True, pool)
+        for method in (
+            Optics(2, None, None, 0.05, None),
+            Hierarchy(2, None, "eom", None, 0.95, None),
+        ):
+            find_components(method, rows, None, space, pool)
         # Crossing lines, and a third with no weight for a border.
         lines = from_geometries(shapely.linestrings([[(0, k), (1, 1 - k)] for k in (0, 1, 0.5)]))
         placed = place_shapes(lines, space, Store(), pool)
         rows, metric = Rows(rows.keys, placed.middles), shape_metric(GAP, placed.figures)
-        found = find_object_components(
-            Dbscan(3, True), metric, 1, rows.usable, np.array([1.0, 1, 1]), None, pool
-        )
+        found = find_object_components(Dbscan(3, True), metric, space, rows, None, pool)
         summarise(rows, number_clusters(found, rows.usable, 1), "convex", space, False, pool, lines)
     list(copy_chunks(rows.keys, 8, labels))

@@ -27,3 +27,18 @@ BEGIN
 END
 $$;
 COMMENT ON PROCEDURE pgdense._run IS 'pgdense: internal.';
+
+CREATE FUNCTION pgdense._suggestions(arguments jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    outcome jsonb;
+BEGIN
+    IF pgdense.runner() <> 'server' THEN
+        RAISE feature_not_supported USING MESSAGE = 'a function cannot wait for a worker',
+            HINT = 'CALL pgdense.suggest(source, output => name) writes the same rows to a table.';
+    END IF;
+    outcome := pgdense._run_in_server('suggest', arguments::text)::jsonb;
+    PERFORM pgdense._report(outcome - 'summary');
+    RETURN outcome #> '{report,suggestions}';
+END
+$$;
+COMMENT ON FUNCTION pgdense._suggestions IS 'pgdense: internal.';

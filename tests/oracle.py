@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 from pyproj import CRS
+from scipy.sparse.csgraph import connected_components
 
 
 def planar_distances(points):
@@ -57,3 +58,60 @@ def assert_same_cores_and_noise(labels, core, peer_labels):
     assert np.array_equal(labels < 0, peer_labels < 0)
     pairs = set(zip(labels[core], peer_labels[core], strict=True))
     assert len(pairs) == len(set(labels[core])) == len(set(peer_labels[core])) > 1
+
+
+def core_distances(distances, min_points, weights=None):
+    order = np.argsort(distances, axis=1)
+    enough = (np.array(weights or [1] * len(distances))[order]).cumsum(axis=1) >= min_points
+    ordered = np.take_along_axis(distances, order, axis=1)
+    return np.where(enough, ordered, np.inf).min(axis=1)
+
+
+def optics(distances, min_points, max_eps=np.inf, weights=None):
+    """Ordering (from 1), reachability, core distance and predecessor, by the textbook loop."""
+    count = len(distances)
+    distances = np.where(distances <= max_eps, distances, np.inf)
+    cores = core_distances(distances, min_points, weights)
+    ordering, reach, predecessors = np.zeros(count, int), np.full(count, np.inf), np.full(count, -1)
+    for position in range(1, count + 1):
+        waiting = np.flatnonzero(ordering == 0)
+        row = waiting[reach[waiting].argmin()]
+        ordering[row] = position
+        offers = np.maximum(distances[row], cores[row])
+        better = (ordering == 0) & (offers < reach)
+        reach[better], predecessors[better] = offers[better], row
+    return ordering.tolist(), reach.tolist(), cores.tolist(), predecessors.tolist()
+
+
+def hdbscan(levels, min_size, leaves_only):
+    """The selected clusters, as sets of rows, for a matrix of the levels at which rows link."""
+
+    def parts(rows, level):
+        _, labels = connected_components(levels[np.ix_(rows, rows)] < level)
+        found = [rows[labels == label] for label in range(labels.max() + 1)]
+        return [part for part in found if len(part) >= min_size]
+
+    def select(rows, birth):
+        """The best stability to be had within a cluster, and the clusters that give it."""
+        whole, stability, born = frozenset(rows.tolist()), 0.0, 1 / birth
+        for level in np.unique(levels[levels < birth])[::-1]:
+            large = parts(rows, level)
+            staying = len(large[0]) if len(large) == 1 else 0
+            if staying < len(rows):
+                stability += (len(rows) - staying) * ((1 / level if level else np.inf) - born)
+            if not large:
+                return stability, {whole}
+            if len(large) > 1:
+                below = [select(part, level) for part in large]
+                total = sum(each for each, _ in below)
+                if leaves_only or birth == np.inf or total > stability:
+                    return total, set().union(*(chosen for _, chosen in below))
+                return stability, {whole}
+            rows = large[0]
+        raise AssertionError("every cluster ends")
+
+    return set().union(*(select(rows, np.inf)[1] for rows in parts(np.arange(len(levels)), np.inf)))
+
+
+def as_sets(labels):
+    return {frozenset(np.flatnonzero(labels == label).tolist()) for label in set(labels) - {-1}}

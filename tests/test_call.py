@@ -140,8 +140,9 @@ def test_an_interrupted_call_leaves_the_old_result(way, how):
 def test_procedures_mirror_the_python_functions(way):
     for operation in OPERATIONS.values():
         [(names, comment)] = way.rows(
-            "SELECT proargnames, obj_description(oid) FROM pg_proc WHERE oid = %s::regproc",
-            [f"pgdense.{operation.name}"],
+            "SELECT proargnames, obj_description(oid) FROM pg_proc WHERE proname = %s"
+            " AND prokind = 'p' AND pronamespace = 'pgdense'::regnamespace",
+            [operation.name],
         )
         assert set(names) - {"allow_row_security"} == {a.name for a in operation.arguments}
         assert all(argument.parameter.help in comment for argument in operation.arguments)

@@ -14,19 +14,19 @@ from pgdense.algorithms.labels import Components, Labels, number_clusters
 from pgdense.clustering import Method, find_components, method_for
 from pgdense.crs import load_crs
 from pgdense.errors import ParameterError
-from pgdense.kernels import Floats, Ints, Pool
+from pgdense.kernels import Flags, Floats, Ints, Pool
 from pgdense.neighbours import metrics
 from pgdense.neighbours.radius import Referee
 from pgdense.neighbours.shapes import from_geometries
 from pgdense.parameters import Parameter
 from pgdense.rows import Rows
-from pgdense.space import Space, choose_space, feature_eps
+from pgdense.space import Space, choose_space, feature_space, main_distance
 from pgdense.store import Store
 
 Given = Mapping[str, Any]
 
 
-def cluster_items(algorithm: str, given: Given) -> tuple[Labels, Components]:
+def cluster_items(algorithm: str, given: Given) -> tuple[Labels, Components, Flags]:
     items, method = given["items"], method_for(algorithm, given)
     if not callable(given.get("predicate", callable)):
         raise ParameterError("predicate must be a function of two items", "SQL names need a table.")
@@ -40,7 +40,7 @@ def cluster_items(algorithm: str, given: Given) -> tuple[Labels, Components]:
         cluster = _cluster_numbers
     with Pool(given["threads"]) as pool:
         rows, found = cluster(method, _bare_rows(len(items), given), given, pool)
-    return number_clusters(found, rows.usable, given["min_cluster_size"]), found
+    return number_clusters(found, rows.usable, given.get("min_cluster_size")), found, rows.usable
 
 
 def _cluster_numbers(
@@ -54,11 +54,14 @@ def _cluster_numbers(
         rows = replace(rows, places=vectors)
         usable, space = rows.where(rows.usable), _space(given, rows.extent, vectors.shape[1] == 3)
         return rows, find_components(method, usable, usable.groups, space, pool)
-    rows, eps = replace(rows, measurable=objects.finite_rows(vectors)), feature_eps(given["eps"])
+    rows, space = (
+        replace(rows, measurable=objects.finite_rows(vectors)),
+        feature_space(main_distance(given)),
+    )
     if "predicate" not in given or not rows.usable.any():
-        return rows, objects.find_vector_components(method, vectors, eps, rows, rows.groups, pool)
+        return rows, objects.find_vector_components(method, vectors, space, rows, rows.groups, pool)
     metric = metrics.vector_metric(vectors, np.flatnonzero(rows.usable))
-    return rows, _multistep(method, metric, eps, rows, given, vectors.__getitem__, pool)
+    return rows, _multistep(method, metric, space, rows, given, vectors.__getitem__, pool)
 
 
 def _cluster_geometries(
@@ -77,8 +80,8 @@ def _cluster_geometries(
         replace(rows, places=placed.middles),
         metrics.shape_metric(objects.SHAPE_METRICS[name], placed.figures),
     )
-    eps = objects.predicate_reach(space.eps, placed) if "predicate" in given else space.eps
-    return rows, _multistep(method, metric, eps, rows, given, geometries.__getitem__, pool)
+    space = objects.widened(space, placed) if "predicate" in given else space
+    return rows, _multistep(method, metric, space, rows, given, geometries.__getitem__, pool)
 
 
 def _cluster_own_objects(
@@ -109,28 +112,26 @@ def _cluster_own_objects(
             if callable(bound)
             else 0,
         )
-        eps, pool = feature_eps(given["eps"]), stack.enter_context(pool.serial())
-        return rows, _multistep(method, metric, eps, rows, given, items.__getitem__, pool)
+        space, pool = feature_space(main_distance(given)), stack.enter_context(pool.serial())
+        return rows, _multistep(method, metric, space, rows, given, items.__getitem__, pool)
 
 
 def _multistep(
     method: Method,
     metric: metrics.Metric,
-    eps: float,
+    space: Space,
     rows: Rows,
     given: Given,
     item: Callable[[int], Any],
     pool: Pool,
 ) -> Components:
     with objects.with_predicate(metric, given.get("predicate"), item, pool) as (metric, pool):
-        return objects.find_object_components(
-            method, metric, eps, rows.usable, rows.weights, rows.groups, pool
-        )
+        return objects.find_object_components(method, metric, space, rows, rows.groups, pool)
 
 
 def _space(given: Given, extent: Floats | None, heights: bool) -> Space:
     crs = None if given["crs"] is None else load_crs(str(given["crs"]))
-    return choose_space(given["eps"], crs, extent, geography=False, heights=heights)
+    return choose_space(main_distance(given), crs, extent, geography=False, heights=heights)
 
 
 def _numbers(name: str, values: Any) -> Floats:
@@ -151,7 +152,7 @@ def _matrix(name: str, values: Any) -> Floats:
 
 
 def _bare_rows(count: int, given: Given) -> Rows:
-    weight, group_by = given["weight"], given["group_by"]
+    weight, group_by = given["weight"], given.get("group_by")
     for name, values in (("weight", weight), ("group_by", group_by)):
         if values is not None and np.shape(values) != (count,):
             raise ParameterError(

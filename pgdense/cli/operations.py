@@ -16,6 +16,7 @@ _METAVARS = {
     "distance": "DISTANCE",
     "integer": "N",
     "number": "NUMBER",
+    "share": "0..1",
     "function": "FUNCTION",
 }
 

@@ -16,6 +16,9 @@ PARTS = {
     "labels": ("", "one row for each source row, with its cluster."),
     "clusters": ("_clusters", "one row for each cluster."),
     "run": ("_run", "how the result was made."),
+    "tree": ("_tree", "one row for each of the nested clusters."),
+    "suggestions": ("", "values of eps to try."),
+    "curve": ("_curve", "the k-distance curve."),
 }
 
 
@@ -49,6 +52,14 @@ class Layout:
     def key(self) -> tuple[Field, ...]:
         return self.fields[: self.key_length]
 
+    def describe(self, schema: str, output: str) -> dict[str, object]:
+        return {
+            "schema": schema,
+            "name": output + PARTS[self.part][0],
+            "columns": {field.name: field.type for field in self.fields},
+            "key": [field.name for field in self.key],
+        }
+
 
 def column_list(fields: Iterable[Field]) -> str:
     return ", ".join(field.sql for field in fields)
@@ -62,6 +73,7 @@ RUN = Layout(
         Field("created_at", "timestamp with time zone", "When the run ended."),
         Field("algorithm", "text", "The procedure that was called."),
         Field("parameters", "jsonb", "Its arguments, with the defaults and columns it used."),
+        Field("chosen", "jsonb", "Parameters that the algorithm chose for itself."),
         Field("source", "text", "The table or query that was clustered."),
         Field("fingerprint", "text", "A hash of the keys and values that were read."),
         Field("space", "text", "Where distances were measured: plane or spheroid."),
@@ -76,10 +88,86 @@ RUN = Layout(
 )
 
 
-def labels_layout(source: Source) -> Layout:
+_REAL = "double precision"
+
+TREE = Layout(
+    "tree",
+    (
+        Field("node", "integer", "From 1."),
+        Field("parent", "integer", "NULL for a root."),
+        Field("high", _REAL, "The level at which it merges into its parent."),
+        Field("low", _REAL, "The level at which it splits or ends."),
+        Field("size", "bigint", "Rows in it, with those of the nodes under it."),
+        Field("stability", _REAL, "Its excess of mass."),
+        Field("selected", "boolean", "Whether the cut chose it."),
+        Field("cluster_id", "integer", "The cluster that it became."),
+    ),
+    1,
+)
+
+SUGGESTIONS = Layout(
+    "suggestions",
+    (
+        Field("eps", _REAL, "A value to try."),
+        Field("unit", "text", "Its unit."),
+        Field("clusters", "bigint", "The clusters that DBSCAN finds with it."),
+        Field("noise_share", _REAL, "The share of rows that are then noise."),
+        Field("largest_share", _REAL, "The share in the largest cluster."),
+        Field("knee", "boolean", "Whether it is at the knee of the k-distance curve."),
+    ),
+    1,
+)
+
+CURVE = Layout(
+    "curve",
+    (
+        Field("core_share", _REAL, "From 0 to 1, in steps of a hundredth."),
+        Field("eps", _REAL, "The least eps at which this share of the rows are cores."),
+    ),
+    1,
+)
+
+_HIERARCHY = (
+    Field("probability", _REAL, "From 0 at the fringe of the row's cluster to 1 at its centre."),
+    Field("outlier_score", _REAL, "GLOSH: from 0 to 1, higher for more of an outlier."),
+    Field("core_level", _REAL, "The level from which the row is a core."),
+    Field(
+        "link", "bigint", "The row that it joins, by position in key order among those not skipped."
+    ),
+    Field("link_level", _REAL, "The level at which it does."),
+)
+
+# The algorithms whose results have a tree, and the further columns of their labels.
+NESTED = {
+    "optics": (
+        Field("ordering", "bigint", "The row's position in the reachability plot, from 1."),
+        Field("reachability", _REAL, "NULL where undefined."),
+        Field("core_distance", _REAL, "NULL where undefined."),
+    ),
+    "hdbscan": _HIERARCHY,
+    "eps_hdbscan": _HIERARCHY,
+}
+
+
+def key_valued(name: str, key_names: Sequence[str]) -> list[str]:
+    """The names of the columns that hold another row's key."""
+    return [name] if len(key_names) == 1 else [f"{name}_{each}" for each in key_names]
+
+
+def _key_fields(name: str, source: Source, comment: str) -> list[Field]:
+    names = key_valued(name, [column.name for column in source.key])
+    return [Field(n, c.type, comment, c.collation) for n, c in zip(names, source.key, strict=True)]
+
+
+def labels_layout(source: Source, algorithm: str) -> Layout:
     own = (
         Field("cluster_id", "integer", "The row's cluster; NULL if it is in none."),
         Field("role", "text", "core, border, noise or skipped."),
+        *NESTED.get(algorithm, ()),
+        *(
+            _key_fields("predecessor", source, "Key of the core that reached it.")
+            * (algorithm == "optics")
+        ),
     )
     key = _borrow(source.key, "Key of the source row.", own)
     return Layout("labels", (*key, *own), len(key))
@@ -96,11 +184,7 @@ def clusters_layout(source: Source, srid: int, heights: bool) -> Layout:
         Field("outline", f"{geometry}(MultiPolygon,{srid})", "A valid shape that covers them."),
         Field("area_m2", "double precision", "Area of the outline on the ground."),
     ]
-    for column in source.key:
-        name = "representative" if len(source.key) == 1 else f"representative_{column.name}"
-        own.append(
-            Field(name, column.type, "Key of the member nearest the centre.", column.collation)
-        )
+    own += _key_fields("representative", source, "Key of the member nearest the centre.")
     if source.weight:
         own.append(Field("weight", "double precision", "Sum of the members' weights."))
     return Layout("clusters", (*own, *_borrow(source.groups, "The cluster's group.", own)), 1)

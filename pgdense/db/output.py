@@ -1,6 +1,6 @@
 """Creates, replaces and drops result tables, and harms nothing else on the way."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from pgdense.db.catalog import (
@@ -31,6 +31,7 @@ class Output:
 
     def __init__(self, session: Session, schema: str, name: str) -> None:
         self._session, self.schema, self.name = session, schema, name
+        self._leftovers: list[str] = []  # parts that only the result being replaced has
         session.lock(identifier(schema, name))
         self._existing = {part: relation for part in PARTS if (relation := self._find(part))}
 
@@ -41,7 +42,9 @@ class Output:
         return relation
 
     @classmethod
-    def for_writing(cls, session: Session, text: str, replace: bool) -> "Output":
+    def for_writing(
+        cls, session: Session, text: str, replace: bool, parts: Collection[str]
+    ) -> "Output":
         *schemas, name = table_name_parts(session, text)
         room = NAME_BYTES - max(len(suffix) for suffix, _ in PARTS.values())
         if len(name.encode()) > room:
@@ -62,19 +65,24 @@ class Output:
                 "42501" if allowed is False else "3F000",
             )
         output = cls(session, schema, name)
+        leftovers = [
+            r.sql for part, r in output._existing.items() if part not in parts and is_ours(r, part)
+        ]
+        output._existing = {part: r for part, r in output._existing.items() if part in parts}
         for part, relation in output._existing.items():
-            if not _is_ours(relation, part):
+            if not is_ours(relation, part):
                 raise OutputError(
                     f"{relation.label} exists, and is not the {part} table of a pgdense result",
                     "Choose another output; pgdense replaces only its own tables.",
                     "42P07",
                 )
-        if output._existing and not replace:
+        if (output._existing or leftovers) and not replace:
             raise OutputError(
                 f"the result {text} already exists",
                 "Use replace to overwrite it, or choose another output.",
                 "42P07",
             )
+        output._leftovers = leftovers
         return output
 
     def _name(self, part: str) -> str:
@@ -84,13 +92,16 @@ class Output:
         return identifier(self.schema, self._name(part))
 
     def check_apart_from(self, source: Relation) -> None:
-        if any(relation.oid == source.oid for relation in self._existing.values()):
+        if source.sql in [
+            *self._leftovers,
+            *(relation.sql for relation in self._existing.values()),
+        ]:
             raise OutputError(
                 f"the output would overwrite its source, {source.label}", "Choose another output."
             )
 
     def drop(self) -> list[str]:
-        ours = [relation for part, relation in self._existing.items() if _is_ours(relation, part)]
+        ours = [relation for part, relation in self._existing.items() if is_ours(relation, part)]
         if ours:
             self._session.query(f"DROP TABLE {', '.join(relation.sql for relation in ours)}")
         return [relation.label for relation in ours]
@@ -112,6 +123,8 @@ class Output:
     def filling(self, layout: Layout, source: Source, scratch: Scratch) -> Iterator[str]:
         """Gives a table to load the layout's columns into, and makes that the result's part."""
         session, table = self._session, self.table(layout.part)
+        while self._leftovers:
+            session.query(f"DROP TABLE {self._leftovers.pop()}")
         if layout.part not in self._existing:
             with creating(session, table, layout):
                 restrict_to_readers(session, table, source)
@@ -120,7 +133,7 @@ class Output:
         # Look again under a lock: someone may have added to the table during the run.
         session.query(f"LOCK {table}")
         old = self._find(layout.part)
-        if old is None or not _is_ours(old, layout.part):
+        if old is None or not is_ours(old, layout.part):
             raise StaleSnapshotError(table)
         with Refill(session, old, layout).filling(scratch) as target:
             yield target
@@ -143,5 +156,5 @@ def drop_result(session: Session, text: str) -> list[str]:
     return dropped
 
 
-def _is_ours(relation: Relation, part: str) -> bool:
+def is_ours(relation: Relation, part: str) -> bool:
     return relation.kind == "r" and (relation.comment or "").startswith(f"{MARK} {part}:")

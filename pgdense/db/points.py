@@ -37,7 +37,7 @@ class PointReader:
         self._reprojected = False
         self._locator = selection.shape  # the geometry by which rows fall into blocks
 
-    def read_all(self, limit: int) -> Batch | None:
+    def read_all(self, limit: int | None) -> Batch | None:
         """Every row, in one statement and so on one snapshot; None if that is over `limit`."""
         return self._read("true", limit=limit)
 

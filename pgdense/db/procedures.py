@@ -1,8 +1,9 @@
 """Writes the SQL routines that mirror the declared operations."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from pgdense.db.layout import MARK
+from pgdense.db.layout import MARK, SUGGESTIONS
 from pgdense.db.session import identifier, literal
 from pgdense.parameters import OPERATIONS, REQUIRED, Argument, Operation, Parameter
 
@@ -13,6 +14,7 @@ _TYPES = {
     "distance": "anycompatible",
     "integer": "bigint",
     "number": "double precision",
+    "share": "double precision",
     "boolean": "boolean",
     "function": "text",
 }
@@ -29,11 +31,14 @@ def generated_routines() -> Iterator[str]:
     for operation in OPERATIONS.values():
         yield from _procedure(operation)
     yield from _submit()
+    yield from _suggest_function()
 
 
 def _arguments(operation: Operation) -> list[Argument]:
-    reads_a_source = any(argument.name == "source" for argument in operation.arguments)
+    reads_a_source = operation.name != "drop"
     arguments = [*operation.arguments, *[_ALLOW_ROW_SECURITY] * reads_a_source]
+    if operation.name == "suggest":  # a procedure can only write; the function returns rows
+        arguments = [replace(a, default=REQUIRED) if a.name == "output" else a for a in arguments]
     return sorted(arguments, key=lambda argument: argument.default is not REQUIRED)
 
 
@@ -61,6 +66,20 @@ def _submit() -> Iterator[str]:
         " After the operation's name come the arguments of its procedure."
     )
     yield f"COMMENT ON FUNCTION pgdense.submit IS {literal(comment)}"
+
+
+def _suggest_function() -> Iterator[str]:
+    operation = OPERATIONS["suggest"]
+    arguments = [a for a in operation.arguments if a.name not in ("output", "replace")]
+    declarations = ", ".join(_declaration(argument, argument.default) for argument in arguments)
+    columns = ", ".join(field.definition for field in SUGGESTIONS.fields)
+    yield (
+        f"CREATE FUNCTION pgdense.suggest({declarations}) RETURNS TABLE ({columns})"
+        " LANGUAGE sql AS $$\n"
+        f"    SELECT * FROM jsonb_to_recordset(pgdense._suggestions({_as_jsonb(arguments)}))"
+        f" AS t({columns})\n$$"
+    )
+    yield f"COMMENT ON FUNCTION pgdense.suggest IS {literal(f'{MARK}: {operation.summary}')}"
 
 
 def _declaration(argument: Argument, default: object) -> str:

@@ -11,6 +11,10 @@ class Query(NamedTuple):
     key: list[str]  # the primary key, where SQLAlchemy can tell
 
 
+def is_query(recorded_source: str) -> bool:
+    return recorded_source.startswith(("SELECT ", "WITH "))
+
+
 def describe_selectable(source: Any) -> tuple[str, Query | None]:
     """The name of a Table or mapped class; for a `select()`, its SQL as well."""
     import sqlalchemy as sa

@@ -177,6 +177,9 @@ def number(value: float) -> str:
     return f"'{float(value)!r}'::float8"
 
 
-def array_literal(values: Any) -> str:
-    """An array of numbers as text. PostgreSQL reads JSON's NaN and Infinity too."""
-    return "{" + json.dumps(values.tolist(), separators=(",", ""))[1:-1] + "}"
+def array_literal(values: Any, present: Any = None) -> str:
+    """An array of numbers as text. PostgreSQL reads JSON's null, NaN and Infinity too."""
+    items = values.tolist()
+    for index in () if present is None else np.flatnonzero(~present).tolist():
+        items[index] = None
+    return "{" + json.dumps(items, separators=(",", ""))[1:-1] + "}"

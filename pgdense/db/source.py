@@ -60,7 +60,7 @@ def inspect_source(
     shape, srid = session.row(
         f"{postgis}.postgis_typmod_{part}({modifier})" for part in ("type", "srid")
     )
-    groups = arguments["group_by"]
+    groups = arguments.get("group_by")
     return Source(
         relation,
         query.sql if query else qualified_name(session, relation.schema, relation.name),

@@ -12,6 +12,7 @@ from psycopg.rows import tuple_row
 from sqlalchemy.dialects.postgresql.base import ischema_names
 
 from pgdense.db.connect import Database, open_session
+from pgdense.db.selectables import is_query
 from pgdense.db.session import identifier
 from pgdense.db.source import lookup_crs, postgis_schema
 from pgdense.errors import ParameterError, PgdenseError
@@ -91,7 +92,7 @@ def _select(report: Mapping[str, Any], part: str, postgis: str) -> tuple[str, li
             "the source has no geometry to put with the labels", "Read run.labels."
         )
     source = report["source"]
-    source = f"({source}) AS selected" if source.startswith(("SELECT ", "WITH ")) else source
+    source = f"({source}) AS selected" if is_query(source) else source
     keys = ", ".join(f"{identifier(key)} AS key_{i}" for i, key in enumerate(parameters["key"]))
     same = " AND ".join(f"result.{identifier(key)} = key_{i}" for i, key in enumerate(table["key"]))
     return (

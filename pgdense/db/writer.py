@@ -1,20 +1,20 @@
 """Loads arrays into result tables, in bulk."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from pgdense.algorithms.labels import ROLES, Labels
-from pgdense.db.layout import RUN, Layout, column_list
+from pgdense.algorithms.labels import ROLES, Components, Labels
+from pgdense.db.binary_copy import copy_chunks
+from pgdense.db.layout import TREE, Layout, column_list
 from pgdense.db.selection import Selection, array_literal
 from pgdense.db.session import as_json
 from pgdense.db.source import INTEGER_BYTES
-from pgdense.kernels import Bytes, Ints, chunks, inline, kernel
+from pgdense.kernels import Ints, chunks
 from pgdense.outlines.summary import Summary
 from pgdense.rows import Rows
 
-_ROWS_PER_COPY_CHUNK = 16_384
 _ROWS_PER_STATEMENT = 2_000_000
 _CLUSTERS_PER_STATEMENT = 250_000
 
@@ -24,36 +24,98 @@ class Writer:
         self._selection, self._keys = selection, selection.keys
         self._session, self._source = selection.session, selection.source
 
-    def labels(self, table: str, layout: Layout, rows: Rows, labels: Labels) -> None:
-        target = f"{table} ({column_list(layout.fields)})"
-        if self._source.integer_key and self._session.can_copy:
+    def labels(
+        self, table: str, layout: Layout, rows: Rows, labels: Labels, columns: Mapping[str, Any]
+    ) -> None:
+        """In `columns`, a negative integer or a float that is not finite stands for NULL."""
+        target, integer_key = f"{table} ({column_list(layout.fields)})", self._source.integer_key
+        absent = np.full(len(rows), -1) if len(layout.fields) > layout.key_length + 2 else None
+        values: list[tuple[Any, Any]] = []  # each with where it is present
+        for field in layout.fields[layout.key_length + 2 :]:
+            name = "predecessor" if field.name.startswith("predecessor") else field.name
+            column = columns.get(name, absent)
+            present = np.isfinite(column) if column.dtype.kind == "f" else column >= 0
+            values.append((rows.keys[column] if name == "predecessor" else column, present))
+            if name == "predecessor":
+                break
+        has_predecessor = layout.fields[-1].name.startswith("predecessor")
+        if integer_key and self._session.can_copy:
             key_bytes = INTEGER_BYTES[self._source.key[0].base]
-            self._session.copy(target, copy_chunks(rows.keys, key_bytes, labels))
+            widths = [8] * (len(values) - has_predecessor) + [key_bytes] * has_predecessor
+            self._session.copy(target, copy_chunks(rows.keys, key_bytes, labels, values, widths))
             return
-        role = f"('{{{','.join(ROLES)}}}'::text[])[get_byte($2, (position - 1)::int) + 1]"
-        for start, stop in chunks(len(rows), _ROWS_PER_STATEMENT):
-            parameters: list[str | bytes] = [
-                array_literal(labels.cluster[start:stop]),
-                labels.role[start:stop].tobytes(),
-            ]
-            if self._source.integer_key:
-                parameters.append(array_literal(rows.keys[start:stop]))
-                labelled = (
-                    "SELECT unnest($3::int8[]) AS key_0, unnest($1::int4[]) AS cluster,"
-                    f" generate_series(1, {stop - start}) AS position"
-                )
-            else:
-                # Ranks are consecutive, so a staged row finds its label by subscript.
-                labelled = (
-                    f"SELECT {self._keys}, (SELECT $1::int4[])[rank - {start}] AS cluster,"
-                    f" rank - {start} AS position FROM {self._selection.sql}"
-                    f" WHERE rank > {start} AND rank <= {stop}"
-                )
-            self._session.query(
-                f"INSERT INTO {target} SELECT {self._keys}, nullif(cluster, -1), {role}"
-                f" FROM ({labelled}) AS labelled",
-                *parameters,
+        for start, stop in chunks(len(rows), _ROWS_PER_STATEMENT // (1 + len(values))):
+            self._insert_labels(
+                target, rows.keys, labels, values, has_predecessor, slice(start, stop)
             )
+
+    def _insert_labels(
+        self,
+        target: str,
+        keys: Ints,
+        labels: Labels,
+        values: list[tuple[Any, Any]],
+        has_predecessor: bool,
+        part: slice,
+    ) -> None:
+        integer_key, selection = self._source.integer_key, self._selection.sql
+        parameters: list[str | bytes] = [labels.role[part].tobytes()]
+        position = (
+            f"generate_series(1, {part.stop - part.start})"
+            if integer_key
+            else f"rank - {part.start}"
+        )
+        inner = [f"{position} AS position"]
+
+        def column(array: Any, present: Any = None) -> str:
+            parameters.append(
+                array_literal(array[part], None if present is None else present[part])
+            )
+            typed = f"${len(parameters)}::{'float8' if array.dtype.kind == 'f' else 'int8'}[]"
+            # Ranks are consecutive, so a staged row finds its values by subscript.
+            value = f"unnest({typed})" if integer_key else f"(SELECT {typed})[{position}]"
+            inner.append(f"{value} AS c{len(parameters)}")
+            return f"c{len(parameters)}"
+
+        key_names = self._keys.split(", ")
+        outer = [column(keys)] if integer_key else [f"labelled.{name}" for name in key_names]
+        outer.append(f"nullif({column(labels.cluster)}, -1)")
+        outer.append(f"('{{{','.join(ROLES)}}}'::text[])[get_byte($1, (position - 1)::int) + 1]")
+        outer += [column(*each) for each in values]
+        rest = join = ""
+        if not integer_key:
+            inner += key_names
+            rest = f"FROM {selection} WHERE rank > {part.start} AND rank <= {part.stop}"
+            if has_predecessor:
+                join = f"LEFT JOIN {selection} AS earlier ON earlier.rank = {outer.pop()}"
+                outer += [f"earlier.{name}" for name in key_names]
+        self._session.query(
+            f"INSERT INTO {target} SELECT {', '.join(outer)}"
+            f" FROM (SELECT {', '.join(inner)} {rest}) AS labelled {join}",
+            *parameters,
+        )
+
+    def tree(self, table: str, found: Components, clusters: Ints) -> None:
+        """`clusters` has the id of each row that `found` covers."""
+        if (nodes := found.nodes) is None:
+            return
+        ids = np.full(len(nodes.parent) + 1, -1)
+        ids[found.component] = clusters
+        columns = [
+            ("int4", np.arange(len(nodes.parent)) + 1, None),
+            ("int4", nodes.parent + 1, nodes.parent >= 0),
+            ("float8", nodes.high, np.isfinite(nodes.high)),
+            ("float8", nodes.low, None),
+            ("int8", nodes.size, None),
+            ("float8", nodes.stability, ~np.isnan(nodes.stability)),
+            ("bool", nodes.selected, None),
+            ("int4", ids[:-1], ids[:-1] > 0),
+        ]
+        unnested = ", ".join(f"unnest(${n}::{each[0]}[])" for n, each in enumerate(columns, 1))
+        self._session.query(
+            f"INSERT INTO {table} ({column_list(TREE.fields)}) SELECT {unnested}",
+            *(array_literal(values, present) for _, values, present in columns),
+        )
 
     def clusters(self, table: str, layout: Layout, rows: Rows, summary: Summary) -> None:
         for start, stop in chunks(len(summary.sizes), _CLUSTERS_PER_STATEMENT):
@@ -105,55 +167,10 @@ class Writer:
             *parameters,
         )
 
-    def record(self, table: str, record: Mapping[str, Any]) -> None:
-        columns = column_list(RUN.fields)
+    def records(self, table: str, layout: Layout, records: Sequence[Mapping[str, Any]]) -> None:
+        columns = column_list(layout.fields)
         self._session.query(
             f"INSERT INTO {table} ({columns})"
-            f" SELECT {columns} FROM jsonb_populate_record(NULL::{table}, $1::jsonb)",
-            as_json(record),
+            f" SELECT {columns} FROM jsonb_populate_recordset(NULL::{table}, $1::jsonb)",
+            as_json(records),
         )
-
-
-def copy_chunks(keys: Ints, key_bytes: int, labels: Labels) -> Iterator[memoryview]:
-    roles = np.array([role.encode() for role in ROLES])
-    texts, lengths = roles.view(np.uint8).reshape(len(ROLES), -1), np.strings.str_len(roles)
-    # Small chunks let the server take in one while the next is encoded.
-    for start, stop in chunks(len(keys), _ROWS_PER_COPY_CHUNK):
-        part = slice(start, stop)
-        buffer = np.empty((stop - start) * (18 + key_bytes + roles.itemsize), np.uint8)
-        size = _encode(
-            keys[part], key_bytes, labels.cluster[part], labels.role[part], texts, lengths, buffer
-        )
-        yield buffer[:size].data
-
-
-@kernel
-def _encode(
-    keys: Ints,
-    key_bytes: int,
-    clusters: Ints,
-    roles: Bytes,
-    texts: Bytes,
-    lengths: Ints,
-    out: Bytes,
-) -> int:
-    """COPY's binary tuples: a count of fields, then each field's length (-1 for NULL) and bytes."""
-    end = 0
-    for row in range(len(keys)):
-        end = _put(out, end, 3, 2)
-        end = _put(out, _put(out, end, key_bytes, 4), keys[row], key_bytes)
-        if clusters[row] < 0:
-            end = _put(out, end, -1, 4)
-        else:
-            end = _put(out, _put(out, end, 4, 4), clusters[row], 4)
-        end = _put(out, end, lengths[roles[row]], 4)
-        for index in range(lengths[roles[row]]):
-            end = _put(out, end, texts[roles[row], index], 1)
-    return end
-
-
-@inline
-def _put(out: Bytes, position: int, value: int, size: int) -> int:
-    for index in range(size):
-        out[position + index] = value >> 8 * (size - 1 - index) & 0xFF
-    return position + size

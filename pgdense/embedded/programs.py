@@ -14,7 +14,15 @@ import pgdense
 from pgdense.errors import ServerError
 
 POSTGRESQL = ("postgresql 18.*", "postgis 3.6.*", "postgresql-plpython")
-_ENGINE_LIBRARIES = ("numba", "platformdirs", "psycopg", "psycopg-binary", "pyproj", "shapely")
+_ENGINE_LIBRARIES = (
+    "numba",
+    "platformdirs",
+    "psycopg",
+    "psycopg-binary",
+    "pyproj",
+    "scipy",
+    "shapely",
+)
 
 
 def fetch(packages: Sequence[str], prefix: Path) -> None:

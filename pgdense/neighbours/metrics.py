@@ -95,7 +95,11 @@ def lower_bound(metric: Metric, a: int, b: int, squared_box_gap: float) -> float
 
 def box_reach(metric: Metric, eps: float) -> float:
     """The widest gap between the boxes of two neighbours."""
-    return (eps + metric.slack) / metric.scale / _ROUNDING
+    return (eps + metric.slack) / bound_scale(metric)
+
+
+def bound_scale(metric: Metric) -> float:
+    return metric.scale * _ROUNDING
 
 
 @inline

@@ -29,7 +29,7 @@ class TreeFilter:
     def __init__(self, search: Search, pool: Pool) -> None:
         self._pool, self._reach = pool, box_reach(search.metric, search.eps)
         self._groups = search.groups
-        self._tree = _build(search.metric.boxes, search.groups)
+        self._tree = build_tree(search.metric.boxes, search.groups, pool)
         self._places = np.empty(len(search.groups), np.int64)
         self._places[self._tree.rows] = np.arange(len(self._tree.rows))
 
@@ -53,59 +53,72 @@ class TreeFilter:
             places = places[done:]
 
 
-def _build(boxes: Floats, groups: Ints) -> Tree:
+def build_tree(boxes: Floats, groups: Ints, pool: Pool) -> Tree:
+    """Over the rows whose group is not negative."""
     rows = np.flatnonzero(groups >= 0)
     leaves = 1 << ((len(rows) - 1) // _LEAF).bit_length()
     # Splitting by group first keeps groups that share a place from filling each other's lists.
-    keys = np.column_stack([groups[rows], boxes[rows].mean(axis=1)])
-    order = np.arange(len(rows))
-    _arrange(keys, order, leaves)
-    rows = rows[order]
-    nodes = np.concatenate([np.empty((2 * leaves, *boxes.shape[1:])), boxes[rows]])
+    keys = np.empty((len(rows), 1 + boxes.shape[2]))
+    _fill_keys(boxes, groups, rows, keys)
+    parts = 1
+    while parts < leaves:  # the top few levels one at a time, and then whole subtrees
+        until = 2 * parts if parts < 16 else leaves
+        pool.map(_arrange, [(keys, rows, part, parts, until) for part in range(parts)])
+        parts = until
+    nodes = np.empty((2 * leaves + len(rows), *boxes.shape[1:]))
+    boxes.take(rows, axis=0, out=nodes[2 * leaves :], mode="clip")
     tree = Tree(rows, nodes, np.empty((2 * leaves, 2), np.int64), leaves)
-    _fit_boxes(tree, groups)
+    _fit_boxes(tree, groups[rows])
     return tree
 
 
+@kernel
+def _fill_keys(boxes: Floats, groups: Ints, rows: Ints, keys: Floats) -> None:
+    for place, row in enumerate(rows):
+        keys[place, 0] = groups[row]
+        for axis in range(boxes.shape[2]):
+            keys[place, 1 + axis] = boxes[row, 0, axis] / 2 + boxes[row, 1, axis] / 2
+
+
 @inline
-def _span(part: int, parts: int, count: int) -> tuple[int, int]:
+def leaf_span(part: int, parts: int, count: int) -> tuple[int, int]:
     return part * count // parts, (part + 1) * count // parts
 
 
 @kernel
-def _arrange(keys: Floats, order: Ints, leaves: int) -> None:
-    """Level by level, split each node at the median of its widest axis."""
-    parts = 1
-    while parts < leaves:
-        for part in range(parts):
-            start, stop = _span(part, parts, len(order))
+def _arrange(keys: Floats, rows: Ints, first: int, parts: int, until: int) -> None:
+    """Split one of `parts` nodes at the median of its widest axis, and so on down to `until`."""
+    last = first + 1
+    while parts < until:
+        for part in range(first, last):
+            start, stop = leaf_span(part, parts, len(rows))
             widest, width = 0, 0.0
             for axis in range(keys.shape[1]):
                 low, high = np.inf, -np.inf
-                for place in range(start, stop, (stop - start) // 64 + 1):
-                    low, high = (
-                        min(low, keys[order[place], axis]),
-                        max(high, keys[order[place], axis]),
-                    )
+                for place in range(start, stop, (stop - start) // 32 + 1):
+                    low, high = min(low, keys[place, axis]), max(high, keys[place, axis])
                 if high - low > width:
                     widest, width = axis, high - low if axis else np.inf
-            middle = _span(2 * part, 2 * parts, len(order))[1]
-            _select(keys, widest, order, start, stop - 1, middle)
-        parts *= 2
+            _select(
+                keys, widest, rows, start, stop - 1, leaf_span(2 * part, 2 * parts, len(rows))[1]
+            )
+        first, last, parts = 2 * first, 2 * last, 2 * parts
 
 
 @inline
-def _select(keys: Floats, axis: int, order: Ints, left: int, right: int, wanted: int) -> None:
+def _select(keys: Floats, axis: int, rows: Ints, left: int, right: int, wanted: int) -> None:
     """Hoare's selection."""
     while left < right:
-        pivot, low, high = keys[order[wanted], axis], left, right
+        pivot, low, high = keys[wanted, axis], left, right
         while low <= high:
-            while keys[order[low], axis] < pivot:
+            while keys[low, axis] < pivot:
                 low += 1
-            while keys[order[high], axis] > pivot:
+            while keys[high, axis] > pivot:
                 high -= 1
             if low <= high:
-                order[low], order[high] = order[high], order[low]
+                rows[low], rows[high] = rows[high], rows[low]
+                for column in range(keys.shape[1]):
+                    keys[low, column], keys[high, column] = keys[high, column], keys[low, column]
                 low, high = low + 1, high - 1
         left, right = low if high < wanted else left, high if wanted < low else right
 
@@ -116,10 +129,10 @@ def _fit_boxes(tree: Tree, groups: Ints) -> None:
         clear_box(tree.boxes, node)
         low, high = np.iinfo(np.int64).max, -1
         if node >= tree.leaves:
-            start, stop = _span(node - tree.leaves, tree.leaves, len(tree.rows))
+            start, stop = leaf_span(node - tree.leaves, tree.leaves, len(tree.rows))
             for place in range(start, stop):
                 cover_box(tree.boxes, node, tree.boxes, 2 * tree.leaves + place)
-                low, high = min(low, groups[tree.rows[place]]), max(high, groups[tree.rows[place]])
+                low, high = min(low, groups[place]), max(high, groups[place])
         else:
             for child in (2 * node, 2 * node + 1):
                 cover_box(tree.boxes, node, tree.boxes, child)
@@ -142,7 +155,7 @@ def _fill(
                 if node < tree.leaves:
                     node *= 2
                     continue
-                start, stop = _span(node - tree.leaves, tree.leaves, len(tree.rows))
+                start, stop = leaf_span(node - tree.leaves, tree.leaves, len(tree.rows))
                 for place in range(start, stop):
                     gap = box_gap(tree.boxes, first_box + place, first_box + query)
                     others[count], gaps[count] = tree.rows[place], gap

@@ -26,12 +26,12 @@ from pgdense.objects import (
     find_vector_components,
     finite_rows,
     place_shapes,
-    predicate_reach,
+    widened,
     with_predicate,
 )
 from pgdense.rows import Rows
 from pgdense.scan.task import Scan, Task
-from pgdense.space import Space, feature_eps, outline_space
+from pgdense.space import Space, feature_space, main_distance, outline_space
 from pgdense.store import Store
 
 _COPIES = 6  # of a block's bytes that are in memory at once, while it is read and indexed
@@ -42,7 +42,7 @@ def scan_objects(task: Task) -> Scan:
     selection, step = task.selection, task.progress.step
     source, predicate = selection.source, task.arguments.get("predicate")
     with step("read"):
-        eps = feature_eps(task.arguments["eps"]) if source.features else 0.0
+        by_features = feature_space(main_distance(task.arguments)) if source.features else None
         function = None
         if isinstance(predicate, str):
             function = resolve_predicate(selection.session, source, predicate)
@@ -52,15 +52,16 @@ def scan_objects(task: Task) -> Scan:
     store = Store(on_disk=len(conditions) > 1)
     whole = _read(task, reader, conditions, store)
     with step("cluster"):
+        task.check_memory(len(whole.rows))
         extent = extent_of(whole.shapes)
         space = outline_space(task.crs(), extent) if source.features else task.space(extent)
         placed = place_shapes(whole.shapes, space, store, task.pool)
         rows = replace(whole.rows, places=placed.middles)
-        if source.features:
+        if by_features:
             rows = replace(rows, measurable=finite_rows(whole.features))
             groups = selection.groups.merged(rows.groups)
             found = find_vector_components(
-                task.method, whole.features, eps, rows, groups, task.pool
+                task.method, whole.features, by_features, rows, groups, task.pool
             )
         else:
             found = _cluster_shapes(task, rows, placed, space, function)
@@ -92,7 +93,7 @@ def _cluster_shapes(
 ) -> Components:
     metric = shape_metric(SHAPE_METRICS[task.metric], placed.figures)
     predicate = task.arguments.get("predicate")
-    eps = predicate_reach(space.eps, placed) if predicate else space.eps
+    space = widened(space, placed) if predicate else space
     groups = task.selection.groups.merged(rows.groups)
 
     def make_filter(search: Search, pool: Pool) -> Filter:
@@ -102,7 +103,7 @@ def _cluster_shapes(
             task.selection,
             rows.keys,
             np.flatnonzero(rows.usable),
-            *probe_boxes(placed, space, eps, with_edges=bool(function)),
+            *probe_boxes(placed, space, with_edges=bool(function)),
             pool,
             space=space,
             predicate=function,
@@ -113,6 +114,4 @@ def _cluster_shapes(
         metric,
         pool,
     ):
-        return find_object_components(
-            task.method, metric, eps, rows.usable, rows.weights, groups, pool, make_filter
-        )
+        return find_object_components(task.method, metric, space, rows, groups, pool, make_filter)

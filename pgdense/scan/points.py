@@ -7,7 +7,7 @@ import numpy as np
 from pgdense.algorithms.labels import Components
 from pgdense.algorithms.seams import Seams
 from pgdense.blocks import Region, plan_regions
-from pgdense.clustering import find_components
+from pgdense.clustering import GlobalMethod, find_components
 from pgdense.db.points import PointReader, Survey
 from pgdense.errors import SourceError
 from pgdense.rows import Rows
@@ -24,8 +24,12 @@ def scan_points(task: Task) -> Scan:
     with task.progress.step("read"):
         may_fit = task.selection.estimate_count() <= 2 * capacity
         batch = reader.read_all(capacity) if may_fit else None
+        if batch is None and isinstance(task.method, GlobalMethod):
+            task.check_memory(reader.survey().rows)
+            batch = reader.read_all(None)
     if batch is None:
         return _scan_in_blocks(task, reader)
+    task.check_memory(len(batch.rows))
     with task.progress.step("cluster"):
         space = task.space(batch.rows.extent)
         found = _cluster(task, batch.rows, space)
@@ -89,5 +93,6 @@ def _plan(task: Task, reader: PointReader) -> tuple[Survey, Space, list[Region]]
     assert survey.extent is not None
     blocks = math.ceil(survey.placed / capacity)
     sample = reader.sample(max(_SAMPLE_PER_BLOCK * blocks, 20_000) / survey.placed)
+    assert not isinstance(task.method, GlobalMethod)
     reach = task.method.halo_in_eps * space.eps
     return survey, space, plan_regions(sample, survey.placed, survey.extent, capacity, space, reach)

@@ -1,19 +1,24 @@
 """What a scan is given, and what it gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from pgdense.algorithms.labels import Components
-from pgdense.clustering import Method
+from pgdense.clustering import GlobalMethod, Method
 from pgdense.crs import Crs
 from pgdense.db.selection import Selection
 from pgdense.db.source import lookup_crs
+from pgdense.errors import ParameterError, SourceChangedError
 from pgdense.kernels import Floats, Pool
 from pgdense.neighbours.shapes import Shapes
 from pgdense.progress import Progress
 from pgdense.rows import Rows
-from pgdense.space import Space, choose_space
+from pgdense.space import Space, choose_space, main_distance
+from pgdense.units import DEGREES, Distance
+
+BYTES_PER_ROW_AT_ONCE = 500
 
 
 class Scan(NamedTuple):
@@ -43,13 +48,46 @@ class Task:
     def heights(self) -> bool:
         return self.metric == "3d"
 
+    def check_memory(self, rows: int) -> None:
+        needed = rows * BYTES_PER_ROW_AT_ONCE
+        if isinstance(self.method, GlobalMethod) and needed > self.budget:
+            raise ParameterError(
+                f"this method needs all {rows:,} rows in memory at once,"
+                f" about {needed / 2**20:,.1f} MB,"
+                f" and memory is {self.arguments['memory']}",
+                f"Set memory to '{needed // 2**20 + 1} MB', or choose fewer rows with a filter.",
+                "53200",
+            )
+
     def crs(self) -> Crs | None:
         selection = self.selection
         return lookup_crs(selection.session, selection.source.postgis, selection.srid or 0)
 
     def space(self, extent: Floats | None) -> Space:
-        eps, selection = self.arguments["eps"], self.selection
+        eps, selection = main_distance(self.arguments), self.selection
         if selection.srid is None and extent is None:  # no row has a place, so no unit is wrong
-            return Space(None, False, float(eps.amount), eps.unit or "coordinate unit")
+            return Space(None, False, 0.0, (eps and eps.unit) or "coordinate unit")
         geography = selection.source.geography
+        if earlier := self.arguments.get("earlier"):
+            unit = (
+                "m"
+                if earlier["space"] == "spheroid"
+                else DEGREES
+                if earlier["unit"] == "degree"
+                else None
+            )
+            space = choose_space(
+                Distance(Decimal(0), unit),
+                self.crs(),
+                extent,
+                geography=geography,
+                heights=self.heights,
+            )
+            if extent is not None and space.name != earlier["space"]:
+                raise SourceChangedError
+            return replace(
+                space,
+                unit=earlier["unit"],
+                eps=space.measure("eps", eps) if eps and extent is not None else 0.0,
+            )
         return choose_space(eps, self.crs(), extent, geography=geography, heights=self.heights)

@@ -1,0 +1,101 @@
+"""OPTICS and HDBSCAN."""
+
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import pgdense
+from benchmarks import data, slow_strategies
+from benchmarks.harness import Bench, heading, row, seconds, versus
+from benchmarks.objects import EXPERIMENT, compare, track_setting
+from benchmarks.points import COLUMNS, load_city
+from benchmarks.slow_strategies import Cost
+from pgdense.embedded.programs import fetch
+from pgdense.embedded.server import default_home
+from pgdense.neighbours.metrics import shape_metric
+from pgdense.objects import SHAPE_METRICS
+
+R_OPTICS = """
+given <- commandArgs(TRUE)
+x <- matrix(readBin(given[1], "double", file.size(given[1]) / 8), ncol = 2, byrow = TRUE)
+cat(system.time(dbscan::optics(x, eps = as.numeric(given[2]), minPts = 10))[["elapsed"]])
+"""
+
+
+def r_optics(points: np.ndarray, max_eps: float) -> float:
+    """One run, since R takes so long."""
+    prefix = default_home() / "r"
+    fetch(["r-dbscan"], prefix)
+    with tempfile.TemporaryDirectory() as folder:
+        points.tofile(path := Path(folder, "points"))
+        return float(
+            subprocess.check_output([prefix / "bin/Rscript", "-e", R_OPTICS, path, str(max_eps)])
+        )
+
+
+def optics(bench: Bench) -> None:
+    heading("OPTICS on arrays, beside R's `dbscan::optics`", *COLUMNS)
+    small, large = data.city(100_000), data.city(1_000_000)
+    run = partial(pgdense.arrays.optics, min_points=10)
+    peer = r_optics(small, 500)
+    versus("city 100k, max_eps 500", seconds(partial(run, small, max_eps=500)), peer, "20x")
+    versus(
+        "city 1M, max_eps 50", seconds(partial(run, large, max_eps=50)), r_optics(large, 50), "20x"
+    )
+    versus("city 1M, no max_eps, beside R's 100k", seconds(partial(run, large)), peer, "1x")
+
+
+def hdbscan(bench: Bench) -> None:
+    from hdbscan_rs import HDBSCAN
+
+    heading("HDBSCAN on arrays, beside `hdbscan-rs`", *COLUMNS)
+    points = data.city(1_000_000)
+    ours = seconds(partial(pgdense.arrays.hdbscan, points, min_points=10, min_cluster_size=50))
+    peer = seconds(partial(HDBSCAN(min_cluster_size=50, min_samples=10).fit_predict, points))
+    versus("city 1M, min_cluster_size 50", ours, peer, "2x")
+
+
+def nested_tables(bench: Bench) -> None:
+    load_city(bench)
+    heading("Table to table, city 1M", "Work", "Seconds", "More than on arrays", "Target")
+    points = data.city(1_000_000)
+    for name, arguments, change in (
+        ("optics", {"max_eps": 50}, {"xi": 0.1}),
+        ("hdbscan", {"min_cluster_size": 50}, {"cut": "leaf"}),
+    ):
+        arguments = arguments | {"min_points": 10}
+        alone = seconds(partial(getattr(pgdense.arrays, name), points, **arguments))
+        whole = seconds(
+            partial(
+                getattr(pgdense, name), bench.url, "city", output=name, replace=True, **arguments
+            )
+        )
+        row(name, whole, whole - alone, "at most 2")
+        row(
+            f"recut of {name}",
+            seconds(partial(pgdense.recut, bench.url, name, **change), False, 1),
+            "",
+            "",
+        )
+
+
+def track_optics(bench: Bench) -> None:
+    eps = 0.05
+    figures, candidates, filtering = track_setting(bench, eps)
+    for name in ("hausdorff", "frechet"):
+        arguments = {"output": "ordered", "max_eps": f"{eps} deg", "metric": name, "replace": True}
+        run = partial(pgdense.optics, bench.connection, "tracks", **arguments)
+        metric = shape_metric(SHAPE_METRICS[name], figures)
+        refined = slow_strategies.refine(metric, candidates, eps, stop_early=False)
+        heading(f"OPTICS on 1,395 ship tracks, {name}, max_eps {eps} deg", *EXPERIMENT)
+        compare(
+            Cost(seconds(run, repeats=5), run().exact_distances),
+            ST_DWithin_then_refine=Cost(filtering + refined.seconds, refined.exact_distances),
+            full_scan=slow_strategies.full_scan(metric, eps, 20_000, stop_early=False),
+        )
+
+
+BENCHMARKS = (optics, hdbscan, nested_tables, track_optics)

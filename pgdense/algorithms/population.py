@@ -1,0 +1,117 @@
+"""All the usable rows at once, as the methods that order or nest them see them."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pgdense.algorithms.labels import Components
+from pgdense.algorithms.weights import fixed_point
+from pgdense.errors import SourceChangedError
+from pgdense.kernels import Floats, Ints, Pool, chunks
+from pgdense.neighbours import nearest
+from pgdense.neighbours.metrics import Metric, bound_scale, new_workspace
+from pgdense.neighbours.nearest import Index, new_stack
+from pgdense.neighbours.tree import build_tree
+from pgdense.space import Space
+
+
+@dataclass
+class Population:
+    """Arrays `by_place` are in the tree's order; all others are in key order.
+
+    The index measures points on the spheroid by their chords. `lengths` turns what it gives into
+    the result's unit, and `from_space` turns the space's distances into what it takes.
+    """
+
+    boxes: Floats  # for each row, usable or not
+    groups: Ints  # likewise; negative for a row that takes no part
+    weights: Floats | None  # of the usable rows
+    metric: Metric | None  # None for points
+    positions: Floats | None  # of the usable rows, if they lie on a surface
+    space: Space
+    pool: Pool
+    dbscan: Callable[[float, float], Components]  # at an eps of the space, and a min_points
+    exact_distances: list[int] = field(default_factory=list)
+
+    @cached_property
+    def index(self) -> Index:
+        tree = build_tree(self.boxes, self.groups, self.pool)
+        scale, slack = (bound_scale(self.metric), self.metric.slack) if self.metric else (1.0, 0.0)
+        return Index(tree, self.groups[tree.rows], scale, slack)
+
+    @cached_property
+    def ranks(self) -> Ints:
+        """Each place's position among the usable rows."""
+        rows = self.index.tree.rows
+        return rows if len(rows) == len(self.groups) else (np.cumsum(self.groups >= 0) - 1)[rows]
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.groups >= 0))
+
+    def check_fits(self, stored: Mapping[str, Any] | None) -> None:
+        if stored and any(len(column) != len(self) for column in stored.values()):
+            raise SourceChangedError
+
+    def in_key_order(self, by_place: Any) -> Any:
+        values = np.empty_like(by_place)
+        values[self.ranks] = by_place
+        return values
+
+    @property
+    def _chord_radius(self) -> float | None:
+        bent = self.metric is None and self.space.on_spheroid and self.positions is not None
+        return self.space.ground.geod.a if bent else None
+
+    def to_space(self, values: Floats) -> Floats:
+        if radius := self._chord_radius:
+            arcs = 2 * radius * np.arcsin(np.minimum(values / (2 * radius), 1))
+            return np.where(np.isfinite(values), arcs, values)
+        return values
+
+    def from_space(self, distance: float) -> float:
+        if (radius := self._chord_radius) and math.isfinite(distance):
+            return 2 * radius * math.sin(min(distance / radius, math.pi) / 2)
+        return distance
+
+    def lengths(self, values: Floats) -> Floats:
+        return self.to_space(values) * self.space.reported_per_unit
+
+    def workspace(self) -> Any:
+        return self.metric and new_workspace(self.metric)
+
+    def each(
+        self,
+        kernel: Callable[..., None],
+        arguments: Callable[[], tuple[Any, ...]],
+        index: Index | None = None,
+        count: int | None = None,
+    ) -> None:
+        """Run a kernel like nearest.py's over all places. Each task calls `arguments`."""
+        index = index or self.index
+
+        def run(start: int, stop: int) -> None:
+            space = self.workspace()
+            kernel(start, stop, index, self.metric, space, new_stack(), *arguments())
+            self.exact_distances.append(space.exact_distances[0] if space else 0)
+
+        tasks = chunks(len(index.groups) if count is None else count, 64 if self.metric else 16_384)
+        self.pool.map(run, tasks)
+
+    def units(self, threshold: float) -> tuple[Ints, int]:
+        """Weights by place, and a threshold, in fixed point."""
+        weights = None if self.weights is None else self.weights[self.ranks]
+        return fixed_point(weights, len(self.ranks), threshold)
+
+    def core_distances(self, min_points: float, limit: float = math.inf) -> Floats:
+        """By place, and in the index's measure."""
+        (units, threshold), cores = self.units(min_points), np.empty(len(self.ranks))
+        room = min(threshold // units.min(where=units > 0, initial=threshold), len(units)) + 2
+        self.each(
+            nearest.core_distances,
+            lambda: (units, threshold, limit, np.empty(room), np.empty(room, np.int64), cores),
+        )
+        return cores

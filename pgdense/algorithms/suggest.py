@@ -1,0 +1,57 @@
+"""Values of eps worth trying, from the sorted k-distance curve of Ester and others (1996)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pgdense.algorithms.labels import NONE, Components
+from pgdense.algorithms.population import Population
+
+_SHARES = (0.25, 0.5, 0.75, 0.9)
+
+
+@dataclass(frozen=True)
+class Suggest:
+    min_points: int
+
+    def on_population(self, population: Population) -> Components:
+        count, cores = (
+            len(population),
+            population.lengths(population.core_distances(self.min_points)),
+        )
+        cores, shares = cores[np.isfinite(cores)], np.arange(101) / 100
+        curve, suggestions = [], []
+        if len(cores):
+            values = np.quantile(cores, shares, method="inverted_cdf")
+            curve = [
+                {"core_share": s, "eps": v}
+                for s, v in zip(shares.tolist(), values.tolist(), strict=True)
+            ]
+            # The knee is the point farthest below the chord. The last percent would swamp the rest.
+            knee = values[np.argmax(np.linspace(values[0], values[99], 100) - values[:100])]
+            picks = [knee, *(values[round(100 * share)] for share in _SHARES)]
+            for eps in sorted(set(map(_round_up, picks))):
+                found = population.dbscan(eps / population.space.reported_per_unit, self.min_points)
+                sizes = np.bincount(found.component[found.component != NONE])
+                suggestions.append(
+                    {
+                        "eps": eps,
+                        "unit": population.space.unit,
+                        "clusters": int(np.count_nonzero(sizes)),
+                        "noise_share": 1 - int(sizes.sum()) / count,
+                        "largest_share": int(sizes.max(initial=0)) / count,
+                        "knee": eps == _round_up(knee),
+                    }
+                )
+        chosen = {"suggestions": suggestions, "curve": curve}
+        return Components(np.full(count, NONE), np.zeros(count, np.bool_), 0, chosen=chosen)
+
+
+def _round_up(value: float) -> float:
+    """To two significant digits, which is all that such a choice deserves."""
+    rounded = float(f"{value:.2g}")
+    return (
+        rounded
+        if rounded >= value
+        else float(f"{rounded + 10 ** np.floor(np.log10(value) - 1):.2g}")
+    )
