@@ -1,4 +1,4 @@
-"""Compiles every kernel ahead of the first real run, by clustering a handful of points."""
+"""Compiles the common kernels ahead of the first real run, by clustering a handful of rows."""
 
 from decimal import Decimal
 
@@ -42,7 +42,7 @@ def warm_up() -> None:
             Hierarchy(2, None, "eom", None, 0.95, None),
         ):
             find_components(method, rows, None, space, pool)
-        # Crossing lines, and a third with no weight for a border.
+        # Three lines that cross.
         lines = from_geometries(shapely.linestrings([[(0, k), (1, 1 - k)] for k in (0, 1, 0.5)]))
         placed = place_shapes(lines, space, Store(), pool)
         rows, metric = Rows(rows.keys, placed.middles), shape_metric(GAP, placed.figures)

@@ -149,5 +149,5 @@ def test_caps_hold(new_database, server_python):
     [(parameters, counts)] = db.rows("SELECT parameters, counts FROM r_run")
     assert (parameters["memory"], parameters["threads"]) == ("65536 bytes", 1)
     assert counts["blocks"] > 1
-    # Installing compiled every kernel.
+    # Installing compiled the kernels.
     assert not any("Compiling" in notice for notice in caller.notices)

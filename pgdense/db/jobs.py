@@ -37,8 +37,6 @@ class Job:
 
 
 class Queue:
-    """Registers a worker for as long as the session lasts."""
-
     def __init__(self, session: ClientSession) -> None:
         self._session = session
         self.role, login = session.row(["current_user::text", "session_user::text"])
@@ -58,8 +56,12 @@ class Queue:
             {"synchronous_commit": "off", "default_transaction_isolation": "read committed"},
             local=False,
         )
-        session.script(["LISTEN pgdense_jobs"])
-        self._id = session.value(
+        self._id = 0
+
+    def join(self) -> None:
+        """From now until the session ends, callers count on this worker."""
+        self._session.script(["LISTEN pgdense_jobs"])
+        self._id = self._session.value(
             "INSERT INTO pgdense.workers (progress) VALUES (NULL) RETURNING id"
         )
 

@@ -84,6 +84,9 @@ class Selection:
         plan = self.session.plan(f"SELECT FROM {self.sql} WHERE {range_query}")
         return re.search(r"Index Cond: .*&&.*expand\(", plan) is not None
 
+    def count(self) -> int:
+        return self.session.value(f"SELECT count(*) FROM {self.sql}")
+
     def estimate_count(self) -> int:
         return int(re.findall(r"rows=(\d+)", self.session.plan(f"SELECT FROM {self.sql}"))[0])
 

@@ -29,16 +29,15 @@ class Writer:
     ) -> None:
         """In `columns`, a negative integer or a float that is not finite stands for NULL."""
         target, integer_key = f"{table} ({column_list(layout.fields)})", self._source.integer_key
-        absent = np.full(len(rows), -1) if len(layout.fields) > layout.key_length + 2 else None
+        further = [field.name for field in layout.fields[layout.key_length + 2 :]]
+        names = [name for name in further if not name.startswith("predecessor")]
+        has_predecessor = len(names) < len(further)
         values: list[tuple[Any, Any]] = []  # each with where it is present
-        for field in layout.fields[layout.key_length + 2 :]:
-            name = "predecessor" if field.name.startswith("predecessor") else field.name
-            column = columns.get(name, absent)
+        for name in names + ["predecessor"] * has_predecessor:
+            # There are no columns if every row was skipped.
+            column = columns[name] if columns else np.full(len(rows), -1)
             present = np.isfinite(column) if column.dtype.kind == "f" else column >= 0
             values.append((rows.keys[column] if name == "predecessor" else column, present))
-            if name == "predecessor":
-                break
-        has_predecessor = layout.fields[-1].name.startswith("predecessor")
         if integer_key and self._session.can_copy:
             key_bytes = INTEGER_BYTES[self._source.key[0].base]
             widths = [8] * (len(values) - has_predecessor) + [key_bytes] * has_predecessor

@@ -54,6 +54,7 @@ class Worker:
 
     def _serve(self, queue: Queue) -> None:
         warm_up()
+        queue.join()
         self.ready.set()
         log.info("Serving the jobs of role %s.", queue.role)
         next_beat = next_tidy = 0.0

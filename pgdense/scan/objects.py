@@ -47,12 +47,12 @@ def scan_objects(task: Task) -> Scan:
         if isinstance(predicate, str):
             function = resolve_predicate(selection.session, source, predicate)
             selection.stage()  # the predicate must be shown the shapes that were read
+        task.check_memory()
         reader = ObjectReader(selection)
         conditions = reader.plan(min(task.budget // _COPIES, _MOST_BYTES))
     store = Store(on_disk=len(conditions) > 1)
     whole = _read(task, reader, conditions, store)
     with step("cluster"):
-        task.check_memory(len(whole.rows))
         extent = extent_of(whole.shapes)
         space = outline_space(task.crs(), extent) if source.features else task.space(extent)
         placed = place_shapes(whole.shapes, space, store, task.pool)

@@ -11,7 +11,7 @@ from pgdense.clustering import GlobalMethod, find_components
 from pgdense.db.points import PointReader, Survey
 from pgdense.errors import SourceError
 from pgdense.rows import Rows
-from pgdense.scan.task import Scan, Task
+from pgdense.scan.task import BYTES_PER_ROW_AT_ONCE, Scan, Task
 from pgdense.space import Space
 
 BYTES_PER_ROW = 250  # the peak of reading and clustering a block, with room to spare
@@ -25,11 +25,10 @@ def scan_points(task: Task) -> Scan:
         may_fit = task.selection.estimate_count() <= 2 * capacity
         batch = reader.read_all(capacity) if may_fit else None
         if batch is None and isinstance(task.method, GlobalMethod):
-            task.check_memory(reader.survey().rows)
+            task.check_memory()
             batch = reader.read_all(None)
     if batch is None:
         return _scan_in_blocks(task, reader)
-    task.check_memory(len(batch.rows))
     with task.progress.step("cluster"):
         space = task.space(batch.rows.extent)
         found = _cluster(task, batch.rows, space)
@@ -37,7 +36,8 @@ def scan_points(task: Task) -> Scan:
 
 
 def _capacity(task: Task) -> int:
-    return min(task.budget // BYTES_PER_ROW, _MOST_ROWS)
+    each = BYTES_PER_ROW_AT_ONCE if isinstance(task.method, GlobalMethod) else BYTES_PER_ROW
+    return min(task.budget // each, _MOST_ROWS)
 
 
 def _cluster(task: Task, rows: Rows, space: Space) -> Components:

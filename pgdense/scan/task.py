@@ -48,9 +48,11 @@ class Task:
     def heights(self) -> bool:
         return self.metric == "3d"
 
-    def check_memory(self, rows: int) -> None:
-        needed = rows * BYTES_PER_ROW_AT_ONCE
-        if isinstance(self.method, GlobalMethod) and needed > self.budget:
+    def check_memory(self) -> None:
+        if not isinstance(self.method, GlobalMethod):
+            return
+        rows = self.selection.count()
+        if (needed := rows * BYTES_PER_ROW_AT_ONCE) > self.budget:
             raise ParameterError(
                 f"this method needs all {rows:,} rows in memory at once,"
                 f" about {needed / 2**20:,.1f} MB,"
