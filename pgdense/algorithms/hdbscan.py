@@ -108,7 +108,9 @@ class Hierarchy:
             )
         else:
             radii = self._disc_radii(population, population.in_key_order(cores), groups)
-            heights = jump_cuts.alpha_areas(tree, population.positions, groups, radii)
+            heights = jump_cuts.alpha_areas(
+                tree, population.positions, groups, radii, population.pool
+            )
         return jump_cuts.cut_at_jumps(tree, heights, groups, self.quantile)
 
     def _disc_radii(self, population: Population, cores: Floats, groups: Ints) -> Floats:

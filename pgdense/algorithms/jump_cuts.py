@@ -16,7 +16,7 @@ from pgdense.algorithms.dendrogram import (
 )
 from pgdense.algorithms.labels import Nodes
 from pgdense.algorithms.spanning import Links
-from pgdense.kernels import Floats, Ints
+from pgdense.kernels import Floats, Ints, Pool
 
 
 def with_borders(links: Links, hosts: Ints, entries: Floats) -> Dendrogram:
@@ -72,14 +72,16 @@ def _quantile_of_own_group(values: Floats, groups: Ints, quantile: float) -> Flo
     return ordered[below] + (ordered[above] - ordered[below]) * (position % 1)
 
 
-def alpha_areas(tree: Dendrogram, positions: Floats, groups: Ints, radii: Floats) -> Floats:
+def alpha_areas(
+    tree: Dendrogram, positions: Floats, groups: Ints, radii: Floats, pool: Pool
+) -> Floats:
     """For each node, the area of the Delaunay triangles among its rows that fit a disc.
 
     The disc's radius is given for each group. Each group is triangulated once, not node by node.
     """
     order = np.argsort(groups, kind="stable")
     parts = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
-    triangles = np.vstack([rows[_delaunay(positions[rows])] for rows in parts])
+    triangles = np.vstack(pool.map(lambda rows: rows[_delaunay(positions[rows])], zip(parts)))
     a, b, c = (
         np.linalg.norm(positions[triangles[:, i]] - positions[triangles[:, i - 1]], axis=1)
         for i in range(3)

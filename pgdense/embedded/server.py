@@ -4,6 +4,7 @@ It listens only on a Unix socket in a directory that no other user can enter, wh
 needs no password.
 """
 
+import logging
 import os
 import shutil
 import subprocess
@@ -153,6 +154,9 @@ class EmbeddedServer:
         python = self.interpreter()
         broken = [finding.subject for finding in pgdense.doctor(self.url()) if finding.remedy]
         if broken not in ([], ["workers"]):
+            logging.getLogger(__name__).warning(
+                "Installing pgdense in the server and compiling its kernels there, once."
+            )
             pgdense.install(self.url(), python=python)
 
     def _pg_ctl(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
