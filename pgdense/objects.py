@@ -21,6 +21,7 @@ from pgdense.neighbours.radius import Referee
 from pgdense.neighbours.shapes import Shapes
 from pgdense.neighbours.spheroid import lonlat_above
 from pgdense.neighbours.tree import TreeFilter
+from pgdense.neighbours.twins import find_twins
 from pgdense.rows import Rows
 from pgdense.space import Space
 from pgdense.store import Store
@@ -105,13 +106,16 @@ def find_object_components(
     groups: Ints | None,
     pool: Pool,
     make_filter: Callable[[Search, Pool], Filter] = TreeFilter,
+    has_predicate: bool = False,
 ) -> Components:
     """Cluster the usable objects, which are in key order."""
     if not rows.usable.any():
         return no_components()
     codes = np.where(rows.usable, 0 if groups is None else groups, -1)
     if not isinstance(method, GlobalMethod):
-        search = new_search(metric, space.eps, codes)
+        # A predicate need not hold between copies, as ST_Touches does not.
+        twins = None if has_predicate or metric.predicate else find_twins(metric, codes)
+        search = new_search(metric, space.eps, codes, twins)
         return method.among_candidates(search, make_filter(search, pool), rows.weights)
 
     def dbscan(eps: float, min_points: float) -> Components:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgdense.errors import SourceError
 from pgdense.kernels import Flags, Floats, Ints, kernel
@@ -83,12 +84,16 @@ class Rows:
 
 
 def sum_of_hashes(keys: Ints, *columns: Floats | Ints | None) -> int:
-    """A 64-bit sum over the rows of some arrays of 64-bit values."""
+    return int(row_hashes(keys, *columns).sum())
+
+
+def row_hashes(keys: Ints, *columns: Floats | Ints | None) -> NDArray[np.uint64]:
+    """A hash for each row of some arrays of 64-bit values."""
     hashes = np.zeros(len(keys), np.uint64)
     for column in (keys, *columns):
         if column is not None and column.size:
             _mix(hashes, column.view(np.uint64).reshape(len(keys), -1))
-    return int(hashes.sum())
+    return hashes
 
 
 @kernel

@@ -42,13 +42,19 @@ class Space:
         ):
             return distance.in_unit_of(1.0 if self.on_spheroid else crs.unit_size)
         in_degrees = bool(crs and crs.geographic and not self.on_spheroid)
-        if distance.unit == (DEGREES if in_degrees else None) and not (
-            self.on_spheroid and self.ground.projected
-        ):
+        # A bare number must mean the same as a coordinate's unit and as the result's.
+        is_clear = self.reported_per_unit == 1 and not (self.on_spheroid and self.ground.projected)
+        if distance.unit == (DEGREES if in_degrees else None) and is_clear:
             return float(distance.amount)
+        if in_degrees:
+            wanted = f"in degrees, as '{distance.amount} deg'"
+        elif distance.unit:
+            wanted = "as a bare number in coordinate units"
+        else:
+            wanted = f"with its unit, such as '{distance.amount} m'"
         raise ParameterError(
-            f"{name} is '{distance}', but this run measures on the {self.name}, by the {self.unit}",
-            "Write it with the same kind of unit as the other distances.",
+            f"{name} is '{distance}', which does not fit how this run measures",
+            f"Write it {wanted}.",
         )
 
     @property
@@ -105,7 +111,8 @@ def choose_space(
             raise ParameterError(
                 f"eps is '{eps}', but the coordinates have no reference system"
                 " (SRID 0, or one that is not in spatial_ref_sys)",
-                f"Give a bare number in coordinate units, such as {eps.amount}, or set the SRID.",
+                f"Give a bare number in coordinate units, such as {eps.amount}, or set the SRID"
+                " (for arrays, crs).",
             )
         return Space(None, False, amount, "coordinate unit")
     if eps.unit == DEGREES:

@@ -143,6 +143,13 @@ def test_shapes(metric):
     np.testing.assert_allclose(1 / counted.core_level, (distances <= 1.5).sum(axis=1))
 
 
+@given(lattice, st.integers(1, 5))
+def test_optics_on_repeated_vectors(points, min_points):
+    vectors = np.pad(np.array(points) // 4, [(0, 0), (0, 3)])
+    expected = oracle.optics(oracle.planar_distances(vectors), min_points)
+    assert columns(arrays.optics(vectors, min_points=min_points)) == expected
+
+
 def test_tied_edges_go_together_in_every_row_order():
     points = np.array([0, 1, 2, 6, 10, 11, 12])
     for seed in range(20):

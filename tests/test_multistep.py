@@ -1,5 +1,8 @@
 """The multi-step engine and its distances, in memory, against full scans."""
 
+import math
+
+import geopandas
 import numpy as np
 import pytest
 import shapely
@@ -81,6 +84,34 @@ def test_exact_distances_are_few_and_counted():
     assert found.sizes.tolist() == [2000]
     assert found.candidate_pairs == (np.triu(np.abs(values[:, None] - values) <= 4, 1)).sum()
     assert found.exact_distances == len(calls) < found.candidate_pairs / 20
+
+
+@pytest.mark.parametrize("method", [arrays.dbscan, arrays.optics])
+def test_a_pile_of_copies_costs_no_more_than_distinct_objects(method):
+    line = shapely.LineString([(0, 0), (1, 1)])
+    for items, metric in ((np.zeros((5000, 5)), "distance"), ([line] * 5000, "frechet")):
+        found = method(items, metric=metric, eps=1, group_by=np.arange(5000) % 2)
+        assert found.sizes.tolist() == [2500, 2500]
+        assert max(found.candidate_pairs, found.exact_distances) < 50 * 5000
+
+
+def test_shapes_that_only_look_alike_are_not_copies():
+    square = shapely.box(0, 0, 9, 9)
+    shapes = [
+        square.exterior,
+        square,
+        shapely.Point(5, 5),
+        shapely.MultiPoint(square.exterior.coords),
+    ]
+    assert arrays.dbscan(shapes, eps=0, min_points=4).core.tolist() == [False, True, False, False]
+
+
+def test_frames_and_generators():
+    frame = geopandas.GeoDataFrame(geometry=shapely.points([(0, 60), (0.001, 60)]), crs=4326)
+    assert arrays.dbscan(frame, eps="60 m", min_points=2).labels.tolist() == [1, 1]
+    table = frame.get_coordinates()
+    assert arrays.dbscan(table, metric=math.dist, eps=1, min_points=2).labels.tolist() == [1, 1]
+    assert arrays.dbscan((x for x in (0, 5)), eps=1, min_points=1).labels.tolist() == [1, 2]
 
 
 def test_an_error_in_the_users_distance_reaches_the_user():

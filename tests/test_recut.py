@@ -70,6 +70,9 @@ def test_distances_are_reported_in_metres(db, srid, step, metres):
         pgdense.recut(db.url, "r", eps=f"{eps} m")
         assert db.labels() == labels
     assert db.value("SELECT unit FROM r_run") == "metre"
+    if srid == 2263:  # metres, as the result has them, or feet, as the column does?
+        with pytest.raises(PgdenseError, match="with its unit"):
+            pgdense.recut(db.url, "r", eps=95)
 
 
 @pytest.mark.parametrize(("algorithm", "arguments"), CALLS)

@@ -66,6 +66,23 @@ def test_edges_on_the_spheroid_are_great_circles(db, kind):
     assert db.cluster(eps="230 m", min_points=2) == [None, None]
 
 
+@every_style
+@pytest.mark.parametrize("kind", ["geometry", "geography"])
+def test_a_polygon_across_the_antimeridian(db, kind, outline):
+    db.shapes(["POLYGON((179.99 0, -179.99 0, -179.99 .01, 179.99 .01, 179.99 0))"], 4326, kind)
+    db.dbscan(eps="1 m", min_points=1, outline=outline)
+    true = db.value("SELECT ST_Area(geom::geography) FROM t")
+    assert db.value("SELECT area_m2 FROM r_clusters") == pytest.approx(true, rel=0.01)
+    assert db.value("SELECT ST_Covers(outline, ST_Point(179.995, 0.005, 4326)) FROM r_clusters")
+
+
+def test_curves_and_surfaces_with_a_predicate_and_in_a_frame(db):
+    db.shapes(["CURVEPOLYGON(CIRCULARSTRING(0 0, 2 0, 0 0))", "TIN(((1 0, 5 0, 5 1, 1 0)))"])
+    found = pgdense.gdbscan(db.url, "t", output="r", predicate="ST_Intersects")
+    assert db.labels() == [1, 1]
+    assert found.to_geopandas("labels").area.tolist() == pytest.approx([np.pi, 2], rel=0.01)
+
+
 def test_a_line_and_its_reverse(db):
     db.shapes(["LINESTRING(0 0, 40 0, 100 0)", "LINESTRING(100 0, 40 0, 0 0)"])
     assert db.cluster(metric="hausdorff", eps=0, min_points=2) == [1, 1]
@@ -237,7 +254,7 @@ def test_features_with_no_geometry_and_missing_values(db):
     assert db.dbscan(features="v", eps=1, filter="id = 4").counts["skipped"] == 1
     db.run("INSERT INTO t VALUES (6, '{1,2}')")
     for arguments, message in (
-        ({}, "not all flat, and 4 values long"),
+        ({}, "not all flat arrays of one length"),
         ({"eps": "1 m"}, "features have no unit"),
         ({"metric": "frechet"}, "for geometries"),
     ):

@@ -34,6 +34,10 @@ class AoDbscan:
         )
         population.each(nearest.pairwise, lambda: (places, distances), count=len(sample))
         distances = population.to_space(distances)
+        # The criteria need numbers, and a user's distance may be infinite.
+        distances = np.minimum(
+            distances, 2 * distances.max(where=np.isfinite(distances), initial=1)
+        )
 
         @cache
         def forest(min_points: int) -> Links:

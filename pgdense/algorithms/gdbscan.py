@@ -34,7 +34,10 @@ def expand(
 ) -> Components:
     """The components of the rows that take part."""
     count, rows = len(search.groups), np.flatnonzero(search.groups >= 0)
-    units, threshold = fixed_point(weights, count, min_weight)
+    own_units, threshold = fixed_point(weights, count, min_weight)
+    units = np.zeros(count, np.int64)
+    np.add.at(units, search.twins, own_units)
+    np.minimum(units, threshold, out=units)
     is_core, has_candidates = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
     # Threads race on `hints`. A lost write there costs a distance, never a link: each link is also
     # listed, and applied to `roots` under the lock.
@@ -68,6 +71,7 @@ def expand(
 
     if borders and is_core.any():
         candidates(np.flatnonzero(has_candidates & ~is_core), adopt_borders)
+    rows = search.twins[search.groups[search.twins] >= 0]
     # Each pair was listed from both its ends.
     return Components(components[rows], is_core[rows], count, sum(pairs) // 2, int(sum(distances)))
 

@@ -19,7 +19,7 @@ from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.xi import cut_by_xi
 from pgdense.errors import ParameterError
-from pgdense.kernels import Floats, Ints, helper, inline, kernel
+from pgdense.kernels import Flags, Floats, Ints, helper, inline, kernel
 from pgdense.neighbours.metrics import EUCLIDEAN
 from pgdense.neighbours.nearest import (
     Index,
@@ -32,6 +32,7 @@ from pgdense.neighbours.nearest import (
     refined,
     start_walk,
 )
+from pgdense.neighbours.twins import find_twins
 from pgdense.units import Distance
 
 _VISITED = 2**31 - 1  # in place of a rank
@@ -81,6 +82,8 @@ class _Walk(NamedTuple):
     waiting: Ints  # by place: the row's rank, until it is visited
     node_waiting: Ints  # the lowest of those under each node
     places: Ints  # by rank
+    twins: Ints  # by place: a number that exact copies of a complex object share
+    has_offered: Flags  # by that number
     # By position in the ordering.
     visits: Ints  # the place
     reachabilities: Floats
@@ -100,6 +103,8 @@ def _order(population: Population, min_points: int, limit: float) -> dict[str, A
         ranks.copy(),
         fold_nodes(index, ranks, np.minimum),
         population.in_key_order(np.arange(count)),
+        find_twins(metric, population.groups)[index.tree.rows] if metric else ranks,
+        np.zeros(len(population.groups), np.bool_),
         np.empty(count, np.int64),
         np.empty(count),
         np.empty(count, np.int64),
@@ -156,6 +161,8 @@ def _advance(
                 _visit(index, walk, place, reach, position)
                 # The twin of a core that has been visited can make no better offer than it did.
                 is_twin = metric is None and reach == 0 and walk.cores[place] == 0
+                is_twin |= walk.has_offered[walk.twins[place]]
+                walk.has_offered[walk.twins[place]] = True
                 if walk.cores[place] < math.inf and not is_twin:
                     _offer(
                         index, metric, space, stack, walk, counts[0] - 1, -1.0, 0, limit, postpone
@@ -217,7 +224,7 @@ def _offer(
             if rank == _VISITED:
                 continue
             reach = max(pair_bound(index, metric, place, other), core)
-            if reach <= best and not postpone:
+            if (reach, rank) < (best, best_rank) and not postpone:
                 reach = max(refined(index, metric, place, other, reach, core, best, space), core)
             is_new = reach > last_reach or (reach == last_reach and rank > last_rank)
             if is_new and (reach < best or (reach == best and rank < best_rank)):

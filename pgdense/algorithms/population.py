@@ -108,7 +108,9 @@ class Population:
 
     def core_distances(self, min_points: float, limit: float = math.inf) -> Floats:
         """By place, and in the index's measure."""
-        (units, threshold), cores = self.units(min_points), np.empty(len(self.ranks))
+        (units, threshold), groups = self.units(min_points), self.index.groups
+        # Where a whole group is too light, a search would sort all of it for each row in vain.
+        cores = np.where(np.bincount(groups, units)[groups] < threshold, np.inf, 0.0)
         room = min(threshold // units.min(where=units > 0, initial=threshold), len(units)) + 2
         self.each(
             nearest.core_distances,

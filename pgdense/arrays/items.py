@@ -1,6 +1,6 @@
 """Sorts out what kind of items an array holds, and clusters them accordingly."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -27,7 +27,13 @@ Given = Mapping[str, Any]
 
 
 def cluster_items(algorithm: str, given: Given) -> tuple[Labels, Components, Flags]:
-    items, method = given["items"], method_for(algorithm, given)
+    items: Any = getattr(given["items"], "geometry", given["items"])  # of a GeoDataFrame
+    crs = getattr(items, "crs", None) if given["crs"] is None else given["crs"]
+    items = items.to_numpy() if hasattr(items, "to_numpy") else items
+    if not isinstance(items, Iterable):
+        raise ParameterError(f"items cannot be {items!r}", "Give an array or a list.")
+    items = items if isinstance(items, Sized) else list(items)
+    given, method = {**given, "items": items, "crs": crs}, method_for(algorithm, given)
     if not callable(given.get("predicate", callable)):
         raise ParameterError("predicate must be a function of two items", "SQL names need a table.")
     if given["lower_bound"] is not None and not callable(given["metric"]):
@@ -39,7 +45,7 @@ def cluster_items(algorithm: str, given: Given) -> tuple[Labels, Components, Fla
     else:
         cluster = _cluster_numbers
     with Pool(given["threads"]) as pool:
-        rows, found = cluster(method, _bare_rows(len(items), given), given, pool)
+        rows, found = cluster(method, _bare_rows(len(given["items"]), given), given, pool)
     return number_clusters(found, rows.usable, given.get("min_cluster_size")), found, rows.usable
 
 
@@ -97,7 +103,7 @@ def _cluster_own_objects(
     def asking(name: str) -> Referee:
         def ask(first: int, second: int) -> float:
             value = given[name](items[first], items[second])
-            if not value >= 0:
+            if value is None or not value >= 0:
                 raise ParameterError(
                     f"{name} gave {value!r} for items {first} and {second}", "Return 0 or more."
                 )

@@ -87,7 +87,9 @@ class RangeQueries:
         if self._predicate:
             shape, joined = "selected.place", f"JOIN {selection.sql} AS selected USING (rank)"
             if self._predicate[1] == "geometry":  # GEOS would stop at an invalid polygon
-                shape = f"{st}.ST_MakeValid({shape}::{st}.geometry)"
+                shape = f"{shape}::{st}.geometry"
+                is_polygon = f"{st}.ST_GeometryType({shape}) IN ('ST_Polygon', 'ST_MultiPolygon')"
+                shape = f"CASE WHEN {is_polygon} THEN {st}.ST_MakeValid({shape}) ELSE {shape} END"
 
         def select(part: slice) -> tuple[str, list[str]]:
             boxed, parameters = _unnested(keys[part], boxes[part])

@@ -87,7 +87,7 @@ class ObjectReader:
         if (lengths[present] != record.itemsize).any():
             names = ", ".join(column.name for column in self._source.features)
             raise SourceError(
-                f"the features ({names}) are not all flat, and {width} values long",
+                f"the features ({names}) are not all flat arrays of one length",
                 "Give every row the same number, or leave the others out with a filter.",
             )
         features = np.full((len(lengths), width), np.nan)

@@ -95,9 +95,11 @@ def _select(report: Mapping[str, Any], part: str, postgis: str) -> tuple[str, li
     source = f"({source}) AS selected" if is_query(source) else source
     keys = ", ".join(f"{identifier(key)} AS key_{i}" for i, key in enumerate(parameters["key"]))
     same = " AND ".join(f"result.{identifier(key)} = key_{i}" for i, key in enumerate(table["key"]))
+    # Shapely knows neither curves nor surfaces.
+    shape = f"{postgis}.ST_ForceSFS({identifier(parameters['geometry'])}::{postgis}.geometry)"
     return (
         f"SELECT result.*, source.wkb AS geometry FROM {name} AS result LEFT JOIN ("
-        f" SELECT {keys}, {postgis}.ST_AsBinary({identifier(parameters['geometry'])}) AS wkb"
+        f" SELECT {keys}, {postgis}.ST_AsBinary({shape}) AS wkb"
         f" FROM {source} WHERE ({parameters['filter'] or 'true'}\n)"
         f") AS source ON {same} ORDER BY {order}",
         ["geometry"],

@@ -36,12 +36,14 @@ class Search(NamedTuple):
     metric: Metric
     eps: float
     groups: Ints  # a code for each row; negative for a row that takes no part
+    twins: Ints  # the row that stands for each: itself, or else it takes no part
     verdicts: Ints  # a fixed-size cache of pairs, so that most are measured once, not from each end
 
 
-def new_search(metric: Metric, eps: float, groups: Ints) -> Search:
-    slots = 1 << min(max((32 * len(groups)).bit_length(), 16), 22)
-    return Search(metric, eps, groups, np.zeros(slots, np.int64))
+def new_search(metric: Metric, eps: float, groups: Ints, twins: Ints | None = None) -> Search:
+    own, slots = np.arange(len(groups)), 1 << min(max((32 * len(groups)).bit_length(), 16), 22)
+    twins = own if twins is None else twins
+    return Search(metric, eps, np.where(twins == own, groups, -1), twins, np.zeros(slots, np.int64))
 
 
 @kernel

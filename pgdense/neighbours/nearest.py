@@ -124,8 +124,13 @@ def core_distances(
     nearest_weights: Ints,
     cores: Floats,
 ) -> None:
-    """The least radius, up to `limit`, within which each row's neighbours weigh `threshold`."""
+    """The least radius, up to `limit`, within which each row's neighbours weigh `threshold`.
+
+    Places where `cores` is infinite already are left so.
+    """
     for place in range(start, stop):
+        if cores[place] == math.inf:
+            continue
         # The nearest so far, in order, and no more of them than it takes to reach the threshold.
         count, missing = 0, threshold - weights[place]
         bound, top = (

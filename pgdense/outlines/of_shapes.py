@@ -1,5 +1,6 @@
 """The members of clusters of lines and polygons, as drawing needs them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ class ShapeMembers:
         vertices = self._shapes.vertices[indexes]
         hair = 1e-10 * np.abs(vertices).max() + 1e-150
         if style == "dissolve":
-            parts = shapely.get_parts([self._shapes.geometry(row) for row in rows])
+            parts = self._parts(rows, centre, margin)
             areas = [polygonal(part) for part in parts]
             thin = [part for part, area in zip(parts, areas, strict=True) if area.is_empty]
             if thin:
@@ -79,14 +80,21 @@ class ShapeMembers:
         doubtful = rows[
             ~shapely.covers(outline, shapely.box(*(corners[0] - hair).T, *(corners[1] + hair).T))
         ]
-        parts = shapely.make_valid(
-            shapely.get_parts([self._shapes.geometry(row) for row in doubtful])
-        )
+        parts = shapely.make_valid(self._parts(doubtful, centre, margin))
         missed = parts[~shapely.covers(outline, parts)]
         if len(missed):
             patches = shapely.buffer(missed, max(hair, margin / 100), quad_segs=1)
             outline = shapely.union_all([outline, *patches]).buffer(hair, join_style="mitre")
         return polygonal(outline)
+
+    def _parts(self, rows: Ints, centre: Floats, margin: float) -> Any:
+        """Points, lines and polygons that lie on the plane where the rows lie in the space."""
+        parts, space = shapely.get_parts([self._shapes.geometry(row) for row in rows]), self._space
+        for index, part in enumerate(parts if space.on_spheroid else ()):
+            steps = np.abs(np.diff(space.ground.to_lonlat(shapely.get_coordinates(part))[:, 0]))
+            if ((steps > 180) & (steps < 360)).any():  # an edge that goes round the back
+                parts[index] = draw_round(part, centre, "dissolve", replace(space, eps=0.0), margin)
+        return parts
 
     def _arc(self, vertex: int) -> Floats:
         x0, y0, x1, y1 = self._shapes.vertices[vertex : vertex + 2].ravel()

@@ -114,4 +114,6 @@ def _cluster_shapes(
         metric,
         pool,
     ):
-        return find_object_components(task.method, metric, space, rows, groups, pool, make_filter)
+        return find_object_components(
+            task.method, metric, space, rows, groups, pool, make_filter, bool(predicate)
+        )

@@ -87,9 +87,10 @@ class Task:
             )
             if extent is not None and space.name != earlier["space"]:
                 raise SourceChangedError
-            return replace(
-                space,
-                unit=earlier["unit"],
-                eps=space.measure("eps", eps) if eps and extent is not None else 0.0,
+            space = replace(space, unit=earlier["unit"])
+            return (
+                replace(space, eps=space.measure("eps", eps))
+                if eps and extent is not None
+                else space
             )
         return choose_space(eps, self.crs(), extent, geography=geography, heights=self.heights)
