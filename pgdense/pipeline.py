@@ -131,10 +131,8 @@ class _Run:
 
         if selection.srid is None:  # no row said, which is no reason to change the columns
             selection.srid = output.earlier_srid()
-        writer, clusters_table = (
-            Writer(selection),
-            layout.clusters_layout(source, selection.srid, task.heights),
-        )
+        writer = Writer(selection)
+        clusters_table = layout.clusters_layout(source, selection.srid, task.heights)
         with step("write"):
             with output.filling(labels_table, source, scratch) as table:
                 columns = for_all_rows(scan.found.columns, rows.usable)

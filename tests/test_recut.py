@@ -50,6 +50,10 @@ def test_optics_columns(db):
         (3, True, 1),
         (3, True, 2),
     ]
+    db.run("ALTER TABLE r_tree ADD name text")
+    with pytest.raises(PgdenseError, match="column name"):
+        db.dbscan(eps=5)
+    db.run("ALTER TABLE r_tree DROP name")
     db.dbscan(eps=5)
     assert db.tables() == ["r", "r_clusters", "r_run", "t"]
 

@@ -28,10 +28,8 @@ class AoDbscan:
         count = len(population)
         # A fixed draw from the rows in key order, so that the answer depends on the data alone.
         sample = np.random.default_rng(0).permutation(count)[:_SAMPLE]
-        places, distances = (
-            population.in_key_order(np.arange(count))[sample],
-            np.zeros((len(sample),) * 2),
-        )
+        places = population.in_key_order(np.arange(count))[sample]
+        distances = np.zeros((len(sample),) * 2)
         population.each(nearest.pairwise, lambda: (places, distances), count=len(sample))
         distances = population.to_space(distances)
         # The criteria need numbers, and a user's distance may be infinite.

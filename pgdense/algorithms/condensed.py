@@ -28,11 +28,9 @@ def condense(tree: Dendrogram, min_cluster_size: int, leaves_only: bool) -> Cond
     # An order of the data's own, with parents first, so that sums round alike in every run.
     order = np.lexsort((tree.lowest[tops], -highs))
     tops, highs, count = tops[order], highs[order], len(tops)
-    clusters, exits, lows = (
-        np.full(len(is_large), NONE),
-        np.full(len(is_large), np.inf),
-        np.zeros(count),
-    )
+    clusters = np.full(len(is_large), NONE)
+    exits = np.full(len(is_large), np.inf)
+    lows = np.zeros(count)
     clusters[tops] = np.arange(count)
     _descend(tree, is_large, clusters, exits, lows)
     parents = np.append(clusters, NONE)[tree.parents[tops]]

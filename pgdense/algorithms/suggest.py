@@ -15,10 +15,8 @@ class Suggest:
     min_points: int
 
     def on_population(self, population: Population) -> Components:
-        count, cores = (
-            len(population),
-            population.lengths(population.core_distances(self.min_points)),
-        )
+        count = len(population)
+        cores = population.lengths(population.core_distances(self.min_points))
         cores, shares = cores[np.isfinite(cores)], np.arange(101) / 100
         curve, suggestions = [], []
         if len(cores):

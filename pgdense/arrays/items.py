@@ -34,7 +34,7 @@ def cluster_items(algorithm: str, given: Given) -> tuple[Labels, Components, Fla
         raise ParameterError(f"items cannot be {items!r}", "Give an array or a list.")
     items = items if isinstance(items, Sized) else list(items)
     given, method = {**given, "items": items, "crs": crs}, method_for(algorithm, given)
-    if not callable(given.get("predicate", callable)):
+    if "predicate" in given and not callable(given["predicate"]):
         raise ParameterError("predicate must be a function of two items", "SQL names need a table.")
     if given["lower_bound"] is not None and not callable(given["metric"]):
         raise ParameterError("lower_bound goes with a metric of your own", "Leave it out.")
@@ -60,10 +60,8 @@ def _cluster_numbers(
         rows = replace(rows, places=vectors)
         usable, space = rows.where(rows.usable), _space(given, rows.extent, vectors.shape[1] == 3)
         return rows, find_components(method, usable, usable.groups, space, pool)
-    rows, space = (
-        replace(rows, measurable=objects.finite_rows(vectors)),
-        feature_space(main_distance(given)),
-    )
+    rows = replace(rows, measurable=objects.finite_rows(vectors))
+    space = feature_space(main_distance(given))
     if "predicate" not in given or not rows.usable.any():
         return rows, objects.find_vector_components(method, vectors, space, rows, rows.groups, pool)
     metric = metrics.vector_metric(vectors, np.flatnonzero(rows.usable))
@@ -82,10 +80,8 @@ def _cluster_geometries(
     shapes = from_geometries(geometries)
     space = _space(given, objects.extent_of(shapes), heights=False)
     placed = objects.place_shapes(shapes, space, Store(), pool)
-    rows, metric = (
-        replace(rows, places=placed.middles),
-        metrics.shape_metric(objects.SHAPE_METRICS[name], placed.figures),
-    )
+    rows = replace(rows, places=placed.middles)
+    metric = metrics.shape_metric(objects.SHAPE_METRICS[name], placed.figures)
     space = objects.widened(space, placed) if "predicate" in given else space
     return rows, _multistep(method, metric, space, rows, given, geometries.__getitem__, pool)
 

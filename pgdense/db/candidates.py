@@ -60,11 +60,9 @@ class RangeQueries:
         predicate: tuple[str, str] | None,
     ) -> None:
         self._session, self._keys, self._probes, self._pool = selection.session, keys, probes, pool
-        self._st, self._margin, self._predicate = (
-            selection.source.postgis,
-            number(margin),
-            predicate,
-        )
+        self._st = selection.source.postgis
+        self._margin = number(margin)
+        self._predicate = predicate
         self._table, self._srid = selection.sql, selection.srid or 0
         self._on_spheroid = space.on_spheroid
         speck = self._envelope(["0"] * 4)

@@ -13,7 +13,7 @@ from pgdense.db.catalog import (
 )
 from pgdense.db.grants import restrict_to_readers
 from pgdense.db.layout import MARK, PARTS, Layout
-from pgdense.db.refill import Refill, creating
+from pgdense.db.refill import Refill, creating, drop_unless_added_to
 from pgdense.db.session import Scratch, Session, identifier
 from pgdense.db.source import Source
 from pgdense.errors import OutputError, ParameterError
@@ -37,7 +37,11 @@ class Output:
 
     def _find(self, part: str) -> Relation | None:
         relation = find_relation(self._session, [self.schema, self._name(part)])
-        if relation and self._session.value(_HAS_CHANGED, str(relation.oid)):
+        if (
+            relation
+            and is_ours(relation, part)
+            and self._session.value(_HAS_CHANGED, str(relation.oid))
+        ):
             raise StaleSnapshotError(relation.label)
         return relation
 
@@ -66,7 +70,7 @@ class Output:
             )
         output = cls(session, schema, name)
         leftovers = [
-            r.sql for part, r in output._existing.items() if part not in parts and is_ours(r, part)
+            part for part, r in output._existing.items() if part not in parts and is_ours(r, part)
         ]
         output._existing = {part: r for part, r in output._existing.items() if part in parts}
         for part, relation in output._existing.items():
@@ -92,10 +96,7 @@ class Output:
         return identifier(self.schema, self._name(part))
 
     def check_apart_from(self, source: Relation) -> None:
-        if source.sql in [
-            *self._leftovers,
-            *(relation.sql for relation in self._existing.values()),
-        ]:
+        if source.sql in map(self.table, [*self._existing, *self._leftovers]):
             raise OutputError(
                 f"the output would overwrite its source, {source.label}", "Choose another output."
             )
@@ -124,19 +125,22 @@ class Output:
         """Gives a table to load the layout's columns into, and makes that the result's part."""
         session, table = self._session, self.table(layout.part)
         while self._leftovers:
-            session.query(f"DROP TABLE {self._leftovers.pop()}")
+            drop_unless_added_to(session, self._lock(self._leftovers.pop()))
         if layout.part not in self._existing:
             with creating(session, table, layout):
                 restrict_to_readers(session, table, source)
                 yield table
             return
-        # Look again under a lock: someone may have added to the table during the run.
-        session.query(f"LOCK {table}")
-        old = self._find(layout.part)
-        if old is None or not is_ours(old, layout.part):
-            raise StaleSnapshotError(table)
-        with Refill(session, old, layout).filling(scratch) as target:
+        with Refill(session, self._lock(layout.part), layout).filling(scratch) as target:
             yield target
+
+    def _lock(self, part: str) -> Relation:
+        """Look again under a lock: someone may have added to the table during the run."""
+        self._session.query(f"LOCK {self.table(part)}")
+        old = self._find(part)
+        if old is None or not is_ours(old, part):
+            raise StaleSnapshotError(self.table(part))
+        return old
 
 
 def drop_result(session: Session, text: str) -> list[str]:

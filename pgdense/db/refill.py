@@ -45,11 +45,8 @@ class Refill:
 
     def __init__(self, session: Session, old: Relation, layout: Layout) -> None:
         self._session, self._old, self._layout = session, old, layout
-        # A user's columns come after ours, since ours change only while there are none of theirs.
-        marked = [(column.comment or "").startswith(f"{MARK}: ") for column in old.columns]
-        count = len(marked) - marked[::-1].index(True) if any(marked) else 0
-        self._added = old.columns[count:]
-        own = {column.name: column for column in old.columns[:count]}
+        self._added = _added_columns(old)
+        own = {column.name: column for column in old.columns if column not in self._added}
         self._missing = [field for field in layout.fields if field.name not in own]
         self._retyped = [f for f in layout.fields if f.name in own and not _fits(own[f.name], f)]
         self._spare = [own[name] for name in own.keys() - {field.name for field in layout.fields}]
@@ -73,12 +70,7 @@ class Refill:
             ]
             obstacles += self._foreign_keys
         if obstacles:
-            raise OutputError(
-                f"cannot replace {self._old.label}: {problem},"
-                f" which would cost {', '.join(obstacles)}",
-                "Drop or move those first, or choose another output.",
-                "2BP01",
-            )
+            raise _refusal(self._old, problem, obstacles)
 
     def _has_values(self, column: Column) -> bool:
         return self._session.value(
@@ -113,6 +105,26 @@ class Refill:
         yield table
         if not keeps_key:
             _add_primary_key(session, table, layout)
+
+
+def drop_unless_added_to(session: Session, old: Relation) -> None:
+    if added := _added_columns(old):
+        raise _refusal(old, "the new result has no such table", [f"column {c.name}" for c in added])
+    session.query(f"DROP TABLE {old.sql}")
+
+
+def _added_columns(table: Relation) -> tuple[Column, ...]:
+    # A user's columns come after ours, since ours change only while there are none of theirs.
+    marked = [(column.comment or "").startswith(f"{MARK}: ") for column in table.columns]
+    return table.columns[len(marked) - marked[::-1].index(True) if any(marked) else 0 :]
+
+
+def _refusal(table: Relation, problem: str, obstacles: list[str]) -> OutputError:
+    return OutputError(
+        f"cannot replace {table.label}: {problem}, which would cost {', '.join(obstacles)}",
+        "Drop or move those first, or choose another output.",
+        "2BP01",
+    )
 
 
 def _comments(table: str, fields: Sequence[Field]) -> list[str]:

@@ -63,10 +63,8 @@ def copy_engine(directory: Path) -> Path:
     fetch([f"python {version}.*"], prefix)
     site = prefix / f"lib/python{version}/site-packages"
     libraries = _with_requirements(_ENGINE_LIBRARIES)
-    listing, wanted = (
-        site / "libraries.txt",
-        sorted(f"{n} {d.version}" for n, d in libraries.items()),
-    )
+    listing = site / "libraries.txt"
+    wanted = sorted(f"{n} {d.version}" for n, d in libraries.items())
     if not listing.exists() or listing.read_text().splitlines() != wanted:
         shutil.rmtree(site)
         for library in libraries.values():

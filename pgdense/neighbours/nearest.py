@@ -133,10 +133,8 @@ def core_distances(
             continue
         # The nearest so far, in order, and no more of them than it takes to reach the threshold.
         count, missing = 0, threshold - weights[place]
-        bound, top = (
-            np.nextafter(limit, math.inf) if missing > 0 else 0.0,
-            start_walk(index, place, stack),
-        )
+        bound = np.nextafter(limit, math.inf) if missing > 0 else 0.0
+        top = start_walk(index, place, stack)
         while top and bound > 0:
             top -= 1
             node = stack[top]

@@ -42,11 +42,9 @@ class TreeFilter:
     def _serve(self, places: Ints, consume: Callable[[Lists], None]) -> None:
         tree = self._tree
         room = _PAIRS_PER_BATCH + len(tree.rows) + 1
-        starts, others, bounds = (
-            np.empty(len(places) + 1, np.int64),
-            np.empty(room, np.int64),
-            np.empty(room),
-        )
+        starts = np.empty(len(places) + 1, np.int64)
+        others = np.empty(room, np.int64)
+        bounds = np.empty(room)
         while len(places) and not self._pool.closed:
             done = _fill(tree, self._groups, places, self._reach**2, starts, others, bounds)
             consume(Lists(tree.rows[places[:done]], starts[: done + 1], others, bounds))

@@ -130,10 +130,8 @@ def _mark_outer(
             for vertex in range(vertex_starts[row], vertex_starts[row + 1]):
                 inside, edges = True, 0
                 for side in range(8):
-                    dx, dy = (
-                        octagon[side + 1, 0] - octagon[side, 0],
-                        octagon[side + 1, 1] - octagon[side, 1],
-                    )
+                    dx = octagon[side + 1, 0] - octagon[side, 0]
+                    dy = octagon[side + 1, 1] - octagon[side, 1]
                     left = dx * (vertices[vertex, 1] - octagon[side, 1])
                     right = dy * (vertices[vertex, 0] - octagon[side, 0])
                     is_edge = (dx != 0) | (dy != 0)

@@ -69,28 +69,19 @@ class Task:
         eps, selection = main_distance(self.arguments), self.selection
         if selection.srid is None and extent is None:  # no row has a place, so no unit is wrong
             return Space(None, False, 0.0, (eps and eps.unit) or "coordinate unit")
-        geography = selection.source.geography
-        if earlier := self.arguments.get("earlier"):
-            unit = (
-                "m"
-                if earlier["space"] == "spheroid"
-                else DEGREES
-                if earlier["unit"] == "degree"
-                else None
-            )
-            space = choose_space(
-                Distance(Decimal(0), unit),
-                self.crs(),
-                extent,
-                geography=geography,
-                heights=self.heights,
-            )
-            if extent is not None and space.name != earlier["space"]:
-                raise SourceChangedError
-            space = replace(space, unit=earlier["unit"])
-            return (
-                replace(space, eps=space.measure("eps", eps))
-                if eps and extent is not None
-                else space
-            )
+        earlier = self.arguments.get("earlier")
+        if not earlier:
+            return self._space_for(eps, extent)
+        # A recut keeps the space and the unit of its result, however the new eps is written.
+        units = {"spheroid": "m", "degree": DEGREES}
+        unit = units.get(earlier["space"]) or units.get(earlier["unit"])
+        space = replace(self._space_for(Distance(Decimal(0), unit), extent), unit=earlier["unit"])
+        if extent is None:
+            return space
+        if space.name != earlier["space"]:
+            raise SourceChangedError
+        return replace(space, eps=space.measure("eps", eps)) if eps else space
+
+    def _space_for(self, eps: Distance | None, extent: Floats | None) -> Space:
+        geography = self.selection.source.geography
         return choose_space(eps, self.crs(), extent, geography=geography, heights=self.heights)
