@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pgdense.parameters import OPERATIONS, REQUIRED, Argument
+from pgdense.parameters.operations import OPERATIONS, REQUIRED, Argument
 
 PAGE = Path(__file__).with_name("reference.md")
 

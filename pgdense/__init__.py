@@ -1,18 +1,20 @@
 """Density-based clustering of PostGIS tables, in place and in true metres."""
 
 from pgdense import arrays
-from pgdense.admin import doctor, install, uninstall
-from pgdense.api import (
-    ao_dbscan,
-    dbscan,
-    drop,
-    eps_hdbscan,
-    gdbscan,
-    hdbscan,
-    optics,
-    recut,
-    suggest,
+from pgdense.api.admin import doctor, install, uninstall
+from pgdense.api.crisp import dbscan, gdbscan, st_dbscan
+from pgdense.api.fuzzy import (
+    fdbscan,
+    fn_dbscan,
+    fuzzy_border_dbscan,
+    fuzzy_core_dbscan,
+    fuzzy_dbscan,
+    soft_dbscan,
 )
+from pgdense.api.nested import ao_dbscan, eps_hdbscan, hdbscan, optics, suggest
+from pgdense.api.run import Run
+from pgdense.api.stored import drop, recut
+from pgdense.api.varied import dmdbscan, dvbscan, vdbscan, vddbscan, vmdbscan
 from pgdense.errors import (
     DatabaseError,
     OutputError,
@@ -21,7 +23,6 @@ from pgdense.errors import (
     ServerError,
     SourceError,
 )
-from pgdense.run import Run
 
 __version__ = "0.1.0"
 
@@ -36,14 +37,26 @@ __all__ = [
     "ao_dbscan",
     "arrays",
     "dbscan",
+    "dmdbscan",
     "doctor",
     "drop",
+    "dvbscan",
     "eps_hdbscan",
+    "fdbscan",
+    "fn_dbscan",
+    "fuzzy_border_dbscan",
+    "fuzzy_core_dbscan",
+    "fuzzy_dbscan",
     "gdbscan",
     "hdbscan",
     "install",
     "optics",
     "recut",
+    "soft_dbscan",
+    "st_dbscan",
     "suggest",
     "uninstall",
+    "vdbscan",
+    "vddbscan",
+    "vmdbscan",
 ]

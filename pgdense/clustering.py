@@ -1,73 +1,30 @@
 """Runs an algorithm on points that are in memory. Tables and arrays both come through here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Protocol, runtime_checkable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from pgdense.algorithms.ao_dbscan import AoDbscan
 from pgdense.algorithms.dbscan import Dbscan
-from pgdense.algorithms.hdbscan import Hierarchy
 from pgdense.algorithms.labels import Components
-from pgdense.algorithms.optics import Optics
+from pgdense.algorithms.methods import Method, PopulationMethod
 from pgdense.algorithms.population import Population
-from pgdense.algorithms.suggest import Suggest
-from pgdense.kernels import Floats, Ints, Pool
-from pgdense.neighbours.grid import Grid, build_grid
-from pgdense.neighbours.multistep import Filter, Search
-from pgdense.neighbours.radius import Radius, straight_radius
+from pgdense.kernels import Flags, Floats, Ints, Pool
+from pgdense.neighbours.grid import build_grid
+from pgdense.neighbours.radius import straight_radius
 from pgdense.neighbours.spheroid import geocentric, geodesic_radius, geodesic_referee
 from pgdense.rows import Rows
-from pgdense.space import Space
+from pgdense.space import Space, plain_space
 
 
-@runtime_checkable
-class GlobalMethod(Protocol):
-    """A method that needs all the rows at once."""
-
-    def on_population(self, population: Population) -> Components: ...
-
-
-class LocalMethod(Protocol):
-    """A method that only looks within eps of each row."""
-
-    @property
-    def halo_in_eps(self) -> int:
-        """How far from a row the rows lie that can change its label within a block."""
-
-    def on_grid(self, grid: Grid, radius: Radius, weights: Floats | None, pool: Pool) -> Components:
-        """Cluster points."""
-
-    def among_candidates(
-        self, search: Search, candidates: Filter, weights: Floats | None
-    ) -> Components:
-        """Cluster complex objects."""
-
-
-Method = LocalMethod | GlobalMethod
-
-# Each method, and the arguments that it is made from.
-_METHODS: dict[str, tuple[Callable[..., Method], str]] = {
-    "dbscan": (Dbscan, "min_points borders"),
-    "gdbscan": (Dbscan, "min_weight borders"),
-    "optics": (Optics, "min_points max_eps eps xi min_cluster_size stored"),
-    "hdbscan": (Hierarchy, "min_points eps cut min_cluster_size quantile alpha stored"),
-    "eps_hdbscan": (Hierarchy, "min_points eps cut min_cluster_size quantile alpha stored"),
-    "ao_dbscan": (AoDbscan, "criterion"),
-    "suggest": (Suggest, "min_points"),
-}
-
-
-def method_for(algorithm: str, arguments: Mapping[str, Any]) -> Method:
-    method, names = _METHODS[algorithm]
-    return method(*map(arguments.get, names.split()))
-
-
-def run_globally(method: GlobalMethod, population: Population) -> Components:
+def run_on(method: PopulationMethod, population: Population) -> Components:
     found = method.on_population(population)
     return found._replace(
-        exact_distances=found.exact_distances + int(sum(population.exact_distances))
+        candidate_pairs=found.candidate_pairs + sum(population.candidate_pairs),
+        exact_distances=found.exact_distances + int(sum(population.exact_distances)),
     )
 
 
@@ -81,34 +38,51 @@ def find_components(
     """Cluster usable rows that are in key order."""
     if not len(rows):
         return no_components()
-    if isinstance(method, GlobalMethod):
-        points = space.embed(rows.places, pool)
 
-        def dbscan(eps: float, min_points: float) -> Components:
-            return find_components(
-                Dbscan(min_points, True), rows, groups, replace(space, eps=eps), pool
+    def dbscan(
+        eps: float,
+        min_points: float,
+        *,
+        cores: Flags | None = None,
+        among: Flags | None = None,
+        moved: Floats | None = None,
+    ) -> Components:
+        chosen, codes, at_eps = rows, groups, replace(space, eps=eps)
+        if moved is not None:
+            chosen, at_eps = replace(rows, places=moved), plain_space(population.from_space(eps))
+        if among is not None:
+            chosen, codes = chosen.where(among), None if groups is None else groups[among]
+        return find_components(Dbscan(min_points, True, cores), chosen, codes, at_eps, pool)
+
+    with _measured(rows.places, space, pool) as (points, radius_at, referee):
+        if isinstance(method, Dbscan):
+            radius = radius_at(space.eps)
+            grid = build_grid(points, groups, radius, pool)
+            found = method.on_grid(grid, radius, rows.weights, pool)
+        else:
+            population = Population(
+                np.stack([points, points], axis=1),
+                np.zeros(len(rows), np.int64) if groups is None else groups,
+                rows,
+                None,
+                points if rows.places.shape[1] == 2 else None,
+                space,
+                pool,
+                dbscan,
+                radius_at,
             )
+            found = run_on(method, population)
+    exact = found.exact_distances + referee.calls if referee else found.candidate_pairs
+    return found._replace(exact_distances=exact)
 
-        population = Population(
-            np.stack([points, points], axis=1),
-            np.zeros(len(rows), np.int64) if groups is None else groups,
-            rows.weights,
-            None,
-            points if rows.places.shape[1] == 2 else None,
-            space,
-            pool,
-            dbscan,
-        )
-        return run_globally(method, population)
-    local = method
 
-    def run(points: Floats, radius: Radius) -> Components:
-        return local.on_grid(build_grid(points, groups, radius, pool), radius, rows.weights, pool)
-
-    if not space.on_spheroid or rows.places.shape[1] == 3:
-        found = run(space.embed(rows.places, pool), straight_radius(space.eps))
-        return found._replace(exact_distances=found.candidate_pairs)
-    geod, lonlat = space.ground.geod, space.lonlat(rows.places, pool)
+@contextmanager
+def _measured(places: Floats, space: Space, pool: Pool) -> Iterator[tuple[Floats, Any, Any]]:
+    """Points to measure in straight lines, the neighbour rule at any eps, and any referee."""
+    if not space.on_spheroid or places.shape[1] == 3:
+        yield space.embed(places, pool), straight_radius, None
+        return
+    geod, lonlat = space.ground.geod, space.lonlat(places, pool)
     with geodesic_referee(lonlat, geod) as referee:
-        found = run(geocentric(lonlat, geod, pool), geodesic_radius(space.eps, geod, referee))
-    return found._replace(exact_distances=referee.calls)
+        radius_at = partial(geodesic_radius, geod=geod, referee=referee)
+        yield geocentric(lonlat, geod, pool), radius_at, referee

@@ -10,8 +10,10 @@ import numpy as np
 
 from pgdense.algorithms.dbscan import Dbscan
 from pgdense.algorithms.labels import Components
+from pgdense.algorithms.methods import Method
 from pgdense.algorithms.population import Population
-from pgdense.clustering import GlobalMethod, Method, find_components, no_components, run_globally
+from pgdense.clustering import find_components, no_components, run_on
+from pgdense.errors import ParameterError
 from pgdense.kernels import Flags, Floats, Ints, Pool
 from pgdense.neighbours import metrics
 from pgdense.neighbours.figures import Figures, build_figures, middles
@@ -72,6 +74,19 @@ def finite_rows(vectors: Floats) -> Flags:
         return np.isfinite(np.einsum("ij,j->i", vectors, np.zeros(vectors.shape[1])))
 
 
+def standardised(vectors: Floats | None) -> Floats:
+    """Each feature scaled to run from 0 to 1 over the root of their number."""
+    if vectors is None:
+        raise ParameterError(
+            "standardise is for features, as it would distort a map", "Leave it out."
+        )
+    finite = vectors[finite_rows(vectors)]
+    if not len(finite):
+        return vectors
+    spans = np.ptp(finite, axis=0) * np.sqrt(vectors.shape[1])
+    return (vectors - finite.min(axis=0)) / np.where(spans > 0, spans, 1)
+
+
 def widened(space: Space, placed: PlacedShapes) -> Space:
     """With eps widened so that rounding cannot part two shapes that a predicate says touch."""
     extent = extent_of(placed.shapes)
@@ -112,22 +127,33 @@ def find_object_components(
     if not rows.usable.any():
         return no_components()
     codes = np.where(rows.usable, 0 if groups is None else groups, -1)
-    if not isinstance(method, GlobalMethod):
+    if isinstance(method, Dbscan):
         # A predicate need not hold between copies, as ST_Touches does not.
         twins = None if has_predicate or metric.predicate else find_twins(metric, codes)
         search = new_search(metric, space.eps, codes, twins)
         return method.among_candidates(search, make_filter(search, pool), rows.weights)
 
-    def dbscan(eps: float, min_points: float) -> Components:
-        at_eps = replace(space, eps=eps)
-        return find_object_components(Dbscan(min_points, True), metric, at_eps, rows, groups, pool)
+    def dbscan(
+        eps: float,
+        min_points: float,
+        *,
+        cores: Flags | None = None,
+        among: Flags | None = None,
+        moved: Floats | None = None,
+    ) -> Components:
+        chosen, at_eps = rows.usable.copy(), replace(space, eps=eps)
+        chosen[rows.usable] = True if among is None else among
+        those, plain = replace(rows, measurable=chosen), Dbscan(min_points, True, cores)
+        if moved is None:
+            return find_object_components(plain, metric, at_eps, those, groups, pool)
+        vectors = np.zeros(metric.vectors.shape)
+        vectors[rows.usable] = moved
+        return find_vector_components(plain, vectors, at_eps, those, groups, pool)
 
     usable = rows.where(rows.usable)
     positions = space.embed(usable.places, pool) if metric.kind in SHAPE_METRICS.values() else None
-    population = Population(
-        metric.boxes, codes, usable.weights, metric, positions, space, pool, dbscan
-    )
-    return run_globally(method, population)
+    population = Population(metric.boxes, codes, usable, metric, positions, space, pool, dbscan)
+    return run_on(method, population)
 
 
 def find_vector_components(

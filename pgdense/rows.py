@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pgdense.errors import SourceError
 from pgdense.kernels import Flags, Floats, Ints, kernel
+
+# The numbers that a row may have besides its place, and their fields.
+MEASURES = {"weight": "weights", "time": "times", "value": "values", "accuracy": "accuracies"}
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,9 @@ class Rows:
     weights: Floats | None = None  # NaN for NULL
     groups: Ints | None = None  # codes from 0
     measurable: Flags | None = None  # where that does not depend on having a place
+    times: Floats | None = None  # seconds, unless the column is a number
+    values: Floats | None = None
+    accuracies: Floats | None = None
 
     def __post_init__(self) -> None:
         # Kernels do not check bounds, and a caller's own functions can stand in for PostgreSQL's.
@@ -68,19 +74,28 @@ class Rows:
     @cached_property
     def usable(self) -> Flags:
         """The rows that take part; the others are skipped."""
-        if self.weights is None:
-            return self.complete
-        if (self.weights < 0).any():
+        if self.weights is not None and (self.weights < 0).any():
             raise SourceError(
                 f"weights must not be negative, and one is {np.nanmin(self.weights):g}",
                 "Leave such rows out, or set their weight to 0.",
             )
-        return self.complete & ~np.isnan(self.weights)
+        return reduce(np.logical_and, self.known().values(), self.complete)
+
+    def known(self) -> dict[str, Flags]:
+        """For each of the measures that the rows have, where it is known."""
+        columns = {name: getattr(self, field) for name, field in MEASURES.items()}
+        return {
+            name: ~np.isnan(column) if name == "weight" else np.isfinite(column)
+            for name, column in columns.items()
+            if column is not None
+        }
 
     def fingerprint(self, group_hashes: Ints | None) -> int:
         """It does not depend on order or blocks."""
         groups = None if group_hashes is None else group_hashes[self.groups]
-        return sum_of_hashes(self.keys, self.places, self.weights, groups)
+        return sum_of_hashes(
+            self.keys, self.places, self.weights, groups, self.times, self.values, self.accuracies
+        )
 
 
 def sum_of_hashes(keys: Ints, *columns: Floats | Ints | None) -> int:

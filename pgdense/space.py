@@ -11,7 +11,7 @@ from pgdense.crs import Crs
 from pgdense.errors import ParameterError, SourceError
 from pgdense.kernels import Floats, Pool
 from pgdense.neighbours.spheroid import geocentric
-from pgdense.units import DEGREES, Distance
+from pgdense.parameters.units import DEGREES, Distance
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,17 @@ class Space:
             f"{name} is '{distance}', which does not fit how this run measures",
             f"Write it {wanted}.",
         )
+
+    def metres_per_unit(self, name: str) -> float:
+        """For a column of lengths on the ground. With no ground, they are in coordinate units."""
+        if self.on_spheroid or not self.crs:
+            return 1.0
+        if not self.true_to_scale:
+            raise ParameterError(
+                f"{name} is in metres, and this run measures on a plane that is not true to scale",
+                "Give eps as a distance on the ground, such as '150 m'.",
+            )
+        return self.crs.unit_size
 
     @property
     def ground(self) -> Crs:
@@ -147,12 +158,23 @@ def feature_space(eps: Distance | None) -> Space:
             f"eps is '{eps}', but features have no unit",
             f"Give a bare number, such as {eps.amount}.",
         )
-    return Space(None, False, float(eps.amount) if eps else 0.0, "feature unit")
+    return plain_space(float(eps.amount) if eps else 0.0)
+
+
+def plain_space(eps: float) -> Space:
+    return Space(None, False, eps, "feature unit")
 
 
 def main_distance(arguments: Mapping[str, Any]) -> Distance | None:
     """The one that decides the space."""
-    return arguments.get("max_eps") or arguments.get("eps")
+    given = arguments.get("max_eps") or arguments.get("eps_high") or arguments.get("eps")
+    if not isinstance(given, list):
+        return given
+    if len({each.unit is None for each in given}) > 1:
+        raise ParameterError(
+            "eps has a unit on only some of its levels", "Write them like '20 m, 80 m'."
+        )
+    return given[-1]
 
 
 def outline_space(crs: Crs | None, extent: Floats | None) -> Space:

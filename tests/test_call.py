@@ -8,7 +8,7 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from benchmarks.data import city
-from pgdense.parameters import OPERATIONS
+from pgdense.parameters.operations import OPERATIONS
 from tests.commands import client_program, worker_thread
 from tests.database import wait_until
 
@@ -139,7 +139,7 @@ def test_an_interrupted_call_leaves_the_old_result(way, how):
 
 def test_procedures_mirror_the_python_functions(way):
     for operation in OPERATIONS.values():
-        [(names, comment)] = way.rows(
+        (names, comment), *_ = way.rows(
             "SELECT proargnames, obj_description(oid) FROM pg_proc WHERE proname = %s"
             " AND prokind = 'p' AND pronamespace = 'pgdense'::regnamespace",
             [operation.name],

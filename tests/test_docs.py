@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from docs import make_reference
-from pgdense import demo
+from pgdense.cli import demo
 from tests.commands import run
 
 DOCS = Path(__file__).parents[1] / "docs"

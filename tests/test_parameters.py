@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgdense import ParameterError
-from pgdense.parameters import OPERATIONS
-from pgdense.units import parse_distance
+from pgdense.parameters.operations import OPERATIONS
+from pgdense.parameters.units import parse_distance
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ def test_what_recut_refuses(places):
             pgdense.recut(url, "r", **arguments)
 
     places.dbscan(eps="1 km")
-    refused("stores no ordering")
+    refused("nothing to cut")
     call(places, "hdbscan")
     refused("cannot be recut by xi", xi=0.1)
     role, url = places.role()

@@ -13,7 +13,6 @@ from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.spanning import Links, spanning_forest
 from pgdense.kernels import Floats, Ints
-from pgdense.neighbours import nearest
 
 _SAMPLE = 1000
 _LEVELS = 20  # tried at even quantiles, and as many again where the hierarchy pauses longest
@@ -25,13 +24,7 @@ class AoDbscan:
     criterion: str
 
     def on_population(self, population: Population) -> Components:
-        count = len(population)
-        # A fixed draw from the rows in key order, so that the answer depends on the data alone.
-        sample = np.random.default_rng(0).permutation(count)[:_SAMPLE]
-        places = population.in_key_order(np.arange(count))[sample]
-        distances = np.zeros((len(sample),) * 2)
-        population.each(nearest.pairwise, lambda: (places, distances), count=len(sample))
-        distances = population.to_space(distances)
+        sample, distances = population.sample_distances(_SAMPLE)
         # The criteria need numbers, and a user's distance may be infinite.
         distances = np.minimum(
             distances, 2 * distances.max(where=np.isfinite(distances), initial=1)

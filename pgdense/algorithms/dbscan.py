@@ -37,31 +37,23 @@ from pgdense.neighbours.search import (
 class Dbscan:
     min_points: float
     borders: bool
+    cores: Flags | None = None  # if another rule has chosen them
 
     # A row's label needs its neighbours' core flags, which need their own neighbours.
     halo_in_eps = 2
+    bytes_per_row = 250
 
     def among_candidates(
         self, search: Search, candidates: Filter, weights: Floats | None
     ) -> Components:
-        return expand(search, candidates, weights, self.min_points, self.borders)
+        return expand(search, candidates, weights, self.min_points, self.borders, self.cores)
 
     def on_grid(self, grid: Grid, radius: Radius, weights: Floats | None, pool: Pool) -> Components:
         count = len(grid.rows)
-        units, threshold = fixed_point(
-            None if weights is None else weights[grid.rows], count, self.min_points
-        )
-        totals = np.zeros(count + 1, np.int64)
-        np.cumsum(units, out=totals[1:])
-        is_core = np.zeros(count, np.bool_)
-        tested = pool.map(
-            _mark_cores,
-            [
-                (*c, new_window(grid), grid, radius, totals, threshold, is_core)
-                for c in chunks(count)
-            ],
-        )
-
+        if self.cores is None:
+            is_core, tested = self._find_cores(grid, radius, weights, pool)
+        else:
+            is_core, tested = self.cores[grid.rows], []
         cores = subgrid(grid, is_core)
         parents = np.arange(len(cores.starts) - 1)
         tested += _connect_cells(cores, radius, parents, pool)
@@ -74,6 +66,20 @@ class Dbscan:
                 _label_borders, [(*c, new_window(grid), *shared) for c in chunks(count)]
             )
         return found._replace(candidate_pairs=sum(tested))
+
+    def _find_cores(
+        self, grid: Grid, radius: Radius, weights: Floats | None, pool: Pool
+    ) -> tuple[Flags, list[int]]:
+        count = len(grid.rows)
+        units, threshold = fixed_point(
+            None if weights is None else weights[grid.rows], count, self.min_points
+        )
+        totals, is_core = np.zeros(count + 1, np.int64), np.zeros(count, np.bool_)
+        np.cumsum(units, out=totals[1:])
+        shared = (grid, radius, totals, threshold, is_core)
+        return is_core, pool.map(
+            _mark_cores, [(*c, new_window(grid), *shared) for c in chunks(count)]
+        )
 
 
 @kernel

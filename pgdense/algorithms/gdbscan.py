@@ -30,15 +30,23 @@ from pgdense.neighbours.multistep import (
 
 
 def expand(
-    search: Search, candidates: Filter, weights: Floats | None, min_weight: float, borders: bool
+    search: Search,
+    candidates: Filter,
+    weights: Floats | None,
+    min_weight: float,
+    borders: bool,
+    cores: Flags | None,
 ) -> Components:
-    """The components of the rows that take part."""
+    """The components of the rows that take part. `cores`, if given, is for those rows."""
     count, rows = len(search.groups), np.flatnonzero(search.groups >= 0)
     own_units, threshold = fixed_point(weights, count, min_weight)
     units = np.zeros(count, np.int64)
     np.add.at(units, search.twins, own_units)
     np.minimum(units, threshold, out=units)
     is_core, has_candidates = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+    taking_part = search.twins[search.groups[search.twins] >= 0]
+    if cores is not None:
+        is_core[taking_part] = cores
     # Threads race on `hints`. A lost write there costs a distance, never a link: each link is also
     # listed, and applied to `roots` under the lock.
     hints, roots, lock = np.arange(count), np.arange(count), threading.Lock()
@@ -48,7 +56,8 @@ def expand(
         space = new_workspace(search.metric)
         pairs.append(bound_candidates(search, lists))
         has_candidates[lists.rows] = np.diff(lists.starts) > 0
-        _mark_cores(search, lists, units, threshold, is_core, space)
+        if cores is None:
+            _mark_cores(search, lists, units, threshold, is_core, space)
         # Of two cores in different batches, at least the one marked later sees the other.
         links, doubts = np.empty((2, 2, lists.starts[-1]), np.int64)
         linked, doubted = _link_freely(search, lists, is_core, hints, links, doubts)
@@ -71,9 +80,10 @@ def expand(
 
     if borders and is_core.any():
         candidates(np.flatnonzero(has_candidates & ~is_core), adopt_borders)
-    rows = search.twins[search.groups[search.twins] >= 0]
     # Each pair was listed from both its ends.
-    return Components(components[rows], is_core[rows], count, sum(pairs) // 2, int(sum(distances)))
+    return Components(
+        components[taking_part], is_core[taking_part], count, sum(pairs) // 2, int(sum(distances))
+    )
 
 
 @kernel

@@ -20,7 +20,7 @@ from pgdense.errors import ParameterError
 from pgdense.kernels import Floats, Ints
 from pgdense.neighbours import nearest
 from pgdense.neighbours.nearest import Index, fold_nodes
-from pgdense.units import Distance
+from pgdense.parameters.units import Distance
 
 _DISC_IN_CORE_DISTANCES = 2.0
 
@@ -74,7 +74,7 @@ class Hierarchy:
         if self.min_points:
             return population.index, population.core_distances(self.min_points)
         index = population.index._replace(step=population.from_space(population.space.eps))
-        weights = population.weights
+        weights = population.rows.weights
         largest = 1.0 if weights is None else weights.max(where=np.isfinite(weights), initial=0)
         # A power of ten above every weight, so that none is clipped and whole ones stay whole.
         scale = 1.0 if weights is None else 10.0 ** np.ceil(np.log10(max(largest, 1.0)))

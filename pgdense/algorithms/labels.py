@@ -23,6 +23,38 @@ class Nodes(NamedTuple):
     selected: Flags
 
 
+class Ties(NamedTuple):
+    """Between rows and the cores of a component, in row order."""
+
+    rows: Ints
+    components: Ints
+    degrees: Floats
+    distances: Floats  # to the nearest of those cores
+    keys: Ints  # of that core
+
+    @classmethod
+    def none(cls) -> "Ties":
+        integers = np.empty(0, np.int64)
+        return cls(integers, integers, np.empty(0), np.empty(0), integers)
+
+
+class TieRule(NamedTuple):
+    strongest: bool = False  # whether a membership is the strongest tie, or the weakest
+    overlap: bool = True
+    least: float = 0.0  # the lowest membership that gives a label
+
+
+class Memberships(NamedTuple):
+    row: Ints
+    cluster: Ints  # a component, until the clusters are numbered
+    membership: Floats
+    core: Flags
+
+    def squares(self) -> int:
+        """The sum of the squared memberships, in billionths, so that order cannot matter."""
+        return int(np.rint(np.square(self.membership) * 1e9).astype(np.int64).sum())
+
+
 class Components(NamedTuple):
     """An algorithm's answer for rows in key order."""
 
@@ -35,12 +67,16 @@ class Components(NamedTuple):
     nodes: Nodes | None = None
     chosen: Mapping[str, Any] = {}  # what the algorithm found out about its parameters
     reach: Floats | None = None  # if it had no eps, distances that are like one, for outlines
+    ties: Ties | None = None  # until they are settled as memberships
+    tie_rule: TieRule = TieRule()
+    memberships: Memberships | None = None
 
 
 class Labels(NamedTuple):
     cluster: Ints  # from 1, or NONE
     role: Bytes  # an index into ROLES
     sizes: Ints  # of cluster 1, 2, ...
+    memberships: Memberships | None = None  # in order of row and cluster
 
 
 def number_clusters(found: Components, usable: Flags, min_cluster_size: int | None) -> Labels:
@@ -56,7 +92,37 @@ def number_clusters(found: Components, usable: Flags, min_cluster_size: int | No
     ids[kept] = np.arange(1, len(kept) + 1)
     labels = Labels(np.empty(len(usable), np.int64), np.empty(len(usable), np.uint8), sizes[kept])
     _label(found.component, found.core, usable, ids, labels.cluster, labels.role)
-    return labels
+    if (shares := found.memberships) is None:
+        return labels
+    rows, clusters = np.flatnonzero(usable)[shares.row], ids[shares.cluster]
+    order = np.argsort(rows * (len(kept) + 1) + np.maximum(clusters, 0), kind="stable")
+    order = order[clusters[order] != NONE]
+    return labels._replace(
+        memberships=Memberships(
+            rows[order], clusters[order], shares.membership[order], shares.core[order]
+        )
+    )
+
+
+def partition_scores(squares: int, rows: int, clusters: int) -> dict[str, float | None]:
+    """Bezdek's partition coefficient and the fuzzy performance index, as Ienco and Bordogna's."""
+    coefficient = squares / 1e9 / rows if rows else None
+    index = None
+    if coefficient is not None and clusters > 1:
+        index = 1 - clusters / (clusters - 1) * (1 - coefficient)
+    return {"partition_coefficient": coefficient, "fuzzy_performance_index": index}
+
+
+def least_of_each(owners: Ints, *merits: Any) -> Ints:
+    """For each run of equal owners, the entry with the least merits, compared in turn."""
+    entries = np.arange(len(owners))
+    for merit in (*merits, entries):
+        firsts = np.flatnonzero(np.diff(owners[entries], prepend=-1))
+        if len(firsts) < len(entries):
+            values = merit[entries]
+            least = np.minimum.reduceat(values, firsts)
+            entries = entries[values == np.repeat(least, np.diff(firsts, append=len(entries)))]
+    return entries
 
 
 def for_all_rows(columns: Mapping[str, Any], usable: Flags) -> dict[str, Any]:

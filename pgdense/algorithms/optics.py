@@ -33,7 +33,7 @@ from pgdense.neighbours.nearest import (
     start_walk,
 )
 from pgdense.neighbours.twins import find_twins
-from pgdense.units import Distance
+from pgdense.parameters.units import Distance
 
 _VISITED = 2**31 - 1  # in place of a rank
 
@@ -114,13 +114,13 @@ def _order(population: Population, min_points: int, limit: float) -> dict[str, A
     )
     # Postponing pays unless the distance is as cheap as a search, or the bound is a Python call.
     postpone = metric is not None and metric.kind != EUCLIDEAN and not metric.users_bound
-    space, steps = population.workspace(), 256 if metric else 200_000
-    while walk.counts[0] < count:
-        if walk.counts[1] + 2 >= len(walk.offers):
-            walk = walk._replace(offers=np.tile(walk.offers, 2), codes=np.tile(walk.codes, 2))
-        arguments = (index, metric, space, new_stack(), walk, limit, postpone, steps)
-        population.pool.map(_advance, [arguments], progress=(int(walk.counts[0]), count))
-    population.exact_distances.append(space.exact_distances[0] if space else 0)
+    steps = 256 if metric else 200_000
+    with population.measuring() as space:
+        while walk.counts[0] < count:
+            if walk.counts[1] + 2 >= len(walk.offers):
+                walk = walk._replace(offers=np.tile(walk.offers, 2), codes=np.tile(walk.codes, 2))
+            arguments = (index, metric, space, new_stack(), walk, limit, postpone, steps)
+            population.pool.map(_advance, [arguments], progress=(int(walk.counts[0]), count))
     visited, ordering = ranks[walk.visits], np.empty(count, np.int64)
     ordering[visited] = np.arange(count)
     return {

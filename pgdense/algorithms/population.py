@@ -1,22 +1,38 @@
-"""All the usable rows at once, as the methods that order or nest them see them."""
+"""The usable rows that are in memory, as every method but plain DBSCAN sees them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from pgdense.algorithms.labels import Components
 from pgdense.algorithms.weights import fixed_point
-from pgdense.errors import SourceChangedError
-from pgdense.kernels import Floats, Ints, Pool, chunks
+from pgdense.errors import ParameterError, SourceChangedError
+from pgdense.kernels import Flags, Floats, Ints, Pool, chunks
 from pgdense.neighbours import nearest
-from pgdense.neighbours.metrics import Metric, bound_scale, new_workspace
+from pgdense.neighbours.metrics import EUCLIDEAN, Metric, bound_scale, new_workspace
 from pgdense.neighbours.nearest import Index, new_stack
+from pgdense.neighbours.radius import Radius, straight_radius
 from pgdense.neighbours.tree import build_tree
+from pgdense.rows import Rows
 from pgdense.space import Space
+
+
+class RunDbscan(Protocol):
+    def __call__(
+        self,
+        eps: float,
+        min_points: float,
+        *,
+        cores: Flags | None = None,
+        among: Flags | None = None,
+        moved: Floats | None = None,
+    ) -> Components:
+        """DBSCAN at an eps of the space: with these cores, on these rows, or at these places."""
 
 
 @dataclass
@@ -29,13 +45,32 @@ class Population:
 
     boxes: Floats  # for each row, usable or not
     groups: Ints  # likewise; negative for a row that takes no part
-    weights: Floats | None  # of the usable rows
+    rows: Rows  # the usable ones
     metric: Metric | None  # None for points
     positions: Floats | None  # of the usable rows, if they lie on a surface
     space: Space
     pool: Pool
-    dbscan: Callable[[float, float], Components]  # at an eps of the space, and a min_points
+    dbscan: RunDbscan
+    radius: Callable[[float], Radius] = straight_radius  # the exact neighbour rule for points
     exact_distances: list[int] = field(default_factory=list)
+    candidate_pairs: list[int] = field(default_factory=list)
+
+    @cached_property
+    def usable_groups(self) -> Ints:
+        return self.groups[self.groups >= 0]
+
+    def coordinates(self, of_shapes: bool) -> Floats:
+        """Of the usable points or vectors; if `of_shapes`, a shape's middle will do."""
+        if self.metric is None:
+            return np.ascontiguousarray(self.boxes[:, 0])
+        if self.metric.kind == EUCLIDEAN:
+            return self.metric.vectors[self.groups >= 0]
+        if of_shapes and self.positions is not None:
+            return self.positions
+        raise ParameterError(
+            "this method works on the coordinates of points, and these rows are other objects",
+            "Cluster a point for each, such as its ST_Centroid, or use another method.",
+        )
 
     @cached_property
     def index(self) -> Index:
@@ -62,26 +97,38 @@ class Population:
         return values
 
     @property
-    def _chord_radius(self) -> float | None:
+    def chord_radius(self) -> float | None:
         bent = self.metric is None and self.space.on_spheroid and self.positions is not None
         return self.space.ground.geod.a if bent else None
 
     def to_space(self, values: Floats) -> Floats:
-        if radius := self._chord_radius:
+        if radius := self.chord_radius:
             arcs = 2 * radius * np.arcsin(np.minimum(values / (2 * radius), 1))
             return np.where(np.isfinite(values), arcs, values)
         return values
 
     def from_space(self, distance: float) -> float:
-        if (radius := self._chord_radius) and math.isfinite(distance):
+        if (radius := self.chord_radius) and math.isfinite(distance):
             return 2 * radius * math.sin(min(distance / radius, math.pi) / 2)
         return distance
 
     def lengths(self, values: Floats) -> Floats:
         return self.to_space(values) * self.space.reported_per_unit
 
-    def workspace(self) -> Any:
-        return self.metric and new_workspace(self.metric)
+    @contextmanager
+    def measuring(self) -> Iterator[Any]:
+        """A workspace for one thread, whose exact distances are then counted."""
+        space = self.metric and new_workspace(self.metric)
+        yield space
+        self.exact_distances.append(space.exact_distances[0] if space else 0)
+
+    def sample_distances(self, size: int) -> tuple[Ints, Floats]:
+        """A fixed draw from the rows in key order, and the space's distances between them."""
+        sample = np.random.default_rng(0).permutation(len(self))[:size]
+        places = self.in_key_order(np.arange(len(self)))[sample]
+        distances = np.zeros((len(sample),) * 2)
+        self.each(nearest.pairwise, lambda: (places, distances), count=len(sample))
+        return sample, self.to_space(distances)
 
     def each(
         self,
@@ -94,16 +141,15 @@ class Population:
         index = index or self.index
 
         def run(start: int, stop: int) -> None:
-            space = self.workspace()
-            kernel(start, stop, index, self.metric, space, new_stack(), *arguments())
-            self.exact_distances.append(space.exact_distances[0] if space else 0)
+            with self.measuring() as space:
+                kernel(start, stop, index, self.metric, space, new_stack(), *arguments())
 
         tasks = chunks(len(index.groups) if count is None else count, 64 if self.metric else 16_384)
         self.pool.map(run, tasks)
 
     def units(self, threshold: float) -> tuple[Ints, int]:
         """Weights by place, and a threshold, in fixed point."""
-        weights = None if self.weights is None else self.weights[self.ranks]
+        weights = None if self.rows.weights is None else self.rows.weights[self.ranks]
         return fixed_point(weights, len(self.ranks), threshold)
 
     def core_distances(self, min_points: float, limit: float = math.inf) -> Floats:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pgdense.algorithms import k_distances
 from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
 
@@ -20,15 +21,14 @@ class Suggest:
         cores, shares = cores[np.isfinite(cores)], np.arange(101) / 100
         curve, suggestions = [], []
         if len(cores):
-            values = np.quantile(cores, shares, method="inverted_cdf")
+            values = k_distances.curve(cores)
             curve = [
                 {"core_share": s, "eps": v}
                 for s, v in zip(shares.tolist(), values.tolist(), strict=True)
             ]
-            # The knee is the point farthest below the chord. The last percent would swamp the rest.
-            knee = values[np.argmax(np.linspace(values[0], values[99], 100) - values[:100])]
+            knee = k_distances.knee(values)
             picks = [knee, *(values[round(100 * share)] for share in _SHARES)]
-            for eps in sorted(set(map(_round_up, picks))):
+            for eps in sorted(set(map(k_distances.round_up, picks))):
                 found = population.dbscan(eps / population.space.reported_per_unit, self.min_points)
                 sizes = np.bincount(found.component[found.component != NONE])
                 suggestions.append(
@@ -38,18 +38,8 @@ class Suggest:
                         "clusters": int(np.count_nonzero(sizes)),
                         "noise_share": 1 - int(sizes.sum()) / count,
                         "largest_share": int(sizes.max(initial=0)) / count,
-                        "knee": eps == _round_up(knee),
+                        "knee": eps == k_distances.round_up(knee),
                     }
                 )
         chosen = {"suggestions": suggestions, "curve": curve}
         return Components(np.full(count, NONE), np.zeros(count, np.bool_), 0, chosen=chosen)
-
-
-def _round_up(value: float) -> float:
-    """To two significant digits, which is all that such a choice deserves."""
-    rounded = float(f"{value:.2g}")
-    return (
-        rounded
-        if rounded >= value
-        else float(f"{rounded + 10 ** np.floor(np.log10(value) - 1):.2g}")
-    )

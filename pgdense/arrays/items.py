@@ -11,14 +11,17 @@ from numpy.typing import NDArray
 
 from pgdense import objects
 from pgdense.algorithms.labels import Components, Labels, number_clusters
-from pgdense.clustering import Method, find_components, method_for
+from pgdense.algorithms.memberships import settle
+from pgdense.algorithms.methods import Method, method_for
+from pgdense.arrays.columns import bare_rows, matrix, with_times
+from pgdense.clustering import find_components
 from pgdense.crs import load_crs
 from pgdense.errors import ParameterError
-from pgdense.kernels import Flags, Floats, Ints, Pool
+from pgdense.kernels import Flags, Floats, Pool
 from pgdense.neighbours import metrics
 from pgdense.neighbours.radius import Referee
 from pgdense.neighbours.shapes import from_geometries
-from pgdense.parameters import Parameter
+from pgdense.parameters.kinds import Parameter
 from pgdense.rows import Rows
 from pgdense.space import Space, choose_space, feature_space, main_distance
 from pgdense.store import Store
@@ -33,7 +36,14 @@ def cluster_items(algorithm: str, given: Given) -> tuple[Labels, Components, Fla
     if not isinstance(items, Iterable):
         raise ParameterError(f"items cannot be {items!r}", "Give an array or a list.")
     items = items if isinstance(items, Sized) else list(items)
-    given, method = {**given, "items": items, "crs": crs}, method_for(algorithm, given)
+    given = {
+        "metric": "distance",
+        "lower_bound": None,
+        **with_times(given),
+        "items": items,
+        "crs": crs,
+    }
+    method = method_for(algorithm, given)
     if "predicate" in given and not callable(given["predicate"]):
         raise ParameterError("predicate must be a function of two items", "SQL names need a table.")
     if given["lower_bound"] is not None and not callable(given["metric"]):
@@ -44,8 +54,12 @@ def cluster_items(algorithm: str, given: Given) -> tuple[Labels, Components, Fla
         cluster = _cluster_geometries
     else:
         cluster = _cluster_numbers
+    if given.get("standardise"):
+        is_features = cluster is _cluster_numbers and crs is None
+        given["items"] = objects.standardised(matrix("items", items) if is_features else None)
     with Pool(given["threads"]) as pool:
-        rows, found = cluster(method, _bare_rows(len(given["items"]), given), given, pool)
+        rows, found = cluster(method, bare_rows(len(given["items"]), given), given, pool)
+    found = settle(found)
     return number_clusters(found, rows.usable, given.get("min_cluster_size")), found, rows.usable
 
 
@@ -53,7 +67,7 @@ def _cluster_numbers(
     method: Method, rows: Rows, given: Given, pool: Pool
 ) -> tuple[Rows, Components]:
     Parameter("", choices=("distance", "3d", "euclidean")).check("metric", given["metric"])
-    vectors = _matrix("items", given["items"])
+    vectors = matrix("items", given["items"])
     if "predicate" in given and given["crs"] is not None:
         raise ParameterError("a predicate with a crs needs geometries", "Use shapely.points.")
     if vectors.shape[1] in (2, 3) and "predicate" not in given:
@@ -77,6 +91,10 @@ def _cluster_geometries(
         raise ParameterError(
             "items mixes geometries with other things", "Use None for a missing one."
         )
+    if name == "distance" and "predicate" not in given and _are_points(geometries):
+        return _cluster_numbers(
+            method, rows, {**given, "items": shapely.bounds(geometries)[:, :2]}, pool
+        )
     shapes = from_geometries(geometries)
     space = _space(given, objects.extent_of(shapes), heights=False)
     placed = objects.place_shapes(shapes, space, Store(), pool)
@@ -86,12 +104,16 @@ def _cluster_geometries(
     return rows, _multistep(method, metric, space, rows, given, geometries.__getitem__, pool)
 
 
+def _are_points(geometries: NDArray[Any]) -> bool:
+    return bool((shapely.get_type_id(geometries) <= shapely.GeometryType.POINT).all())
+
+
 def _cluster_own_objects(
     method: Method, rows: Rows, given: Given, pool: Pool
 ) -> tuple[Rows, Components]:
     items, bound = list(given["items"]), given["lower_bound"]
     has_sketches = bound is not None and not callable(bound)
-    sketches = _matrix("lower_bound", bound) if has_sketches else np.zeros((len(items), 1))
+    sketches = matrix("lower_bound", bound) if has_sketches else np.zeros((len(items), 1))
     if len(sketches) != len(items) or not np.isfinite(sketches).all():
         raise ParameterError("lower_bound does not fit the items", "Give one finite row for each.")
     rows = replace(rows, measurable=np.ones(len(items), np.bool_))
@@ -134,45 +156,3 @@ def _multistep(
 def _space(given: Given, extent: Floats | None, heights: bool) -> Space:
     crs = None if given["crs"] is None else load_crs(str(given["crs"]))
     return choose_space(main_distance(given), crs, extent, geography=False, heights=heights)
-
-
-def _numbers(name: str, values: Any) -> Floats:
-    try:
-        # Kernels are compiled for one kind of array: contiguous and writable.
-        return np.require(values, np.float64, ["C", "A", "W", "E"])
-    except (TypeError, ValueError) as error:
-        raise ParameterError(
-            f"{name} must be an array of numbers: {error}", "Use NaN where one is missing."
-        ) from None
-
-
-def _matrix(name: str, values: Any) -> Floats:
-    numbers = _numbers(name, values)
-    if numbers.ndim not in (1, 2):
-        raise ParameterError(f"{name} has the shape {numbers.shape}", "Give one row for each item.")
-    return numbers.reshape(-1, 1) if numbers.ndim == 1 else numbers
-
-
-def _bare_rows(count: int, given: Given) -> Rows:
-    weight, group_by = given["weight"], given.get("group_by")
-    for name, values in (("weight", weight), ("group_by", group_by)):
-        if values is not None and np.shape(values) != (count,):
-            raise ParameterError(
-                f"{name} has the shape {np.shape(values)}",
-                f"Give one value for each of the {count:,} items.",
-            )
-    return Rows(
-        np.arange(count),
-        np.empty((count, 0)),
-        None if weight is None else _numbers("weight", weight),
-        None if group_by is None else _group_codes(np.asarray(group_by)),
-    )
-
-
-def _group_codes(values: NDArray[Any]) -> Ints:
-    if values.dtype != object:
-        return np.unique(values, return_inverse=True)[1]
-    # Objects may not be sortable. NaN, which differs from itself, joins None in one group.
-    codes: dict[Any, int] = {}
-    keys = (None if isinstance(value, float) and value != value else value for value in values)
-    return np.fromiter((codes.setdefault(key, len(codes)) for key in keys), np.int64)

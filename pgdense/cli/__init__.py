@@ -10,7 +10,7 @@ import pgdense
 from pgdense.cli import admin, operations, server
 from pgdense.cli.terminal import Interruptible
 from pgdense.errors import ParameterError, PgdenseError
-from pgdense.parameters import OPERATIONS
+from pgdense.parameters.operations import OPERATIONS
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -6,15 +6,20 @@ from typing import Any
 import click
 
 from pgdense.api import perform
+from pgdense.api.run import describe
 from pgdense.cli.terminal import db_option, find_database, progress_bar
-from pgdense.parameters import REQUIRED, Argument, Operation
-from pgdense.run import describe
+from pgdense.parameters.operations import REQUIRED, Argument, Operation
 
 _METAVARS = {
     "text": "TEXT",
     "names": "COLUMNS",
     "distance": "DISTANCE",
+    "distances": "DISTANCES",
+    "duration": "INTERVAL",
     "integer": "N",
+    "whole": "N",
+    "limit": "NUMBER",
+    "degree": "0..1",
     "number": "NUMBER",
     "share": "0..1",
     "function": "FUNCTION",

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pgdense.api.run import describe
 from pgdense.cli.operations import run_and_show_progress
 from pgdense.errors import ServerError
-from pgdense.run import describe
 
 if TYPE_CHECKING:
     from pgdense.embedded.server import EmbeddedServer
@@ -54,7 +54,7 @@ def demo() -> None:
     """Cluster the world's towns on the embedded server."""
     from rich import box, console, table
 
-    from pgdense import demo
+    from pgdense.cli import demo
 
     server = _server()
     server.start()

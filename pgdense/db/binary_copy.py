@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pgdense.algorithms.labels import ROLES, Labels
+from pgdense.algorithms.labels import ROLES
 from pgdense.kernels import Bytes, Ints, chunks, inline, kernel
 
 _ROWS_PER_CHUNK = 16_384
@@ -14,21 +14,22 @@ _ROLE_FIELD = 2
 
 def copy_chunks(
     keys: Ints,
+    clusters: Ints,
+    roles: Bytes,
     key_bytes: int,
-    labels: Labels,
     more: Sequence[tuple[Any, Any]] = (),
     widths: Sequence[int] = (),
 ) -> Iterator[memoryview]:
     """`more` has further columns of 64-bit values, each with where it is not NULL."""
-    roles = np.array([role.encode() for role in ROLES])
-    texts, lengths = roles.view(np.uint8).reshape(len(ROLES), -1), np.strings.str_len(roles)
+    names = np.array([role.encode() for role in ROLES])
+    texts, lengths = names.view(np.uint8).reshape(len(ROLES), -1), np.strings.str_len(names)
     # Small chunks let the server take in one while the next is encoded.
     for start, stop in chunks(len(keys), _ROWS_PER_CHUNK):
         part = slice(start, stop)
         values: list[Any] = [
             keys[part],
-            labels.cluster[part],
-            labels.role[part],
+            clusters[part],
+            roles[part],
             *(each[part].view(np.int64) for each, _ in more),
         ]
         sizes = [

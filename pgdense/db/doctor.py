@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import pgdense
-from pgdense.admin import Finding
+from pgdense.api.admin import Finding
 from pgdense.db.install import installed_version, is_current, try_engine
 from pgdense.db.session import Session
 from pgdense.db.source import postgis_schema

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pgdense.db.catalog import Column
 from pgdense.db.session import identifier
 from pgdense.db.source import Source
+from pgdense.db.times import stored_type
 
 FORMAT_VERSION = 1
 
@@ -17,6 +18,7 @@ PARTS = {
     "clusters": ("_clusters", "one row for each cluster."),
     "run": ("_run", "how the result was made."),
     "tree": ("_tree", "one row for each of the nested clusters."),
+    "memberships": ("_memberships", "one row for each row and each cluster that it is in."),
     "suggestions": ("", "values of eps to try."),
     "curve": ("_curve", "the k-distance curve."),
 }
@@ -65,7 +67,7 @@ def column_list(fields: Iterable[Field]) -> str:
     return ", ".join(field.sql for field in fields)
 
 
-RUN = Layout(
+_RUN = Layout(
     "run",
     (
         Field("format_version", "integer", "Version of the layout of these tables."),
@@ -148,6 +150,29 @@ NESTED = {
     "eps_hdbscan": _HIERARCHY,
 }
 
+FUZZY = ("fuzzy_core_dbscan", "fuzzy_border_dbscan", "fuzzy_dbscan", "soft_dbscan")
+_BY_LEVELS = ("vdbscan", "dmdbscan", "vddbscan")
+
+_FURTHER = {
+    **NESTED,
+    **dict.fromkeys(FUZZY, (Field("membership", _REAL, "In its best cluster; 0 with none."),)),
+    "fdbscan": (Field("core_probability", _REAL, "That it has min_points within eps."),),
+}
+
+_SCORES = (
+    Field("partition_coefficient", _REAL, "The sum of the squared memberships, over the rows."),
+    Field("fuzzy_performance_index", _REAL, "1 - K / (K - 1) * (1 - that), for K clusters."),
+)
+
+
+def run_layout(algorithm: str) -> Layout:
+    return replace(_RUN, fields=_RUN.fields + _SCORES * (algorithm in FUZZY))
+
+
+def further_parts(algorithm: str) -> list[str]:
+    """Besides the labels, the clusters and the run."""
+    return ["tree"] * (algorithm in NESTED) + ["memberships"] * (algorithm in FUZZY)
+
 
 def key_valued(name: str, key_names: Sequence[str]) -> list[str]:
     """The names of the columns that hold another row's key."""
@@ -163,7 +188,7 @@ def labels_layout(source: Source, algorithm: str) -> Layout:
     own = (
         Field("cluster_id", "integer", "The row's cluster; NULL if it is in none."),
         Field("role", "text", "core, border, noise or skipped."),
-        *NESTED.get(algorithm, ()),
+        *_FURTHER.get(algorithm, ()),
         *(
             _key_fields("predecessor", source, "Key of the core that reached it.")
             * (algorithm == "optics")
@@ -173,7 +198,29 @@ def labels_layout(source: Source, algorithm: str) -> Layout:
     return Layout("labels", (*key, *own), len(key))
 
 
-def clusters_layout(source: Source, srid: int, heights: bool) -> Layout:
+def memberships_layout(source: Source) -> Layout:
+    own = (
+        Field("cluster_id", "integer", "A cluster that the row is in."),
+        Field("role", "text", "core or border, in that cluster."),
+        Field("membership", _REAL, "Above 0, and at most 1."),
+    )
+    key = _borrow(source.key, "Key of the source row.", own)
+    return Layout("memberships", (*key, *own), len(key) + 1)
+
+
+def cluster_facts(source: Source, algorithm: str) -> list[Field]:
+    """The columns of OUTPUT_clusters that only some runs have."""
+    facts = [Field("weight", _REAL, "Sum of the members' weights.")] * ("weight" in source.measures)
+    if time := source.measures.get("time"):
+        facts += [
+            Field("started_at", stored_type(time), "The earliest member's time."),
+            Field("ended_at", stored_type(time), "The latest member's time."),
+            Field("density_factor", _REAL, "1 over the mean of farthest over nearest neighbour."),
+        ]
+    return facts + [Field("eps", _REAL, "The level that found it.")] * (algorithm in _BY_LEVELS)
+
+
+def clusters_layout(source: Source, algorithm: str, srid: int, heights: bool) -> Layout:
     geometry = f"{source.postgis}.geometry"
     own = [
         Field("cluster_id", "integer", "From 1, largest first."),
@@ -185,8 +232,7 @@ def clusters_layout(source: Source, srid: int, heights: bool) -> Layout:
         Field("area_m2", "double precision", "Area of the outline on the ground."),
     ]
     own += _key_fields("representative", source, "Key of the member nearest the centre.")
-    if source.weight:
-        own.append(Field("weight", "double precision", "Sum of the members' weights."))
+    own += cluster_facts(source, algorithm)
     return Layout("clusters", (*own, *_borrow(source.groups, "The cluster's group.", own)), 1)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import compress
 
 from pgdense.db.catalog import (
     NAME_BYTES,
@@ -14,7 +15,7 @@ from pgdense.db.catalog import (
 from pgdense.db.grants import restrict_to_readers
 from pgdense.db.layout import MARK, PARTS, Layout
 from pgdense.db.refill import Refill, creating, drop_unless_added_to
-from pgdense.db.session import Scratch, Session, identifier
+from pgdense.db.session import Scratch, Session, identifier, literal
 from pgdense.db.source import Source
 from pgdense.errors import OutputError, ParameterError
 
@@ -33,7 +34,12 @@ class Output:
         self._session, self.schema, self.name = session, schema, name
         self._leftovers: list[str] = []  # parts that only the result being replaced has
         session.lock(identifier(schema, name))
-        self._existing = {part: relation for part in PARTS if (relation := self._find(part))}
+        # PostgreSQL would cut a name that is too long, perhaps to that of another table.
+        parts = [part for part in PARTS if len(self._name(part).encode()) <= NAME_BYTES]
+        found = session.row(f"to_regclass({literal(self.table(p))}) IS NOT NULL" for p in parts)
+        self._existing = {
+            part: relation for part in compress(parts, found) if (relation := self._find(part))
+        }
 
     def _find(self, part: str) -> Relation | None:
         relation = find_relation(self._session, [self.schema, self._name(part)])
@@ -50,7 +56,7 @@ class Output:
         cls, session: Session, text: str, replace: bool, parts: Collection[str]
     ) -> "Output":
         *schemas, name = table_name_parts(session, text)
-        room = NAME_BYTES - max(len(suffix) for suffix, _ in PARTS.values())
+        room = NAME_BYTES - max(len(PARTS[part][0]) for part in ("clusters", *parts))
         if len(name.encode()) > room:
             raise ParameterError(
                 f"output {name} is too long to take suffixes such as _clusters",

@@ -1,18 +1,24 @@
 """Writes the SQL routines that mirror the declared operations."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from pgdense.db.layout import MARK, SUGGESTIONS
 from pgdense.db.session import identifier, literal
-from pgdense.parameters import OPERATIONS, REQUIRED, Argument, Operation, Parameter
+from pgdense.parameters.kinds import Parameter
+from pgdense.parameters.operations import OPERATIONS, REQUIRED, Argument, Operation
 
 # anycompatible takes both eps => 50 and eps => '50 m'.
 _TYPES = {
     "text": "text",
     "names": "text",
     "distance": "anycompatible",
+    "distances": "anycompatible",
+    "duration": "text",
     "integer": "bigint",
+    "whole": "bigint",
+    "limit": "double precision",
+    "degree": "double precision",
     "number": "double precision",
     "share": "double precision",
     "boolean": "boolean",
@@ -29,7 +35,11 @@ _ALLOW_ROW_SECURITY = Argument(
 
 def generated_routines() -> Iterator[str]:
     for operation in OPERATIONS.values():
-        yield from _procedure(operation)
+        yield from _procedure(operation, _TYPES)
+        if any(argument.parameter.kind == "duration" for argument in operation.arguments):
+            # A quoted literal still picks the first, as PostgreSQL prefers text.
+            for sql_type in ("interval", "double precision"):
+                yield from _procedure(operation, _TYPES | {"duration": sql_type})
     yield from _submit()
     yield from _suggest_function()
 
@@ -42,15 +52,16 @@ def _arguments(operation: Operation) -> list[Argument]:
     return sorted(arguments, key=lambda argument: argument.default is not REQUIRED)
 
 
-def _procedure(operation: Operation) -> Iterator[str]:
+def _procedure(operation: Operation, types: Mapping[str, str]) -> Iterator[str]:
     name, arguments = f"pgdense.{identifier(operation.name)}", _arguments(operation)
-    declarations = ", ".join(_declaration(a, a.default) for a in arguments)
+    declarations = ", ".join(_declaration(a, a.default, types) for a in arguments)
+    signature = ", ".join(types[argument.parameter.kind] for argument in arguments)
     yield (
         f"CREATE PROCEDURE {name}({declarations}) LANGUAGE plpgsql AS $$\nBEGIN\n"
         f"    CALL pgdense._run({literal(operation.name)}, {_as_jsonb(arguments)});\nEND\n$$"
     )
     lines = [f"{MARK}: {operation.summary}", *(f"{a.name}: {a.parameter.help}" for a in arguments)]
-    yield f"COMMENT ON PROCEDURE {name} IS {literal(chr(10).join(lines))}"
+    yield f"COMMENT ON PROCEDURE {name}({signature}) IS {literal(chr(10).join(lines))}"
 
 
 def _submit() -> Iterator[str]:
@@ -82,8 +93,8 @@ def _suggest_function() -> Iterator[str]:
     yield f"COMMENT ON FUNCTION pgdense.suggest IS {literal(f'{MARK}: {operation.summary}')}"
 
 
-def _declaration(argument: Argument, default: object) -> str:
-    declaration = f"{identifier(argument.name)} {_TYPES[argument.parameter.kind]}"
+def _declaration(argument: Argument, default: object, types: Mapping[str, str] = _TYPES) -> str:
+    declaration = f"{identifier(argument.name)} {types[argument.parameter.kind]}"
     if default is REQUIRED:
         return declaration
     if default is None:
@@ -92,5 +103,9 @@ def _declaration(argument: Argument, default: object) -> str:
 
 
 def _as_jsonb(arguments: Iterable[Argument]) -> str:
-    pairs = ", ".join(f"{literal(a.name)}, {identifier(a.name)}" for a in arguments)
-    return f"jsonb_strip_nulls(jsonb_build_object({pairs}))"
+    pairs = [f"{literal(a.name)}, {identifier(a.name)}" for a in arguments]
+    # A function takes at most 100 arguments.
+    objects = (
+        f"jsonb_build_object({', '.join(pairs[i : i + 50])})" for i in range(0, len(pairs), 50)
+    )
+    return f"jsonb_strip_nulls({' || '.join(objects)})"

@@ -14,9 +14,10 @@ import numpy as np
 from pgdense.db.groups import Groups
 from pgdense.db.session import Scratch, Session, select_list
 from pgdense.db.source import Source
+from pgdense.db.times import TIME_TYPES, to_seconds
 from pgdense.errors import SourceError
 from pgdense.kernels import Ints
-from pgdense.rows import Rows
+from pgdense.rows import MEASURES, Rows
 
 
 class Packed(NamedTuple):
@@ -27,7 +28,7 @@ class Packed(NamedTuple):
 
 
 class Selection:
-    """`sql` has the columns rank, key_N, place, weight, group_N and features.
+    """`sql` has the columns rank, key_N, place, group_N, features, and one for each measure.
 
     It is the source itself until `stage` copies it. A key that is not one integer is staged at
     once, since only PostgreSQL can rank it; such keys then never leave the database.
@@ -56,10 +57,12 @@ class Selection:
         columns = [f"{rank} AS rank", f"{place} AS place"]
         columns += [f"{key} AS key_{index}" for index, key in enumerate(keys)]
         columns += [f"{group.sql} AS group_{index}" for index, group in enumerate(source.groups)]
-        if source.weight:
+        for name, column in source.measures.items():
             # By way of its digits, a real 0.7 stays 0.7.
-            digits = "::numeric" if source.weight.base == "float4" else ""
-            columns.append(f"{source.weight.sql}{digits}::float8 AS weight")
+            number = f"{column.sql}{'::numeric' if column.base == 'float4' else ''}::float8"
+            columns.append(
+                f"{to_seconds(column) if column.base in TIME_TYPES else number} AS {name}"
+            )
         if source.features:
             # Concatenation would pass over a NULL array, and shift the values after it.
             arrays = (c.sql if c.is_array else f"ARRAY[{c.sql}]" for c in source.features)
@@ -98,7 +101,7 @@ class Selection:
         `aggregates` may use `shape`, the selection's columns, and any named in `values`.
         """
         own = ["count(*)", "count(shape)", packed("int8send(rank)"), *self.groups.aggregates()]
-        own += [packed_floats("weight")] if self.source.weight else []
+        own += map(packed_floats, self.source.measures)
         # The limit also keeps the planner from working out a value again for each use of it.
         count, geometries, keys, *rest = self.session.query(
             f"SELECT {select_list([*own, *aggregates])} FROM ("
@@ -111,8 +114,8 @@ class Selection:
         if len(keys) < count:
             self.refuse_key("is NULL in some rows")
         groups = self.groups.encode([rest.pop(0) for _ in self.source.groups])
-        weights = unpack(rest.pop(0), ">f8") if self.source.weight else None
-        rows = Rows(keys, np.empty((count, 0)), weights, groups)
+        measures = {MEASURES[name]: unpack(rest.pop(0), ">f8") for name in self.source.measures}
+        rows = Rows(keys, np.empty((count, 0)), groups=groups, **measures)
         if (order := rows.key_order()) is not None:
             rows = rows.take(order)
         self.check_unique(rows)

@@ -14,10 +14,17 @@ from pgdense.db.catalog import (
 )
 from pgdense.db.selectables import Query
 from pgdense.db.session import Scratch, Session
+from pgdense.db.times import TIME_TYPES
 from pgdense.errors import DatabaseError, ParameterError, SourceError
 
 INTEGER_BYTES = {"int2": 2, "int4": 4, "int8": 8}
 _NUMBERS = (*INTEGER_BYTES, "float4", "float8", "numeric")
+MEASURE_PARAMETERS = {
+    "weight": "weight",
+    "time": "time_column",
+    "value": "value_column",
+    "accuracy": "accuracy",
+}
 _SPATIAL = ("geometry", "geography")
 
 
@@ -29,7 +36,7 @@ class Source:
     geometry: Column | None  # there need be none with features
     key: tuple[Column, ...]
     groups: tuple[Column, ...]
-    weight: Column | None
+    measures: Mapping[str, Column]  # those of rows.MEASURES that the call names
     features: tuple[Column, ...]
     condition: str  # the filter, checked and in parentheses
     srid: int | None  # as the column declares it
@@ -68,7 +75,7 @@ def inspect_source(
         geometry,
         _key(session, relation, label, arguments["key"] or (query and query.key)),
         require_columns(session, relation, "group_by", groups) if groups else (),
-        _weight(session, relation, arguments["weight"]),
+        _measures(session, relation, label, arguments),
         features,
         _condition(session, relation, arguments["filter"]),
         srid or None,
@@ -138,14 +145,32 @@ def _key(session: Session, relation: Relation, label: str, names: Any) -> tuple[
     )
 
 
-def _weight(session: Session, relation: Relation, name: str | None) -> Column | None:
-    column = require_column(session, relation, "weight", name) if name else None
-    if column and column.base not in _NUMBERS:
-        raise SourceError(
-            f"weight column {column.name} is {column.type}, not a number",
-            "Name a numeric column, or cluster a view that casts this one.",
-        )
-    return column
+def _measures(
+    session: Session, relation: Relation, label: str, arguments: Mapping[str, Any]
+) -> dict[str, Column]:
+    columns = {
+        measure: require_column(session, relation, parameter, name)
+        for measure, parameter in MEASURE_PARAMETERS.items()
+        if (name := arguments.get(parameter))
+    }
+    if "time_column" in arguments and "time" not in columns:
+        times = [column for column in relation.columns if column.base in TIME_TYPES]
+        if len(times) != 1:
+            names = ", ".join(column.name for column in times) or "none"
+            raise SourceError(
+                f"{label} does not have exactly one timestamp or date column: it has {names}",
+                "Name the time with time_column.",
+            )
+        columns["time"] = times[0]
+    for measure, column in columns.items():
+        is_time = measure == "time"
+        if column.base not in _NUMBERS + TIME_TYPES * is_time:
+            raise SourceError(
+                f"{measure} column {column.name} is {column.type},"
+                f" not {'a timestamp, a date or ' * is_time}a number",
+                "Name another column, or cluster a view that casts this one.",
+            )
+    return columns
 
 
 def _features(session: Session, relation: Relation, names: Any) -> tuple[Column, ...]:

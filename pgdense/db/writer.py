@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from pgdense.algorithms.labels import ROLES, Components, Labels
+from pgdense.algorithms.labels import ROLES, Components
 from pgdense.db.binary_copy import copy_chunks
 from pgdense.db.layout import TREE, Layout, column_list
 from pgdense.db.selection import Selection, array_literal
 from pgdense.db.session import as_json
 from pgdense.db.source import INTEGER_BYTES
-from pgdense.kernels import Ints, chunks
+from pgdense.db.times import from_seconds
+from pgdense.kernels import Bytes, Ints, chunks
 from pgdense.outlines.summary import Summary
 from pgdense.rows import Rows
 
@@ -24,73 +25,65 @@ class Writer:
         self._selection, self._keys = selection, selection.keys
         self._session, self._source = selection.session, selection.source
 
-    def labels(
-        self, table: str, layout: Layout, rows: Rows, labels: Labels, columns: Mapping[str, Any]
-    ) -> None:
-        """In `columns`, a negative integer or a float that is not finite stands for NULL."""
-        target, integer_key = f"{table} ({column_list(layout.fields)})", self._source.integer_key
-        further = [field.name for field in layout.fields[layout.key_length + 2 :]]
+    def labels(self, table: str, layout: Layout, columns: Mapping[str, Any]) -> None:
+        """Load labels or memberships. `columns` has key, in order, and the layout's other fields.
+
+        A negative integer, or a float that is not finite, stands for NULL. Of a predecessor,
+        `columns` has the position.
+        """
+        keys, source = columns["key"], self._source
+        target = f"{table} ({column_list(layout.fields)})"
+        further = [field.name for field in layout.fields[len(source.key) + 2 :]]
         names = [name for name in further if not name.startswith("predecessor")]
         has_predecessor = len(names) < len(further)
         values: list[tuple[Any, Any]] = []  # each with where it is present
         for name in names + ["predecessor"] * has_predecessor:
-            # There are no columns if every row was skipped.
-            column = columns[name] if columns else np.full(len(rows), -1)
+            column = columns.get(name, np.full(len(keys), -1))  # absent if every row was skipped
             present = np.isfinite(column) if column.dtype.kind == "f" else column >= 0
-            values.append((rows.keys[column] if name == "predecessor" else column, present))
-        if integer_key and self._session.can_copy:
-            key_bytes = INTEGER_BYTES[self._source.key[0].base]
+            values.append((keys[column] if name == "predecessor" else column, present))
+        labels = (keys, columns["cluster_id"], columns["role"])
+        if source.integer_key and self._session.can_copy:
+            key_bytes = INTEGER_BYTES[source.key[0].base]
             widths = [8] * (len(values) - has_predecessor) + [key_bytes] * has_predecessor
-            self._session.copy(target, copy_chunks(rows.keys, key_bytes, labels, values, widths))
+            self._session.copy(target, copy_chunks(*labels, key_bytes, values, widths))
             return
-        for start, stop in chunks(len(rows), _ROWS_PER_STATEMENT // (1 + len(values))):
-            self._insert_labels(
-                target, rows.keys, labels, values, has_predecessor, slice(start, stop)
-            )
+        for start, stop in chunks(len(keys), _ROWS_PER_STATEMENT // (1 + len(values))):
+            part = slice(start, stop)
+            some = [(column[part], present[part]) for column, present in values]
+            self._insert_labels(target, *(each[part] for each in labels), some, has_predecessor)  # type: ignore[call-arg]
 
     def _insert_labels(
         self,
         target: str,
         keys: Ints,
-        labels: Labels,
+        clusters: Ints,
+        roles: Bytes,
         values: list[tuple[Any, Any]],
         has_predecessor: bool,
-        part: slice,
     ) -> None:
-        integer_key, selection = self._source.integer_key, self._selection.sql
-        parameters: list[str | bytes] = [labels.role[part].tobytes()]
-        position = (
-            f"generate_series(1, {part.stop - part.start})"
-            if integer_key
-            else f"rank - {part.start}"
-        )
-        inner = [f"{position} AS position"]
+        parameters: list[str | bytes] = [roles.tobytes()]
+        unnested = [f"generate_series(0, {len(keys) - 1}) AS position"]
 
         def column(array: Any, present: Any = None) -> str:
-            parameters.append(
-                array_literal(array[part], None if present is None else present[part])
-            )
+            parameters.append(array_literal(array, present))
             typed = f"${len(parameters)}::{'float8' if array.dtype.kind == 'f' else 'int8'}[]"
-            # Ranks are consecutive, so a staged row finds its values by subscript.
-            value = f"unnest({typed})" if integer_key else f"(SELECT {typed})[{position}]"
-            inner.append(f"{value} AS c{len(parameters)}")
+            unnested.append(f"unnest({typed}) AS c{len(parameters)}")
             return f"c{len(parameters)}"
 
-        key_names = self._keys.split(", ")
-        outer = [column(keys)] if integer_key else [f"labelled.{name}" for name in key_names]
-        outer.append(f"nullif({column(labels.cluster)}, -1)")
-        outer.append(f"('{{{','.join(ROLES)}}}'::text[])[get_byte($1, (position - 1)::int) + 1]")
+        outer, joins = [column(keys), f"nullif({column(clusters)}, -1)"], ""
+        outer.append(f"('{{{','.join(ROLES)}}}'::text[])[get_byte($1, position) + 1]")
         outer += [column(*each) for each in values]
-        rest = join = ""
-        if not integer_key:
-            inner += key_names
-            rest = f"FROM {selection} WHERE rank > {part.start} AND rank <= {part.stop}"
+        if not self._source.integer_key:
+            staged, names = self._selection.sql, self._keys.split(", ")
+            joins = f"JOIN {staged} AS own ON own.rank = {outer[0]}"
+            joins += f" AND own.rank BETWEEN {keys[0]} AND {keys[-1]}"
+            outer[:1] = [f"own.{name}" for name in names]
             if has_predecessor:
-                join = f"LEFT JOIN {selection} AS earlier ON earlier.rank = {outer.pop()}"
-                outer += [f"earlier.{name}" for name in key_names]
+                joins += f" LEFT JOIN {staged} AS earlier ON earlier.rank = {outer.pop()}"
+                outer += [f"earlier.{name}" for name in names]
         self._session.query(
             f"INSERT INTO {target} SELECT {', '.join(outer)}"
-            f" FROM (SELECT {', '.join(inner)} {rest}) AS labelled {join}",
+            f" FROM (SELECT {', '.join(unnested)}) AS labelled {joins}",
             *parameters,
         )
 
@@ -149,8 +142,10 @@ class Writer:
             f"nullif({column('float8', summary.areas[part])}, 'NaN')",
             rank if source.integer_key else self._keys,
         ]
-        if summary.weights is not None:
-            values.append(column("float8", summary.weights[part]))
+        for name, facts in summary.facts.items():
+            value = f"nullif({column('float8', facts[part])}, 'NaN')"
+            is_time = name in ("started_at", "ended_at")
+            values.append(from_seconds(source.measures["time"], value) if is_time else value)
         if rows.groups is not None:
             parameters.append(
                 as_json(self._selection.groups.spellings(rows.groups[representatives]))

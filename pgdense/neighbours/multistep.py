@@ -23,6 +23,10 @@ class Lists(NamedTuple):
     others: Ints
     bounds: Floats
 
+    def owners(self) -> Ints:
+        """The row to which each candidate belongs."""
+        return np.repeat(self.rows, np.diff(self.starts))
+
 
 class Filter(Protocol):
     def __call__(self, rows: Ints, consume: Callable[[Lists], None]) -> None:
@@ -108,11 +112,18 @@ def pop_nearest(lists: Lists, start: int, stop: int) -> int:
 def _sift(lists: Lists, start: int, size: int, node: int) -> None:
     while 2 * node + 1 < size:
         child = 2 * node + 1
-        child += child + 1 < size and lists.bounds[start + child + 1] < lists.bounds[start + child]
-        if lists.bounds[start + node] <= lists.bounds[start + child]:
+        child += child + 1 < size and _precedes(lists, start + child + 1, start + child)
+        if not _precedes(lists, start + child, start + node):
             break
         swap(lists, start + node, start + child)
         node = child
+
+
+@inline
+def _precedes(lists: Lists, first: int, second: int) -> bool:
+    if lists.bounds[first] == lists.bounds[second]:
+        return lists.others[first] < lists.others[second]
+    return lists.bounds[first] < lists.bounds[second]
 
 
 @inline

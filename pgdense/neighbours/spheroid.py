@@ -44,6 +44,15 @@ def lonlat_above(points: Floats, eccentricity2: float) -> Floats:
     return np.degrees(np.column_stack([np.arctan2(y, x), latitudes]))
 
 
+def tangents(points: Floats) -> Floats:
+    """Unit vectors to the east of geocentric points, and then those to the north."""
+    longitudes, latitudes = np.radians(lonlat_above(points, 0.0)).T
+    sines, cosines, rise = np.sin(longitudes), np.cos(longitudes), np.sin(latitudes)
+    east = [-sines, cosines, np.zeros(len(points))]
+    north = [-rise * cosines, -rise * sines, np.cos(latitudes)]
+    return np.array([east, north]).transpose(0, 2, 1)
+
+
 def tightest_curvature_radius(geod: Geod) -> float:
     return geod.b**2 / geod.a
 

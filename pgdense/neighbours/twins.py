@@ -1,35 +1,42 @@
 """Finds the objects that are exact copies of each other, so that a pile costs no more than one."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from pgdense.kernels import Ints, kernel
+from pgdense.kernels import Floats, Ints, kernel
 from pgdense.neighbours.figures import Figures
 from pgdense.neighbours.metrics import EUCLIDEAN, USERS, Metric
 from pgdense.rows import row_hashes
 
 
-def find_twins(metric: Metric, groups: Ints) -> Ints:
-    """For each row, the lowest row of its group with the same object; mostly itself.
+def find_twins(metric: Metric | None, groups: Ints, columns: Sequence[Floats] = ()) -> Ints:
+    """For each row, the lowest row of its group with the same object and the same `columns`.
 
     A hash proposes and a comparison confirms. A collision costs only time.
     """
-    own = np.arange(len(groups))
-    if metric.kind == USERS:
+    own, columns = np.arange(len(groups)), [np.ascontiguousarray(each) for each in columns]
+    figures, outline = None, []
+    if metric and metric.kind == USERS:
         return own
-    figures, vectors = metric.figures, metric.vectors
-    if metric.kind == EUCLIDEAN:
-        hashes = row_hashes(groups, vectors)
-    else:
+    if metric and metric.kind == EUCLIDEAN:
+        columns.append(metric.vectors)
+    elif metric:
+        figures = metric.figures
         firsts = figures.vertices.take(figures.starts[:-1], axis=0, mode="clip")
-        hashes = row_hashes(groups, np.diff(figures.starts), firsts, figures.boxes)
+        outline = [np.diff(figures.starts), firsts, figures.boxes]
+    hashes = row_hashes(groups, *columns, *outline)
+    if np.diff(np.sort(hashes)).all():
+        return own
     _, lowest, classes = np.unique(hashes, return_index=True, return_inverse=True)
-    twins = np.where(groups[lowest[classes]] == groups, lowest[classes], own)
-    if metric.kind != EUCLIDEAN:
+    twins = lowest[classes]
+    for column in (groups, *columns):
+        copies = np.flatnonzero(twins != own)
+        differs = column[copies] != column[twins[copies]]
+        unlike = copies[differs.any(axis=1) if differs.ndim > 1 else differs]
+        twins[unlike] = unlike
+    if figures:
         _confirm_shapes(figures, twins)
-        return twins
-    copies = np.flatnonzero(twins != own)
-    unlike = copies[(vectors[copies] != vectors[twins[copies]]).any(axis=1)]
-    twins[unlike] = unlike
     return twins
 
 

@@ -1,6 +1,6 @@
 """One row's worth of facts about each cluster."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -23,7 +23,7 @@ class Summary(NamedTuple):
     outlines: NDArray[np.object_]
     areas: Floats
     representatives: Ints  # positions in the rows
-    weights: Floats | None
+    facts: dict[str, Floats]
 
 
 def summarise(
@@ -35,6 +35,7 @@ def summarise(
     pool: Pool,
     shapes: Shapes | None = None,
     features: Floats | None = None,
+    columns: Any = None,
 ) -> Summary:
     """Members are taken in key order, so that sums round the same way in every run."""
     count = len(labels.sizes)
@@ -45,7 +46,7 @@ def summarise(
         np.full(count, b"", object),
         np.full(count, np.nan),
         np.empty(count, np.int64),
-        None if rows.weights is None else np.add.reduceat(rows.weights[members], starts[:-1]),
+        _facts(rows, columns or {}, members, starts[:-1]),
     )
     drawn = np.arange(count)
     if features is not None:
@@ -75,6 +76,23 @@ def summarise(
         )
         summary.outlines[drawn] = np.array(outlines, object)
     return summary
+
+
+def _facts(rows: Rows, columns: Any, members: Ints, firsts: Ints) -> dict[str, Floats]:
+    facts = {}
+    if rows.weights is not None:
+        facts["weight"] = np.add.reduceat(rows.weights[members], firsts)
+    if rows.times is not None and len(members):
+        facts["started_at"] = np.minimum.reduceat(rows.times[members], firsts)
+        facts["ended_at"] = np.maximum.reduceat(rows.times[members], firsts)
+        ratios = columns["density_distance"][members]
+        with np.errstate(invalid="ignore"):
+            facts["density_factor"] = np.add.reduceat(ratios > 0, firsts) / np.add.reduceat(
+                np.nan_to_num(ratios), firsts
+            )
+    if "eps" in columns:
+        facts["eps"] = columns["eps"][members[firsts]]
+    return facts
 
 
 def _members(clusters: Ints, sizes: Ints) -> tuple[Ints, Ints]:

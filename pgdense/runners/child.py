@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import pgdense
 from pgdense.db.session import Session, as_json, budget_bytes, refusal
 from pgdense.errors import PgdenseError
-from pgdense.parameters import find_operation
+from pgdense.parameters.operations import find_operation
 from pgdense.progress import Progress
 from pgdense.runners.outcome import failure, success
 
@@ -75,7 +75,7 @@ def _serve(session: Session, settings: Mapping[str, Any], name: str, given: str)
     # Imported here so that the backend can already cancel, and sees why if one is missing.
     from pgdense.kernels import available_threads
     from pgdense.pipeline import execute
-    from pgdense.warm_up import warm_up
+    from pgdense.runners.warm_up import warm_up
 
     if settings["version"] != pgdense.__version__:
         raise PgdenseError(

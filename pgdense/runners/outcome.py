@@ -4,8 +4,8 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from pgdense.api.run import describe
 from pgdense.errors import PgdenseError
-from pgdense.run import describe
 
 
 def success(report: Mapping[str, Any]) -> dict[str, Any]:

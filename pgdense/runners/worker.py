@@ -14,11 +14,11 @@ from typing import Any
 from pgdense.db.connect import ClientSession, open_session
 from pgdense.db.jobs import Job, Queue
 from pgdense.errors import DatabaseError, PgdenseError
-from pgdense.parameters import find_operation
+from pgdense.parameters.operations import find_operation
 from pgdense.pipeline import execute
 from pgdense.progress import Progress
 from pgdense.runners.outcome import failure, success
-from pgdense.warm_up import warm_up
+from pgdense.runners.warm_up import warm_up
 
 log = logging.getLogger(__name__)
 

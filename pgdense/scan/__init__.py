@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from pgdense.db.points import NotOnlyPointsError
 from pgdense.errors import ParameterError
+from pgdense.objects import standardised
 from pgdense.scan.objects import scan_objects
 from pgdense.scan.points import scan_points
 from pgdense.scan.task import Scan, Task
@@ -19,6 +20,8 @@ def scan_source(task: Task) -> Scan:
             raise ParameterError(
                 f"metric {metric} is for geometries, not features", "Leave it out."
             )
+    elif task.arguments.get("standardise"):
+        standardised(None)
     elif metric == "euclidean":
         raise ParameterError(
             "metric euclidean needs features", "Name the columns, or leave it out."

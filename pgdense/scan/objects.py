@@ -26,6 +26,7 @@ from pgdense.objects import (
     find_vector_components,
     finite_rows,
     place_shapes,
+    standardised,
     widened,
     with_predicate,
 )
@@ -60,8 +61,14 @@ def scan_objects(task: Task) -> Scan:
         if by_features:
             rows = replace(rows, measurable=finite_rows(whole.features))
             groups = selection.groups.merged(rows.groups)
+            scaled = task.arguments.get("standardise")
             found = find_vector_components(
-                task.method, whole.features, by_features, rows, groups, task.pool
+                task.method,
+                standardised(whole.features) if scaled else whole.features,
+                by_features,
+                rows,
+                groups,
+                task.pool,
             )
         else:
             found = _cluster_shapes(task, rows, placed, space, function)

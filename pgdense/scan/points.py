@@ -5,16 +5,16 @@ import math
 import numpy as np
 
 from pgdense.algorithms.labels import Components
+from pgdense.algorithms.methods import bytes_per_row, halo_in_eps
 from pgdense.algorithms.seams import Seams
 from pgdense.blocks import Region, plan_regions
-from pgdense.clustering import GlobalMethod, find_components
+from pgdense.clustering import find_components
 from pgdense.db.points import PointReader, Survey
 from pgdense.errors import SourceError
 from pgdense.rows import Rows
-from pgdense.scan.task import BYTES_PER_ROW_AT_ONCE, Scan, Task
+from pgdense.scan.task import Scan, Task
 from pgdense.space import Space
 
-BYTES_PER_ROW = 250  # the peak of reading and clustering a block, with room to spare
 _MOST_ROWS = 12_000_000  # keeps what one statement returns far below PostgreSQL's 1 GB
 _SAMPLE_PER_BLOCK = 500
 
@@ -24,7 +24,7 @@ def scan_points(task: Task) -> Scan:
     with task.progress.step("read"):
         may_fit = task.selection.estimate_count() <= 2 * capacity
         batch = reader.read_all(capacity) if may_fit else None
-        if batch is None and isinstance(task.method, GlobalMethod):
+        if batch is None and task.needs_all_rows:
             task.check_memory()
             batch = reader.read_all(None)
     if batch is None:
@@ -36,8 +36,7 @@ def scan_points(task: Task) -> Scan:
 
 
 def _capacity(task: Task) -> int:
-    each = BYTES_PER_ROW_AT_ONCE if isinstance(task.method, GlobalMethod) else BYTES_PER_ROW
-    return min(task.budget // each, _MOST_ROWS)
+    return min(task.budget // bytes_per_row(task.method), _MOST_ROWS)
 
 
 def _cluster(task: Task, rows: Rows, space: Space) -> Components:
@@ -93,6 +92,5 @@ def _plan(task: Task, reader: PointReader) -> tuple[Survey, Space, list[Region]]
     assert survey.extent is not None
     blocks = math.ceil(survey.placed / capacity)
     sample = reader.sample(max(_SAMPLE_PER_BLOCK * blocks, 20_000) / survey.placed)
-    assert not isinstance(task.method, GlobalMethod)
-    reach = task.method.halo_in_eps * space.eps
+    reach = halo_in_eps(task.method) * space.eps
     return survey, space, plan_regions(sample, survey.placed, survey.extent, capacity, space, reach)

@@ -1,24 +1,23 @@
 """What a scan is given, and what it gives."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from pgdense.algorithms.labels import Components
-from pgdense.clustering import GlobalMethod, Method
+from pgdense.algorithms.methods import Method, bytes_per_row, halo_in_eps
 from pgdense.crs import Crs
 from pgdense.db.selection import Selection
 from pgdense.db.source import lookup_crs
 from pgdense.errors import ParameterError, SourceChangedError
 from pgdense.kernels import Floats, Pool
 from pgdense.neighbours.shapes import Shapes
+from pgdense.parameters.units import DEGREES, Distance
 from pgdense.progress import Progress
 from pgdense.rows import Rows
 from pgdense.space import Space, choose_space, main_distance
-from pgdense.units import DEGREES, Distance
-
-BYTES_PER_ROW_AT_ONCE = 500
 
 
 class Scan(NamedTuple):
@@ -48,11 +47,15 @@ class Task:
     def heights(self) -> bool:
         return self.metric == "3d"
 
+    @property
+    def needs_all_rows(self) -> bool:
+        return halo_in_eps(self.method) == math.inf
+
     def check_memory(self) -> None:
-        if not isinstance(self.method, GlobalMethod):
+        if not self.needs_all_rows:
             return
         rows = self.selection.count()
-        if (needed := rows * BYTES_PER_ROW_AT_ONCE) > self.budget:
+        if (needed := rows * bytes_per_row(self.method)) > self.budget:
             raise ParameterError(
                 f"this method needs all {rows:,} rows in memory at once,"
                 f" about {needed / 2**20:,.1f} MB,"

@@ -39,7 +39,7 @@ def install(
     from pgdense.db.connect import open_session
     from pgdense.db.install import install_schema, install_shim
     from pgdense.db.session import budget_bytes
-    from pgdense.parameters import Parameter
+    from pgdense.parameters.kinds import Parameter
 
     mode = Parameter("", choices=("auto", "server", "worker")).check("runner", runner)
     if max_threads is not None:

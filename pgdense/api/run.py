@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 _SPACES = {"plane": "on the plane", "spheroid": "on the spheroid", "features": "by features"}
+_SCORES = ("partition_coefficient", "fuzzy_performance_index")
 
 
 class Run:
@@ -30,6 +31,7 @@ class Run:
         self.exact_distances: int = report["exact_distances"]
         self.timings: dict[str, float] = report["timings"]
         self.hints: list[str] = report["hints"]
+        self.scores: dict[str, float | None] = {n: report[n] for n in _SCORES if n in report}
 
     def __repr__(self) -> str:
         return "<Run " + "\n     ".join(describe(self._report)) + ">"
@@ -60,6 +62,11 @@ class Run:
         """OUTPUT_tree, if the algorithm nests its clusters."""
         return self._tables.get("tree")
 
+    @property
+    def memberships(self) -> "sqlalchemy.Table | None":
+        """OUTPUT_memberships, if the algorithm is fuzzy."""
+        return self._tables.get("memberships")
+
     def to_geopandas(
         self, table: Literal["clusters", "labels"] = "clusters"
     ) -> "geopandas.GeoDataFrame":
@@ -88,13 +95,15 @@ def describe(report: Mapping[str, Any]) -> list[str]:
         f" {counts['noise']:,} noise) {_SPACES[report['space']]},"
         f" in {report['timings']['total']:.2f} s",
         *(f"Skipped {_counted(n, 'row')}: {reason}." for reason, n in report["skipped"].items()),
-        *(
-            [f"Chose eps {chosen['eps']:g} {report['unit']} and min_points {chosen['min_points']}."]
-            if chosen
-            else []
-        ),
+        *([_choice(chosen, report["unit"])] if chosen.get("eps", []) != [] else []),
         *report["hints"],
     ]
+
+
+def _choice(chosen: Mapping[str, Any], unit: str) -> str:
+    levels = chosen["eps"] if isinstance(chosen["eps"], list) else [chosen["eps"]]
+    listed = ", ".join(f"{eps:g}" for eps in levels[:8]) + ", ..." * (len(levels) > 8)
+    return f"Chose eps {listed} {unit} and min_points {chosen['min_points']}."
 
 
 def _counted(count: int, noun: str) -> str:

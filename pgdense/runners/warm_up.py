@@ -18,10 +18,10 @@ from pgdense.neighbours.metrics import GAP, shape_metric
 from pgdense.neighbours.shapes import from_geometries
 from pgdense.objects import find_object_components, place_shapes
 from pgdense.outlines.summary import summarise
+from pgdense.parameters.units import Distance
 from pgdense.rows import Rows
 from pgdense.space import choose_space
 from pgdense.store import Store
-from pgdense.units import Distance
 
 
 def warm_up() -> None:
@@ -48,4 +48,4 @@ def warm_up() -> None:
         rows, metric = Rows(rows.keys, placed.middles), shape_metric(GAP, placed.figures)
         found = find_object_components(Dbscan(3, True), metric, space, rows, None, pool)
         summarise(rows, number_clusters(found, rows.usable, 1), "convex", space, False, pool, lines)
-    list(copy_chunks(rows.keys, 8, labels))
+    list(copy_chunks(rows.keys, labels.cluster, labels.role, 8))

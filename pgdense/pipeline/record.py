@@ -1,5 +1,6 @@
 """What a run says about itself: the row of OUTPUT_run, and its hints."""
 
+import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -7,13 +8,18 @@ from typing import Any
 import numpy as np
 
 import pgdense
-from pgdense.algorithms.labels import ROLES, Labels
-from pgdense.db.layout import FORMAT_VERSION
+from pgdense.algorithms.labels import ROLES, Labels, partition_scores
+from pgdense.db.layout import FORMAT_VERSION, FUZZY
 from pgdense.db.selection import Selection
-from pgdense.db.source import Source
+from pgdense.db.source import MEASURE_PARAMETERS, Source
+from pgdense.parameters.units import Distance
 from pgdense.rows import sum_of_hashes
 from pgdense.scan import Scan, Task
-from pgdense.units import Distance
+
+# The parameters that loosen a run as they grow, and those that tighten it.
+_LOOSER = ("eps", "max_eps", "eps_low", "eps_high", "time_eps", "value_eps")
+_TIGHTER = ("min_points", "min_weight", "min_points_low", "min_cardinality")
+_TIGHTER_IF_GIVEN = ("relative_cardinality", "min_membership")
 
 
 def make_record(
@@ -43,7 +49,20 @@ def make_record(
         "candidate_pairs": scan.found.candidate_pairs,
         "exact_distances": scan.found.exact_distances,
         "timings": {step: round(seconds, 4) for step, seconds in timings.items()},
-    }
+    } | (_scores(scan, labels) if algorithm in FUZZY else {})
+
+
+def _scores(scan: Scan, labels: Labels) -> dict[str, Any]:
+    squares = labels.memberships.squares() if labels.memberships else 0
+    return partition_scores(squares, int(scan.rows.usable.sum()), len(labels.sizes))
+
+
+def _as_given(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_given(each) for each in value]
+    return (
+        str(value) if isinstance(value, Distance) or callable(value) or value == math.inf else value
+    )
 
 
 def fingerprint_of(scan: Scan, selection: Selection) -> str:
@@ -57,7 +76,7 @@ def fingerprint_of(scan: Scan, selection: Selection) -> str:
 def _recorded(arguments: Mapping[str, Any], source: Source) -> dict[str, Any]:
     """The arguments that would repeat the run."""
     given = {
-        name: str(value) if isinstance(value, Distance) or callable(value) else value
+        name: _as_given(value)
         for name, value in arguments.items()
         if name not in ("source", "output", "replace", "stored", "earlier")
     }
@@ -65,11 +84,14 @@ def _recorded(arguments: Mapping[str, Any], source: Source) -> dict[str, Any]:
         given["features"] = [column.name for column in source.features]
     if "group_by" in given:
         given["group_by"] = [column.name for column in source.groups] or None
-    return given | {
-        "geometry": source.geometry and source.geometry.name,
-        "key": [column.name for column in source.key],
-        "weight": source.weight and source.weight.name,
-    }
+    return (
+        given
+        | {
+            "geometry": source.geometry and source.geometry.name,
+            "key": [column.name for column in source.key],
+        }
+        | {MEASURE_PARAMETERS[name]: column.name for name, column in source.measures.items()}
+    )
 
 
 def _counts(scan: Scan, labels: Labels) -> dict[str, int]:
@@ -79,14 +101,16 @@ def _counts(scan: Scan, labels: Labels) -> dict[str, int]:
 
 def _skip_reasons(scan: Scan) -> dict[str, int]:
     rows = scan.rows
-    complete, usable = (int(np.count_nonzero(flags)) for flags in (rows.complete, rows.usable))
+    complete = int(np.count_nonzero(left := rows.complete))
     reasons = {"NULL or non-finite feature": len(rows) - complete}
     if scan.features is None:
         reasons = {
             "NULL geometry": scan.null_geometries,
             "empty or non-finite geometry": len(rows) - complete - scan.null_geometries,
         }
-    reasons["NULL weight"] = complete - usable
+    for name, known in rows.known().items():
+        reason = "NULL weight" if name == "weight" else f"NULL or non-finite {name}"
+        reasons[reason], left = int(np.count_nonzero(left & ~known)), left & known
     return {reason: count for reason, count in reasons.items() if count}
 
 
@@ -95,9 +119,9 @@ def hints(labels: Labels, counts: Any, arguments: Mapping[str, Any]) -> list[str
     if not usable:
         cause = "the filter" if arguments["filter"] and not counts["rows"] else "the source"
         return [f"There was no row to cluster. Check {cause}."]
-    # The parameters of this run that loosen it as they grow, and those that tighten it.
-    looser = [name for name in ("eps", "max_eps") if arguments.get(name)]
-    tighter = [name for name in ("min_points", "min_weight") if name in arguments]
+    looser = [name for name in _LOOSER if arguments.get(name)]
+    tighter = [name for name in _TIGHTER if name in arguments]
+    tighter += [name for name in _TIGHTER_IF_GIVEN if arguments.get(name)]
     if not counts["clusters"]:
         tighter += ["min_cluster_size"] * ((arguments["min_cluster_size"] or 0) > 1 or not tighter)
         advice = [

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pgdense import record
-from pgdense.algorithms.labels import Labels, for_all_rows, number_clusters
-from pgdense.clustering import method_for
+from pgdense.algorithms.labels import BORDER, CORE, Labels, for_all_rows, number_clusters
+from pgdense.algorithms.memberships import settle
+from pgdense.algorithms.methods import method_for
 from pgdense.db import layout
 from pgdense.db.catalog import StaleSnapshotError
 from pgdense.db.label_column import LabelColumn
@@ -19,12 +19,14 @@ from pgdense.db.selectables import Query
 from pgdense.db.selection import Selection
 from pgdense.db.session import CALLER_SETTINGS, Scratch, Session, budget_bytes
 from pgdense.db.source import Source, inspect_source, qualified_name
+from pgdense.db.times import check_seconds, time_span
 from pgdense.db.writer import Writer
 from pgdense.errors import DatabaseError, SourceChangedError
 from pgdense.kernels import Pool
 from pgdense.outlines.summary import Summary, summarise
+from pgdense.pipeline import record
+from pgdense.pipeline.rerun import plan_recut
 from pgdense.progress import Progress
-from pgdense.recutting import plan_recut
 from pgdense.scan import Scan, Task, scan_source
 
 # Compiling a plan costs more than it saves on these statements. The digits make the text of a
@@ -101,17 +103,24 @@ class _Run:
         with self.progress.step("read"):
             budget = budget_bytes(self.session, self.arguments["memory"])
             selection = Selection(self.session, source, scratch)
-        method = method_for(self.algorithm, self.arguments)
+        time, given = source.measures.get("time"), dict(self.arguments)
+        if time:
+            given["time_span"] = time_span(self.session, time, given["time_eps"])
+        method = method_for(self.algorithm, given)
         task = Task(selection, self.arguments, method, budget, self.pool, self.progress)
         if source.srid and not source.features:  # a wrong unit need not wait for the rows
             task.space(None)
-        return task, scan_source(task)
+        scan = scan_source(task)
+        if time and scan.rows.times is not None:
+            times = np.abs(scan.rows.times[scan.rows.usable])
+            check_seconds(time, given["time_eps"], times.max(initial=0))
+        return task, scan._replace(found=settle(scan.found))
 
     def cluster(self) -> dict[str, Any]:
         session, arguments, step = self.session, self.arguments, self.progress.step
-        has_tree = self.algorithm in layout.NESTED
+        further = layout.further_parts(self.algorithm)
         with step("check"):
-            output = self._output(("labels", "clusters", "run", *["tree"] * has_tree))
+            output = self._output(("labels", "clusters", "run", *further))
             scratch = Scratch(session, output.schema)
             source = inspect_source(session, arguments, self.query, scratch)
             output.check_apart_from(source.relation)
@@ -132,14 +141,31 @@ class _Run:
         if selection.srid is None:  # no row said, which is no reason to change the columns
             selection.srid = output.earlier_srid()
         writer = Writer(selection)
-        clusters_table = layout.clusters_layout(source, selection.srid, task.heights)
+        clusters_table = layout.clusters_layout(
+            source, self.algorithm, selection.srid, task.heights
+        )
+        run_table = layout.run_layout(self.algorithm)
+        layouts = [labels_table, clusters_table, run_table]
         with step("write"):
             with output.filling(labels_table, source, scratch) as table:
                 columns = for_all_rows(scan.found.columns, rows.usable)
-                writer.labels(table, labels_table, rows, labels, columns)
+                own = {"key": rows.keys, "cluster_id": labels.cluster, "role": labels.role}
+                writer.labels(table, labels_table, columns | own)
+            if "memberships" in further:
+                layouts.append(layout.memberships_layout(source))
+                with output.filling(layouts[-1], source, scratch) as table:
+                    if shares := labels.memberships:
+                        columns = {
+                            "key": rows.keys[shares.row],
+                            "cluster_id": shares.cluster,
+                            "role": np.where(shares.core, CORE, BORDER).astype(np.uint8),
+                            "membership": shares.membership,
+                        }
+                        writer.labels(table, layouts[-1], columns)
             with output.filling(clusters_table, source, scratch) as table:
                 writer.clusters(table, clusters_table, rows, summary)
-            if has_tree:
+            if "tree" in further:
+                layouts.append(layout.TREE)
                 with output.filling(layout.TREE, source, scratch) as table:
                     writer.tree(table, scan.found, labels.cluster[rows.usable])
             if label_column:
@@ -149,10 +175,9 @@ class _Run:
         report = record.make_record(
             self.algorithm, task, scan, labels, fingerprint, settings, seconds
         )
-        with output.filling(layout.RUN, source, scratch) as table:
-            writer.records(table, layout.RUN, [report])
+        with output.filling(run_table, source, scratch) as table:
+            writer.records(table, run_table, [report])
         scratch.drop_all()
-        layouts = (labels_table, clusters_table, layout.RUN, *[layout.TREE] * has_tree)
         return report | {
             "output": qualified_name(session, output.schema, output.name),
             "tables": {each.part: each.describe(output.schema, output.name) for each in layouts},
@@ -165,7 +190,15 @@ class _Run:
             space = replace(space, eps=float(np.quantile(reach, 0.9)) / space.reported_per_unit)
         style = self.arguments["outline"]
         return summarise(
-            scan.rows, labels, style, space, source.geography, self.pool, scan.shapes, scan.features
+            scan.rows,
+            labels,
+            style,
+            space,
+            source.geography,
+            self.pool,
+            scan.shapes,
+            scan.features,
+            for_all_rows(scan.found.columns, scan.rows.usable),
         )
 
     def suggest(self) -> dict[str, Any]:
@@ -174,6 +207,8 @@ class _Run:
         schema = output.schema if output else session.value("SELECT current_schema()::text") or ""
         scratch = Scratch(session, schema)
         source = inspect_source(session, self.arguments, self.query, scratch)
+        if output:
+            output.check_apart_from(source.relation)
         task, scan = self._scan(source, scratch)
         report: dict[str, Any] = {"suggestions": [], "curve": []} | dict(scan.found.chosen)
         for each in (layout.SUGGESTIONS, layout.CURVE) if output else ():

@@ -1,0 +1,196 @@
+"""FDBSCAN (after Kriegel and Pfeifle, KDD 2005): DBSCAN for uncertain positions, by sampling.
+
+Each row is s possible positions. In *case* (i, j) a row is at its sample i and all the others are
+at their samples j. A row is a core if it has min_points in over half of its cases. It reaches a
+neighbour with the share of cases in which that one is within eps, times the share in which the
+rest would make up min_points with it. Over a half links two cores, or adopts a border.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgdense.algorithms.labels import Components
+from pgdense.algorithms.population import Population
+from pgdense.algorithms.vicinity import Vicinity
+from pgdense.algorithms.weights import fixed_point
+from pgdense.errors import ParameterError, SourceError
+from pgdense.kernels import Flags, Floats, Ints, inline, kernel
+from pgdense.neighbours.multistep import Lists
+from pgdense.neighbours.spheroid import tangents
+from pgdense.rows import row_hashes
+
+_MOST_SAMPLES = 32
+_SIGMAS_AT_68 = math.sqrt(-2 * math.log(1 - 0.68))
+
+
+class _Clouds(NamedTuple):
+    """Arrays are by place."""
+
+    centres: Floats
+    radii: Floats  # of the farthest sample
+    samples: Floats  # place, axis, sample
+    weights: Ints
+    shortfalls: Ints  # of a core, the weight that is missing in each case
+    core_shares: Floats
+    eps: float
+    within: float  # the largest square that is within eps
+
+
+@dataclass(frozen=True)
+class Fdbscan:
+    min_points: int
+    samples: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.samples > _MOST_SAMPLES:
+            raise ParameterError(
+                f"samples cannot be {self.samples}",
+                f"Use at most {_MOST_SAMPLES}; the cost grows with the square.",
+            )
+
+    @property
+    def bytes_per_row(self) -> int:
+        return 400 + 64 * self.samples + 8 * self.samples**2
+
+    def on_population(self, population: Population) -> Components:
+        vicinity, clouds, threshold = self._clouds(population)
+
+        def weigh(lists: Lists) -> Flags:
+            _weigh_cases(lists, clouds, threshold, np.empty((self.samples,) * 2, np.int64))
+            return clouds.core_shares[lists.rows] == 1
+
+        def reach(cores: Ints, others: Ints) -> Floats:
+            shares = np.empty(len(cores))
+            _reach(cores, others, clouds, shares)
+            return shares
+
+        def links(firsts: Ints, seconds: Ints) -> Flags:
+            linked = reach(firsts, seconds) > 0.5
+            linked[~linked] = reach(seconds[~linked], firsts[~linked]) > 0.5
+            return linked
+
+        def judge(lists: Lists) -> tuple[Any, list[Any]]:
+            borders = lists.owners()
+            shares = reach(lists.others, borders)
+            gaps = np.linalg.norm(clouds.centres[borders] - clouds.centres[lists.others], axis=1)
+            return shares > 0.5, [-shares, gaps]
+
+        vicinity.visit_until_settled(weigh, 2 * self.min_points)
+        found = vicinity.adopt(vicinity.connect(clouds.core_shares > 0.5, links), judge)
+        return found._replace(columns={"core_probability": clouds.core_shares[vicinity.places]})
+
+    def _clouds(self, population: Population) -> tuple[Vicinity, _Clouds, int]:
+        rows, space = population.rows, population.space
+        centres = population.coordinates(of_shapes=False)
+        assert rows.accuracies is not None
+        if not 0 <= rows.accuracies.min() <= rows.accuracies.max() <= 1e100:
+            worst = min(rows.accuracies.min(), 0) or rows.accuracies.max()
+            raise SourceError(
+                f"an accuracy is {worst:g}", "Use NULL where it is unknown, or 0 where it is exact."
+            )
+        offsets = draw_offsets(rows.keys, self.seed, self.samples)
+        offsets *= (rows.accuracies / space.metres_per_unit("accuracy"))[:, None, None]
+        radii = np.sqrt(np.einsum("ras,ras->rs", offsets, offsets).max(axis=1))
+        if space.on_spheroid:
+            offsets = np.einsum("tra,rts->ras", tangents(centres), offsets)
+        samples = np.zeros((*centres.shape, self.samples))
+        samples[:, : offsets.shape[1]] = offsets
+        samples += centres[:, :, None]
+        boxes = np.stack([samples.min(axis=2), samples.max(axis=2)], axis=1)
+        vicinity = Vicinity(population, space.eps, boxes=boxes)
+        order, radius = vicinity.rows, vicinity.scope.radius
+        units, threshold = fixed_point(rows.weights, len(order), self.min_points)
+        shortfalls = np.zeros((len(order), self.samples, self.samples), np.int64)
+        arrays = (centres[order], radii[order], samples[order], units[order], shortfalls)
+        return (
+            vicinity,
+            _Clouds(*arrays, np.zeros(len(order)), radius.eps, radius.within),
+            threshold,
+        )
+
+
+def draw_offsets(keys: Ints, seed: int, samples: int) -> Floats:
+    """For each key, east and north of each sample: normal, with 68% within a distance of 1."""
+    offsets = np.empty((len(keys), 2, samples))
+    for sample in range(samples):
+        bits = row_hashes(keys, np.full(len(keys), seed * _MOST_SAMPLES + sample + 1))
+        bits = row_hashes(bits.view(np.int64))
+        first, second = ((half + 0.5) / 2**32 for half in np.divmod(bits, np.uint64(2**32)))
+        lengths, angles = np.sqrt(-2 * np.log(first)) / _SIGMAS_AT_68, 2 * np.pi * second
+        offsets[:, 0, sample], offsets[:, 1, sample] = (
+            lengths * np.cos(angles),
+            lengths * np.sin(angles),
+        )
+    return offsets
+
+
+@inline
+def _is_surely_near(clouds: _Clouds, a: int, b: int) -> bool:
+    squared = 0.0
+    for axis in range(clouds.centres.shape[1]):
+        squared += (clouds.centres[a, axis] - clouds.centres[b, axis]) ** 2
+    return math.sqrt(squared) + clouds.radii[a] + clouds.radii[b] < clouds.eps * (1 - 1e-6)
+
+
+@inline
+def _is_near(clouds: _Clouds, a: int, i: int, b: int, j: int) -> bool:
+    samples, first, second = clouds.samples, np.uint64(a), np.uint64(b)
+    dx, dy = (
+        samples[first, 0, i] - samples[second, 0, j],
+        samples[first, 1, i] - samples[second, 1, j],
+    )
+    dz = samples[first, 2, i] - samples[second, 2, j] if samples.shape[1] == 3 else 0.0
+    return dx * dx + dy * dy + dz * dz <= clouds.within
+
+
+@kernel
+def _weigh_cases(lists: Lists, clouds: _Clouds, threshold: int, weights: Ints) -> None:
+    count = len(weights)
+    for position, place in enumerate(lists.rows):
+        others = lists.others[lists.starts[position] : lists.starts[position + 1]]
+        missing = threshold - clouds.weights[place]
+        for other in others:
+            if other != place and _is_surely_near(clouds, place, other):
+                missing -= clouds.weights[other]
+        weights[:, :] = 0
+        for other in others:
+            if missing > 0 and other != place and not _is_surely_near(clouds, place, other):
+                for i in range(count):
+                    for j in range(count):
+                        weights[i, j] += clouds.weights[other] * _is_near(
+                            clouds, place, i, other, j
+                        )
+        passed = 0
+        for i in range(count):
+            for j in range(count):
+                passed += weights[i, j] >= missing
+        clouds.core_shares[place] = passed / count**2
+        if 0.5 < clouds.core_shares[place] < 1:
+            for i in range(count):
+                for j in range(count):
+                    clouds.shortfalls[place, i, j] = missing - weights[i, j]
+
+
+@kernel
+def _reach(cores: Ints, others: Ints, clouds: _Clouds, shares: Floats) -> None:
+    count = clouds.samples.shape[2]
+    for pair, core in enumerate(cores):
+        other, is_sure = others[pair], clouds.core_shares[core] == 1
+        if _is_surely_near(clouds, core, other):
+            shares[pair] = clouds.core_shares[core]
+            continue
+        near, enough = 0, 0
+        for i in range(count):
+            if 2 * (near + (count - i) * count) <= count**2:
+                break  # it cannot pass a half, which is all that matters
+            for j in range(count):
+                is_near = _is_near(clouds, core, i, other, j)
+                near += is_near
+                enough += is_sure or (
+                    clouds.shortfalls[core, i, j] <= clouds.weights[other] * (not is_near)
+                )
+        shares[pair] = near * enough / count**4

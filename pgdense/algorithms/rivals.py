@@ -1,0 +1,38 @@
+"""The clusters that compete for a row, for the methods that revise DBSCAN's answer."""
+
+import numpy as np
+
+from pgdense.algorithms.labels import NONE, Components
+from pgdense.kernels import Floats, Ints
+
+
+def clustered_rows(found: Components) -> tuple[Ints, Ints, Ints]:
+    """The rows in clusters, their clusters from 0 by lowest row, and each one's first entry."""
+    rows = np.flatnonzero(found.component != NONE)
+    _, firsts, clusters = np.unique(found.component[rows], return_index=True, return_inverse=True)
+    return rows, np.argsort(np.argsort(firsts))[clusters], np.sort(firsts)
+
+
+def nearest_clusters(
+    points: Floats, own: Ints, centres: Floats, groups: Ints, count: int, threads: int
+) -> Ints:
+    """For each point, its own cluster and then the others of its group with the nearest centres.
+
+    `groups` is by cluster. NONE pads a row to `count`.
+    """
+    from scipy.spatial import KDTree
+
+    count = min(count, len(centres))
+    # One more axis puts the groups farther apart than any two points.
+    span = 2 * float(np.linalg.norm(np.ptp(points, axis=0))) + 1
+    heights = groups * (2 * span)
+    _, nearest = KDTree(np.column_stack([centres, heights])).query(
+        np.column_stack([points, heights[own]]),
+        range(1, count + 1),
+        distance_upper_bound=span,
+        workers=threads,
+    )
+    # A point's own cluster, or else the farthest, makes way at the end.
+    order = np.argsort(nearest == own[:, None], axis=1, kind="stable")[:, :-1]
+    others = np.take_along_axis(nearest, order, axis=1)
+    return np.column_stack([own, np.where(others < len(centres), others, NONE)])

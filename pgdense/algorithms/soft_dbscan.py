@@ -1,0 +1,162 @@
+"""Soft-DBSCAN (after Smiti and Eloudi, 2013): DBSCAN's clusters seed fuzzy c-means.
+
+Distances in the second phase are Mahalanobis's, by each cluster's own weighted covariance. To keep
+memory linear we depart from the paper in two ways: noise stays noise, and a row is shared only
+among its own cluster and those with the nearest centres at the start.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pgdense.algorithms.labels import NONE, Components, Memberships
+from pgdense.algorithms.memberships import with_memberships
+from pgdense.algorithms.population import Population
+from pgdense.algorithms.rivals import clustered_rows, nearest_clusters
+from pgdense.errors import ParameterError
+from pgdense.kernels import Flags, Floats, Ints, Pool, chunks, kernel
+from pgdense.neighbours.spheroid import tangents
+
+_RIDGE = 1e-6  # keeps the covariance of a line, or of one point, invertible
+_STRETCHES = 4  # fixed, so that sums round alike on any number of threads
+
+
+class _Shares(NamedTuple):
+    """For each clustered row, and each of the clusters that may share it."""
+
+    clusters: Ints
+    offsets: Floats  # from that cluster's first centre
+    degrees: Floats
+    weights: Floats  # for each row
+
+
+@dataclass(frozen=True)
+class SoftDbscan:
+    min_points: int
+    fuzziness: float
+    nearest_clusters: int
+    tolerance: float
+    max_iterations: int
+    min_membership: float
+
+    def __post_init__(self) -> None:
+        if self.fuzziness <= 1:
+            raise ParameterError(f"fuzziness cannot be {self.fuzziness:g}", "Use a number above 1.")
+
+    @property
+    def bytes_per_row(self) -> int:
+        return 400 + 120 * min(self.nearest_clusters, 1000)
+
+    def on_population(self, population: Population) -> Components:
+        points = population.coordinates(of_shapes=True)
+        found = population.dbscan(population.space.eps, self.min_points)
+        rows, own, firsts = clustered_rows(found)
+        clusters, degrees = own[:, None], np.ones((len(rows), 1))
+        if len(firsts) > 1:
+            groups = population.usable_groups[rows[firsts]]
+            shares = self._first_shares(population, points[rows], rows, own, groups)
+            self._iterate(shares, groups, population.pool)
+            clusters, degrees = shares.clusters, shares.degrees
+        component, best = np.full(len(points), NONE), np.zeros(len(points))
+        component[rows] = clusters[np.arange(len(rows)), degrees.argmax(axis=1)]
+        best[rows] = degrees.max(axis=1)
+        entries, choices = np.nonzero(degrees)
+        shared = clusters[entries, choices]
+        is_core = found.core[rows[entries]] & (shared == component[rows[entries]])
+        memberships = Memberships(rows[entries], shared, degrees[entries, choices], is_core)
+        found = found._replace(component=component, limit=len(firsts))
+        return with_memberships(found, best, memberships, self.min_membership)
+
+    def _first_shares(
+        self, population: Population, points: Floats, rows: Ints, own: Ints, groups: Ints
+    ) -> _Shares:
+        sums = np.column_stack([np.bincount(own, axis) for axis in points.T])
+        centres, threads = sums / np.bincount(own)[:, None], population.pool.threads
+        clusters = nearest_clusters(points, own, centres, groups, self.nearest_clusters, threads)
+        offsets = (points[:, None] - centres[clusters]) * population.space.reported_per_unit
+        if population.space.on_spheroid and population.positions is not None:
+            # On the ground a cluster has no thickness, so each gets a flat map of its own.
+            axes = tangents(centres)
+            offsets = np.dstack([np.einsum("rca,rca->rc", offsets, a[clusters]) for a in axes])
+        degrees = np.zeros(clusters.shape)
+        degrees[:, 0] = 1
+        weights = population.rows.weights
+        weights = np.ones(len(rows)) if weights is None else np.minimum(weights[rows], 1e100)
+        return _Shares(clusters, np.ascontiguousarray(offsets), degrees, weights)
+
+    def _iterate(self, shares: _Shares, groups: Ints, pool: Pool) -> None:
+        count, axes = len(groups), shares.offsets.shape[2]
+        stretches = chunks(len(shares.weights), len(shares.weights) // _STRETCHES + 1)
+        centres, moving = np.zeros((count, axes)), np.ones(count, np.bool_)
+        for iteration in range(self.max_iterations):
+            # With 1 in front of each offset, one matrix holds the mass, the sums and the squares.
+            parts = np.zeros((len(stretches), count, axes + 1, axes + 1))
+            calls = zip(stretches, parts, strict=True)
+            pool.map(_add_moments, [(*s, shares, moving, self.fuzziness, p) for s, p in calls])
+            moments = parts.sum(axis=0)
+            moments /= np.maximum(moments[:, :1, :1], 1e-300)
+            before, centres = centres, moments[:, 1:, 0].copy()
+            spread = moments[:, 1:, 1:] - centres[:, :, None] * centres[:, None, :]
+            ridge = _RIDGE + 1e-12 * np.trace(moments[:, 1:, 1:], axis1=1, axis2=2)
+            # Only the lower triangle has been summed, and only it is read.
+            factors = np.linalg.cholesky(spread + ridge[:, None, None] * np.eye(axes))
+            shared = (shares, moving, centres, np.linalg.inv(factors), 1 / (self.fuzziness - 1))
+            pool.map(_share_out, [(*stretch, *shared) for stretch in stretches])
+            if iteration:
+                far = moving & (np.linalg.norm(centres - before, axis=1) >= self.tolerance)
+                moving = np.isin(groups, groups[far])  # each group stops on its own
+                if not moving.any():
+                    break
+
+
+@kernel
+def _add_moments(
+    start: int, stop: int, shares: _Shares, moving: Flags, fuzziness: float, moments: Floats
+) -> None:
+    for row in range(start, stop):
+        for choice in range(shares.clusters.shape[1]):
+            cluster, degree = shares.clusters[row, choice], shares.degrees[row, choice]
+            if degree == 0 or not moving[cluster]:
+                continue
+            mass = shares.weights[row] * (degree * degree if fuzziness == 2 else degree**fuzziness)
+            moments[cluster, 0, 0] += mass
+            for i in range(shares.offsets.shape[2]):
+                along = mass * shares.offsets[row, choice, i]
+                moments[cluster, i + 1, 0] += along
+                for j in range(i + 1):
+                    moments[cluster, i + 1, j + 1] += along * shares.offsets[row, choice, j]
+
+
+@kernel
+def _share_out(
+    start: int,
+    stop: int,
+    shares: _Shares,
+    moving: Flags,
+    centres: Floats,
+    whiteners: Floats,
+    power: float,
+) -> None:
+    degrees, choices = shares.degrees, shares.clusters.shape[1]
+    for row in range(start, stop):
+        if not moving[shares.clusters[row, 0]]:
+            continue
+        least, total = np.inf, 0.0
+        for choice in range(choices):
+            cluster = shares.clusters[row, choice]
+            squared = np.inf if cluster == NONE else 0.0
+            for i in range(centres.shape[1]):
+                along = 0.0
+                for j in range(i + 1):
+                    offset = shares.offsets[row, choice, j] - centres[cluster, j]
+                    along += whiteners[cluster, i, j] * offset
+                squared += along * along
+            degrees[row, choice], least = squared, min(least, squared)
+        for choice in range(choices):
+            # A row that lies on some centres is split among those alone.
+            ratio = 1.0 if degrees[row, choice] == least else least / degrees[row, choice]
+            degrees[row, choice] = ratio if power == 1 else ratio**power
+            total += degrees[row, choice]
+        for choice in range(choices):
+            degrees[row, choice] /= total

@@ -1,0 +1,29 @@
+"""The operations on database tables. Their signatures declare them for the CLI and SQL too.
+
+These modules import nothing heavy, so that `pgdense --help` is quick.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from pgdense.parameters.operations import OPERATIONS
+from pgdense.progress import Progress
+
+if TYPE_CHECKING:
+    from pgdense.db.connect import Database
+
+
+def perform(
+    name: str, db: "Database", arguments: dict[str, Any], progress: Progress | None = None
+) -> dict[str, Any]:
+    """Run an operation over a client connection, and return its report."""
+    from pgdense.db.connect import open_session
+    from pgdense.db.selectables import describe_selectable
+    from pgdense.pipeline import execute
+
+    query = None
+    if not isinstance(arguments.get("source"), str | None):
+        source, query = describe_selectable(arguments["source"])
+        arguments = arguments | {"source": source}
+    checked = OPERATIONS[name].check(arguments)
+    with open_session(db) as session:
+        return execute(session, name, checked, progress or Progress(), query)

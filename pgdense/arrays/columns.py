@@ -1,0 +1,85 @@
+"""Turns what a user gives for each item, such as weights and times, into arrays for kernels."""
+
+from collections.abc import Mapping
+from datetime import UTC, timedelta
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgdense.errors import ParameterError
+from pgdense.kernels import Floats, Ints
+from pgdense.parameters.kinds import Parameter
+from pgdense.rows import MEASURES, Rows
+
+_SECOND = np.timedelta64(1, "s")
+
+
+def _numbers(name: str, values: Any) -> Floats:
+    try:
+        # Kernels are compiled for one kind of array: contiguous and writable.
+        return np.require(values, np.float64, ["C", "A", "W", "E"])
+    except (TypeError, ValueError) as error:
+        raise ParameterError(
+            f"{name} must be an array of numbers: {error}", "Use NaN where one is missing."
+        ) from None
+
+
+def matrix(name: str, values: Any) -> Floats:
+    numbers = _numbers(name, values)
+    if numbers.ndim not in (1, 2):
+        raise ParameterError(f"{name} has the shape {numbers.shape}", "Give one row for each item.")
+    return numbers.reshape(-1, 1) if numbers.ndim == 1 else numbers
+
+
+def with_times(given: Mapping[str, Any]) -> dict[str, Any]:
+    """With `time` as numbers, and `time_span` in their unit."""
+    if "time" not in given:
+        return dict(given)
+    times, span = given["time"], given["time_eps"]
+    try:
+        if isinstance(span, timedelta | np.timedelta64):
+            times, span = _seconds(times), np.timedelta64(span) / _SECOND
+        elif np.asarray(times).dtype.kind == "M":
+            raise TypeError
+        span = Parameter("", "limit").check("time_eps", span)
+    except (TypeError, ValueError):
+        raise ParameterError(
+            f"time_eps cannot be {given['time_eps']!r} for these times",
+            "Give datetimes with a timedelta, or numbers with a number of 0 or more.",
+        ) from None
+    return {**given, "time": times, "time_span": span, "value_column": given["value"]}
+
+
+def _seconds(times: Any) -> Floats:
+    times = np.asarray(times)
+    if times.dtype == object:  # numpy has no time zones
+        naive = [
+            t.astimezone(UTC).replace(tzinfo=None) if getattr(t, "tzinfo", None) else t
+            for t in times
+        ]
+        times = np.array([None if t != t else t for t in naive], "datetime64[us]")
+    return (times - np.datetime64(0, "us")) / _SECOND
+
+
+def bare_rows(count: int, given: Mapping[str, Any]) -> Rows:
+    """With no places yet."""
+    columns = {name: given[name] for name in (*MEASURES, "group_by") if given.get(name) is not None}
+    for name, values in columns.items():
+        if np.shape(values) != (count,):
+            raise ParameterError(
+                f"{name} has the shape {np.shape(values)}",
+                f"Give one value for each of the {count:,} items.",
+            )
+    groups = _group_codes(np.asarray(columns.pop("group_by"))) if "group_by" in columns else None
+    measures: Any = {MEASURES[name]: _numbers(name, values) for name, values in columns.items()}
+    return Rows(np.arange(count), np.empty((count, 0)), groups=groups, **measures)
+
+
+def _group_codes(values: NDArray[Any]) -> Ints:
+    if values.dtype != object:
+        return np.unique(values, return_inverse=True)[1]
+    # Objects may not be sortable. NaN, which differs from itself, joins None in one group.
+    codes: dict[Any, int] = {}
+    keys = (None if isinstance(value, float) and value != value else value for value in values)
+    return np.fromiter((codes.setdefault(key, len(codes)) for key in keys), np.int64)
