@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import calls, hierarchies, objects, points
+from benchmarks import calls, hierarchies, objects, points, scale, variants
 from benchmarks.harness import bench_database
 
 available = {
@@ -12,11 +12,14 @@ available = {
         *calls.BENCHMARKS,
         *objects.BENCHMARKS,
         *hierarchies.BENCHMARKS,
+        *variants.BENCHMARKS,
+        *scale.BENCHMARKS,
     )
 }
-names = sys.argv[1:] or list(available)
-if not set(names) <= set(available):
-    sys.exit(f"The benchmarks are: {', '.join(available)}")
-with bench_database() as bench:
-    for name in names:
-        available[name](bench)
+if __name__ == "__main__":  # Dask's workers import this module
+    names = sys.argv[1:] or list(available)
+    if not set(names) <= set(available):
+        sys.exit(f"The benchmarks are: {', '.join(available)}")
+    with bench_database() as bench:
+        for name in names:
+            available[name](bench)

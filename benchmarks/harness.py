@@ -28,12 +28,17 @@ class Bench:
         """An indexed table of coordinates or shapely geometries, unless it is there already."""
         if self.sql(f"SELECT to_regclass('{table}')").fetchone()[0]:
             return
-        shapes = geometries if geometries.dtype == object else shapely.points(geometries)
-        texts = shapely.to_wkb(shapely.set_srid(shapes, srid), hex=True, include_srid=True)
-        kind = shapes[0].geom_type
-        self.sql(f"CREATE TABLE {table} (id bigint PRIMARY KEY, geom geometry({kind}, {srid}))")
+        kind = geometries[0].geom_type if geometries.dtype == object else "Point"
+        self.sql(f"CREATE TABLE {table} (id bigint, geom geometry({kind}, {srid}))")
         with self.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-            copy.write("".join(f"{key}\t{text}\n" for key, text in enumerate(texts)))
+            for first in range(0, len(geometries), 500_000):
+                some = geometries[first : first + 500_000]
+                shapes = shapely.set_srid(
+                    some if some.dtype == object else shapely.points(some), srid
+                )
+                texts = shapely.to_wkb(shapes, hex=True, include_srid=True)
+                copy.write("".join(f"{key}\t{text}\n" for key, text in enumerate(texts, first)))
+        self.sql(f"ALTER TABLE {table} ADD PRIMARY KEY (id)")
         self.sql(f"CREATE INDEX ON {table} USING gist (geom)")
         self.sql(f"VACUUM ANALYZE {table}")
 
@@ -41,7 +46,9 @@ class Bench:
         self.sql(f"CREATE TABLE IF NOT EXISTS {table} AS {query}")
         self.sql(f"VACUUM ANALYZE {table}")
 
-    def st_clusterdbscan(self, table: str, eps: float, min_points: int = 10) -> float:
+    def st_clusterdbscan(
+        self, table: str, eps: float, min_points: int = 10, repeats: int = REPEATS
+    ) -> float:
         """The peer's seconds, into a table with no key and no cluster summaries."""
         self.sql("SET work_mem = '1GB'")
 
@@ -53,7 +60,7 @@ class Bench:
             )
 
         try:
-            return seconds(run, warm_up=False)
+            return seconds(run, warm_up=False, repeats=repeats)
         finally:
             self.sql("RESET work_mem")
 

@@ -13,7 +13,7 @@ from pgdense.api.fuzzy import (
 )
 from pgdense.api.nested import ao_dbscan, eps_hdbscan, hdbscan, optics, suggest
 from pgdense.api.run import Run
-from pgdense.api.stored import drop, recut
+from pgdense.api.stored import assign, drop, recut, refresh
 from pgdense.api.varied import dmdbscan, dvbscan, vdbscan, vddbscan, vmdbscan
 from pgdense.errors import (
     DatabaseError,
@@ -36,6 +36,7 @@ __all__ = [
     "SourceError",
     "ao_dbscan",
     "arrays",
+    "assign",
     "dbscan",
     "dmdbscan",
     "doctor",
@@ -52,6 +53,7 @@ __all__ = [
     "install",
     "optics",
     "recut",
+    "refresh",
     "soft_dbscan",
     "st_dbscan",
     "suggest",

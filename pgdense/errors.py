@@ -23,6 +23,12 @@ class ParameterError(PgdenseError, ValueError):
     sqlstate = "22023"
 
 
+class DistributionError(ParameterError):
+    """This run cannot be spread over a cluster."""
+
+    sqlstate = "0A000"
+
+
 class SourceError(PgdenseError):
     """The source is missing, or holds something that cannot be clustered."""
 
@@ -33,7 +39,7 @@ class SourceChangedError(SourceError):
     def __init__(self) -> None:
         super().__init__(
             "the source has changed since the result was made",
-            "Run its algorithm again, with replace.",
+            "Bring the result up to date with refresh.",
             "55000",
         )
 
@@ -51,6 +57,6 @@ class DatabaseError(PgdenseError):
 
 
 class ServerError(PgdenseError):
-    """The embedded server could not be fetched, started or stopped."""
+    """The embedded server or a Dask cluster could not be set up or reached."""
 
     sqlstate = "58000"

@@ -98,7 +98,7 @@ class Pool:
     def __init__(self, threads: int | None = None, progress: Progress | None = None) -> None:
         self.threads = threads or available_threads()
         self._executor = ThreadPoolExecutor(self.threads, thread_name_prefix="pgdense")
-        self._progress = progress or Progress()
+        self.progress = progress or Progress()
         self.closed = False  # for long tasks to see that they are no longer wanted
 
     def __enter__(self) -> Self:
@@ -110,7 +110,7 @@ class Pool:
 
     def serial(self) -> "Pool":
         """A pool of one thread, for calling a user's code, which need not be thread-safe."""
-        return Pool(1, self._progress)
+        return Pool(1, self.progress)
 
     def map(
         self,
@@ -126,7 +126,7 @@ class Pool:
         results = []
         for future in futures:
             results.append(future.result())
-            self._progress.advance(*progress or (len(results), len(futures)))
+            self.progress.advance(*progress or (len(results), len(futures)))
         return results
 
     def over(self, count: int, function: Callable[..., Result], *arguments: Any) -> list[Result]:

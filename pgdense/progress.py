@@ -11,7 +11,11 @@ class Progress:
 
     def __init__(self) -> None:
         self.timings: dict[str, float] = {}
-        self._label = ""
+        self._label, self._started = "", perf_counter()
+
+    @property
+    def elapsed(self) -> float:
+        return perf_counter() - self._started
 
     @contextmanager
     def step(self, name: str, detail: str = "") -> Iterator[None]:

@@ -90,9 +90,9 @@ class Rows:
             if column is not None
         }
 
-    def fingerprint(self, group_hashes: Ints | None) -> int:
+    def fingerprint(self, group_hashes: Ints) -> int:
         """It does not depend on order or blocks."""
-        groups = None if group_hashes is None else group_hashes[self.groups]
+        groups = None if self.groups is None else group_hashes[self.groups]
         return sum_of_hashes(
             self.keys, self.places, self.weights, groups, self.times, self.values, self.accuracies
         )

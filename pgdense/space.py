@@ -1,7 +1,7 @@
 """The distance rules: whether a run measures on the plane or on the spheroid, and in what unit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -44,7 +44,7 @@ class Space:
         in_degrees = bool(crs and crs.geographic and not self.on_spheroid)
         # A bare number must mean the same as a coordinate's unit and as the result's.
         is_clear = self.reported_per_unit == 1 and not (self.on_spheroid and self.ground.projected)
-        if distance.unit == (DEGREES if in_degrees else None) and is_clear:
+        if not distance.amount or (distance.unit == (DEGREES if in_degrees else None) and is_clear):
             return float(distance.amount)
         if in_degrees:
             wanted = f"in degrees, as '{distance.amount} deg'"
@@ -150,6 +150,25 @@ def choose_space(
     if true_to_scale:
         return Space(crs, False, eps.in_unit_of(crs.unit_size), "metre", true_to_scale)
     return Space(crs, True, eps.in_unit_of(1.0), "metre")
+
+
+def recorded_space(
+    record: Mapping[str, Any], eps: Distance | None, crs: Crs | None, extent: Floats | None
+) -> Space:
+    """The space and the unit of an earlier result, however `eps` is written."""
+    on_spheroid, unit = record["space"] == "spheroid", record["unit"]
+    is_flat = crs is not None and not crs.geographic and not on_spheroid
+    if crs and crs.geographic and on_spheroid and extent is not None:
+        _check_angles(crs, extent)
+    true_to_scale = is_flat and crs is not None and (extent is None or crs.is_true_to_scale(extent))
+    if unit == "metre" and crs and is_flat and not true_to_scale and eps and eps.unit:
+        raise SourceError(
+            f"the rows now reach where {crs.name} is over 1% out of scale, and the result was"
+            " measured on its plane",
+            "Run its algorithm again, with replace, to measure on the spheroid.",
+        )
+    space = Space(crs, on_spheroid, 0.0, unit, true_to_scale)
+    return replace(space, eps=space.measure("eps", eps)) if eps else space
 
 
 def feature_space(eps: Distance | None) -> Space:

@@ -1,14 +1,20 @@
-"""Where the bulky arrays of complex objects live: in memory, or in temporary files."""
+"""Where bulky things live: in memory, or in nameless temporary files."""
 
+import os
+import pickle
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pgdense.kernels import Floats
+from pgdense.kernels import Floats, chunks
+
+Item = TypeVar("Item")
+Columns = dict[str, NDArray[Any]]
 
 
 class Stacker:
@@ -56,3 +62,75 @@ def _mapped(file: IO[bytes], shape: tuple[int, ...]) -> Floats:
         if 0 in shape
         else np.asarray(np.memmap(file, np.float64, "r+", shape=shape))
     )
+
+
+class Shelf(Sequence[Item]):
+    """A list that, given a file, keeps its items there and not in memory."""
+
+    def __init__(self, file: IO[bytes] | None) -> None:
+        self._file = file
+        self._items: list[Any] = []  # or their offsets
+
+    def append(self, item: Item) -> None:
+        if self._file:
+            self._items.append(self._file.seek(0, os.SEEK_END))
+            pickle.dump(item, self._file, protocol=5)
+        else:
+            self._items.append(item)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, index: Any) -> Any:
+        if not self._file:
+            return self._items[index]
+        self._file.seek(self._items[index])
+        return pickle.load(self._file)
+
+
+class SortedRuns:
+    """Tables that are each sorted by a column `key`, read back as one sorted table in batches.
+
+    Runs are shelved in pages, so a batch needs only itself and one page from each run in memory.
+    """
+
+    def __init__(self, file: IO[bytes] | None, batch_rows: int, runs: int) -> None:
+        self._pages: Shelf[Columns] = Shelf(file)
+        self._first_keys: list[int] = []
+        self._batch_rows = batch_rows
+        self._page_rows = max(batch_rows // runs, 1024) if file else 2**62
+
+    def add(self, run: Columns) -> None:
+        for start, stop in chunks(len(run["key"]), self._page_rows):
+            self._pages.append({name: column[start:stop] for name, column in run.items()})
+            self._first_keys.append(int(run["key"][start]))
+
+    def __iter__(self) -> Iterator[Columns]:
+        pages = sorted(range(len(self._pages)), key=self._first_keys.__getitem__)
+        if len(pages) == 1:
+            yield self._pages[0]
+            return
+        held: list[Columns] = []
+        for start, stop in chunks(len(pages), self._batch_rows // self._page_rows + 1):
+            held += [self._pages[page] for page in pages[start:stop]]
+            # No page that is still on the shelf has a key below the next one's first.
+            limit = self._first_keys[pages[stop]] if stop < len(pages) else None
+            ends = [len(p["key"]) if limit is None else p["key"].searchsorted(limit) for p in held]
+            ready = [_rows(page, slice(end)) for page, end in zip(held, ends, strict=True)]
+            held = [
+                _rows(p, slice(n, None))
+                for p, n in zip(held, ends, strict=True)
+                if n < len(p["key"])
+            ]
+            batch = {name: _joined(ready, name) for name in set().union(*ready)}
+            if len(batch["key"]):
+                yield _rows(batch, np.argsort(batch["key"], kind="stable"))
+
+
+def _joined(pages: list[Columns], name: str) -> NDArray[Any]:
+    # A run in which every row was skipped lacks the algorithm's columns.
+    return np.concatenate([p[name] if name in p else np.full(len(p["key"]), np.nan) for p in pages])
+
+
+def _rows(columns: Columns, chosen: Any) -> Columns:
+    return {name: column[chosen] for name, column in columns.items()}

@@ -29,8 +29,8 @@ def client_program(name, *arguments, stdin=None):
 
 
 @contextmanager
-def worker_thread(url):
-    worker = Worker(url)
+def worker_thread(url, scheduler=None):
+    worker = Worker(url, scheduler)
     thread = threading.Thread(target=worker.run)
     thread.start()
     try:

@@ -1,8 +1,12 @@
 """A source that is read in blocks gives the result of one block, through its index."""
 
+import tracemalloc
+from functools import partial
+
 import numpy as np
 import psycopg
 import pytest
+import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,6 +15,8 @@ from benchmarks.data import city
 from pgdense.api import perform
 from pgdense.db.connect import ClientSession
 from pgdense.progress import Progress
+from pgdense.scan import strategy
+from tests import commands
 
 
 def globe(count, seed=0):
@@ -154,3 +160,86 @@ def test_a_key_repeated_in_two_blocks(db):
     db.points(list(range(0, 1000, 10)), k=("int", [*range(99), 0]))
     with pytest.raises(pgdense.SourceError, match="0 is repeated"):
         db.dbscan(eps=1, key="k", memory="2 kB")
+
+
+@pytest.mark.parametrize("outline", ["convex", "concave", "dissolve", "none"])
+def test_outlines_across_seams(db, outline):
+    along = np.arange(600) * 0.7
+    slanted = np.column_stack([along, along * 0.3]) + np.array([500_000, 5_000_000])
+    db.points(np.vstack([slanted, city(1500) / 300 + [500_000, 5_000_200]]))
+    counts = assert_blocks_change_nothing(db, "40 kB", eps=8, outline=outline)
+    assert min(counts["blocks"], counts["clusters"]) > 10
+
+
+@pytest.mark.parametrize("arguments", [{}, {"weight": "w", "group_by": "g"}])
+def test_a_pile_that_outgrows_a_block(db, statements, monkeypatch, arguments):
+    monkeypatch.setattr(strategy, "_UNNOTICED", 0)
+    points = np.vstack([np.full((6000, 2), 50_000), city(2000)])
+    points[-300:] = 50_000 + np.random.default_rng(0).normal(0, 3000, (300, 2))
+    db.points(points, w=("real", [0.001, None, 0] * 2666 + [1, 1]), g=("int", [0, 1] * 4000))
+    assert assert_blocks_change_nothing(db, "200 kB", eps=600, **arguments)["blocks"] > 10
+    assert any("GROUP BY shape" in statement for statement in statements)
+
+
+@pytest.mark.parametrize(
+    ("srid", "kind", "algorithm", "arguments"),
+    [
+        (32633, "geometry", "dbscan", {"eps": 300, "min_points": 3}),
+        (32633, "geometry", "dbscan", {"eps": 1400, "metric": "hausdorff", "outline": "dissolve"}),
+        (32633, "geometry", "gdbscan", {"predicate": "ST_Intersects", "min_weight": 2}),
+        (32633, "geometry", "fuzzy_dbscan", {"eps_high": 600}),
+        (4326, "geometry", "dbscan", {"eps": "300 m"}),
+        (4326, "geography", "gdbscan", {"predicate": shapely.intersects, "min_weight": 2}),
+    ],
+)
+def test_small_shapes_are_clustered_region_by_region(
+    db, statements, srid, kind, algorithm, arguments
+):
+    middles = np.random.default_rng(0).uniform(0, 70_000, (2500, 2))
+    size = 1 if srid == 32633 else 1e-5
+    squares = shapely.buffer(shapely.points(middles * size), 500 * size, quad_segs=1)
+    db.shapes([None, "POLYGON EMPTY", *squares], srid, kind)
+    run = partial(getattr(pgdense, algorithm), db.url, "t", output="r", replace=True, **arguments)
+    run()
+    whole = db.contents()
+    counts = run(memory="1 MB").counts
+    assert min(counts["blocks"], counts["clusters"]) >= 3
+    assert db.contents() == whole
+    assert any("AS owned" in each and "ST_DWithin" in each for each in statements)
+
+
+def test_a_budget_that_cannot_be_met_is_refused_with_an_estimate(db):
+    db.run(
+        "CREATE TABLE t AS SELECT id, ST_Point(id % 500, id / 500) AS geom"
+        " FROM generate_series(1, 200000) AS id"
+    )
+    with pytest.raises(pgdense.ParameterError, match=r"about 47\.7 MB") as refusal:
+        db.dbscan(eps=1000, memory="10 MB")
+    enough = refusal.value.hint.split("'")[1]
+    assert db.tables() == ["t"]
+    assert db.dbscan(eps=1000, memory=enough).counts["clusters"] == 1
+
+
+def test_a_dry_run_foretells_the_run_and_writes_nothing(db):
+    db.points(city(20_000))
+    plan = db.dbscan(eps=50, memory="1 MB", dry_run=True).plan
+    assert (plan["rows"], plan["index"], db.tables()) == (20_000, "the source's own", ["t"])
+    assert 0.3 * 2**20 < plan["memory"] <= 2**20
+    assert db.dbscan(eps=50, memory="1 MB").counts["blocks"] == plan["blocks"] > 5
+    db.run("DROP INDEX t_geom_idx")
+    options = ["--output=s", "--eps=50", "--memory=1MB", "--dry-run", "--db", db.url]
+    status, said, _ = commands.run("dbscan", "t", *options)
+    assert (status, "20,000 rows" in said, "temporary copy" in said) == (0, True, True)
+
+
+def test_memory_follows_the_budget_and_not_the_rows(db):
+    db.points(city(150_000))
+    db.dbscan(eps=100, filter="id < 5000", memory="200 kB")  # loads what is loaded once
+    peaks = []
+    for memory in ("2 GB", "4 MB"):
+        tracemalloc.start()
+        db.dbscan(eps=100, memory=memory)
+        peaks.append(tracemalloc.get_traced_memory()[1] / 2**20)
+        tracemalloc.stop()
+    assert peaks[0] > 15
+    assert peaks[1] < 5

@@ -144,5 +144,6 @@ def test_procedures_mirror_the_python_functions(way):
             " AND prokind = 'p' AND pronamespace = 'pgdense'::regnamespace",
             [operation.name],
         )
-        assert set(names) - {"allow_row_security"} == {a.name for a in operation.arguments}
-        assert all(argument.parameter.help in comment for argument in operation.arguments)
+        arguments = [a for a in operation.arguments if a.name != "scheduler"]
+        assert set(names) - {"allow_row_security"} == {a.name for a in arguments}
+        assert all(argument.parameter.help in comment for argument in arguments)

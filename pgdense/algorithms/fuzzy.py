@@ -19,6 +19,7 @@ from pgdense.errors import ParameterError
 from pgdense.kernels import Flags, Floats, Ints
 from pgdense.neighbours.multistep import Lists
 from pgdense.parameters.units import Distance
+from pgdense.ragged import pick, stretches
 from pgdense.space import Space
 
 
@@ -121,10 +122,10 @@ class FuzzyDbscan:
         )
         ties = Ties(*map(np.concatenate, zip(Ties.none(), *batches, strict=True)))
         # Every copy of a place gets its ties.
-        sizes = np.bincount(ties.rows, minlength=len(asking))
-        firsts, counts = (sizes.cumsum() - sizes)[vicinity.places], sizes[vicinity.places]
-        entries = np.repeat(firsts - counts.cumsum() + counts, counts) + np.arange(counts.sum())
-        return Ties(np.repeat(np.arange(len(counts)), counts), *(c[entries] for c in ties[1:]))
+        starts = np.searchsorted(ties.rows, np.arange(len(asking) + 1))
+        entries, firsts = stretches(starts, vicinity.places)
+        rows = np.repeat(np.arange(len(vicinity.places)), np.diff(firsts))
+        return pick(ties, entries)._replace(rows=rows)
 
 
 @dataclass(frozen=True, kw_only=True)

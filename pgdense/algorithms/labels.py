@@ -75,27 +75,40 @@ class Components(NamedTuple):
 class Labels(NamedTuple):
     cluster: Ints  # from 1, or NONE
     role: Bytes  # an index into ROLES
-    sizes: Ints  # of cluster 1, 2, ...
     memberships: Memberships | None = None  # in order of row and cluster
 
 
-def number_clusters(found: Components, usable: Flags, min_cluster_size: int | None) -> Labels:
-    """Number clusters from 1: largest first, ties by lowest key. Small ones become noise.
+def renamed(found: Components, names: Ints, limit: int) -> Components:
+    """With each component under another number. Several may take the same."""
+    ties = found.ties and found.ties._replace(components=names[found.ties.components])
+    return found._replace(component=np.append(names, NONE)[found.component], ties=ties, limit=limit)
 
-    `found` covers the rows where `usable` is set; the others are skipped.
-    """
-    sizes, by_first_row = np.zeros(found.limit, np.int64), np.empty(found.limit, np.int64)
-    kept = by_first_row[: _count_members(found.component, sizes, by_first_row)]
-    kept = kept[sizes[kept] >= (min_cluster_size or 1)]
-    kept = kept[np.argsort(-sizes[kept], kind="stable")]
-    ids = np.full(found.limit + 1, NONE)  # the extra entry is where NONE itself points
+
+def tally(found: Components) -> tuple[Ints, Ints]:
+    """Each component's size, and its first row."""
+    sizes, first_rows = np.zeros((2, found.limit), np.int64)
+    _count_members(found.component, sizes, first_rows)
+    return sizes, first_rows
+
+
+def rank_clusters(sizes: Ints, lowest_keys: Ints, min_size: int | None) -> tuple[Ints, Ints]:
+    """Each component's id, and each id's size: from 1, largest first, ties by lowest key."""
+    kept = np.flatnonzero(sizes >= (min_size or 1))
+    kept = kept[np.lexsort((lowest_keys[kept], -sizes[kept]))]
+    ids = np.full(len(sizes), NONE)
     ids[kept] = np.arange(1, len(kept) + 1)
-    labels = Labels(np.empty(len(usable), np.int64), np.empty(len(usable), np.uint8), sizes[kept])
+    return ids, sizes[kept]
+
+
+def label_rows(found: Components, usable: Flags, ids: Ints) -> Labels:
+    """`found` covers the rows where `usable` is set; the others are skipped."""
+    ids = np.append(ids, NONE)  # the extra entry is where NONE itself points
+    labels = Labels(np.empty(len(usable), np.int64), np.empty(len(usable), np.uint8))
     _label(found.component, found.core, usable, ids, labels.cluster, labels.role)
     if (shares := found.memberships) is None:
         return labels
     rows, clusters = np.flatnonzero(usable)[shares.row], ids[shares.cluster]
-    order = np.argsort(rows * (len(kept) + 1) + np.maximum(clusters, 0), kind="stable")
+    order = np.argsort(rows << 32 | np.maximum(clusters, 0), kind="stable")
     order = order[clusters[order] != NONE]
     return labels._replace(
         memberships=Memberships(
@@ -113,18 +126,6 @@ def partition_scores(squares: int, rows: int, clusters: int) -> dict[str, float 
     return {"partition_coefficient": coefficient, "fuzzy_performance_index": index}
 
 
-def least_of_each(owners: Ints, *merits: Any) -> Ints:
-    """For each run of equal owners, the entry with the least merits, compared in turn."""
-    entries = np.arange(len(owners))
-    for merit in (*merits, entries):
-        firsts = np.flatnonzero(np.diff(owners[entries], prepend=-1))
-        if len(firsts) < len(entries):
-            values = merit[entries]
-            least = np.minimum.reduceat(values, firsts)
-            entries = entries[values == np.repeat(least, np.diff(firsts, append=len(entries)))]
-    return entries
-
-
 def for_all_rows(columns: Mapping[str, Any], usable: Flags) -> dict[str, Any]:
     """Columns of the usable rows, with NaN or NONE put in for the skipped ones."""
     if usable.all():
@@ -138,15 +139,11 @@ def for_all_rows(columns: Mapping[str, Any], usable: Flags) -> dict[str, Any]:
 
 
 @kernel
-def _count_members(components: Ints, sizes: Ints, by_first_row: Ints) -> int:
-    seen = 0
-    for component in components:
-        if component != NONE:
-            if sizes[component] == 0:
-                by_first_row[seen] = component
-                seen += 1
-            sizes[component] += 1
-    return seen
+def _count_members(components: Ints, sizes: Ints, first_rows: Ints) -> None:
+    for row in range(len(components) - 1, -1, -1):
+        if components[row] != NONE:
+            sizes[components[row]] += 1
+            first_rows[components[row]] = row
 
 
 @kernel

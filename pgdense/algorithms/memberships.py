@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pgdense.algorithms.labels import NONE, Components, Memberships, Ties, least_of_each
+from pgdense.algorithms.labels import NONE, Components, Memberships, Ties
+from pgdense.ragged import least_of_each, pick
 
 
 def one_for_each_cluster(ties: Ties, strongest: bool) -> Ties:
@@ -13,7 +14,7 @@ def one_for_each_cluster(ties: Ties, strongest: bool) -> Ties:
         return ties
     pairs = ties.rows * (int(ties.components.max()) + 1) + ties.components
     order = np.argsort(pairs, kind="stable")
-    ties, firsts = _take(ties, order), np.flatnonzero(np.diff(pairs[order], prepend=-1))
+    ties, firsts = pick(ties, order), np.flatnonzero(np.diff(pairs[order], prepend=-1))
     least = np.minimum.reduceat(ties.distances, firsts)
     is_nearest = ties.distances == np.repeat(least, np.diff(firsts, append=len(order)))
     return Ties(
@@ -36,9 +37,7 @@ def settle(found: Components) -> Components:
     rule, component = found.tie_rule, found.component.copy()
     ties = one_for_each_cluster(found.ties, rule.strongest)
     is_own = ties.components == component[ties.rows]
-    ties = _take(
-        ties, np.flatnonzero(~(is_own & found.core[ties.rows]) if rule.overlap else is_own)
-    )
+    ties = pick(ties, np.flatnonzero(~(is_own & found.core[ties.rows]) if rule.overlap else is_own))
     best = least_of_each(
         ties.rows, -ties.degrees, ties.components != component[ties.rows], ties.distances, ties.keys
     )
@@ -65,7 +64,3 @@ def with_memberships(
     return found._replace(
         component=component, columns={"membership": degrees}, ties=None, memberships=memberships
     )
-
-
-def _take(ties: Ties, positions: Any) -> Ties:
-    return Ties(*(column[positions] for column in ties))

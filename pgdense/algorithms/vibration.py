@@ -12,11 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pgdense.algorithms.labels import NONE, Components, least_of_each
+from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.rivals import clustered_rows, nearest_clusters
 from pgdense.algorithms.vdbscan import Dmdbscan, by_levels
 from pgdense.kernels import Floats, Ints, kernel
+from pgdense.ragged import grouped, least_of_each
 from pgdense.rows import row_hashes
 
 SAMPLE = 64  # members over which F is taken
@@ -85,7 +86,7 @@ def _attractions(population: Population, points: Floats, found: Components) -> t
         return means
 
     own_means = mean_distances(own[:, None].copy())
-    by_cluster = np.argsort(own, kind="stable")
+    by_cluster, _ = grouped(own, len(firsts))
     hearts = by_cluster[least_of_each(own[by_cluster], own_means[by_cluster, 0])]
     groups = population.usable_groups[rows[firsts]]
     clusters = nearest_clusters(members, own, members[hearts], groups, RIVALS, pool.threads)

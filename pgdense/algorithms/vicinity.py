@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pgdense.algorithms.labels import NONE, Components, least_of_each
+from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.union_find import flatten, unite_pairs
 from pgdense.kernels import Flags, Floats, Ints, chunks
@@ -23,6 +23,7 @@ from pgdense.neighbours.radius import Radius, straight_radius
 from pgdense.neighbours.tree import build_tree
 from pgdense.neighbours.twins import find_twins
 from pgdense.neighbours.walk import HIDDEN, Labelling, Scope
+from pgdense.ragged import least_of_each
 
 Result = TypeVar("Result")
 Window = tuple[Floats, float]  # a value for each row, and how far apart neighbours' may be
@@ -130,9 +131,11 @@ class Vicinity:
 
         return [result for results in self.each(places, serve) for result in results]
 
-    def visit_until_settled(self, consume: Callable[[Lists], Flags], most: int) -> None:
-        """Visit every place with ever longer lists, until `consume` says that it needs no more."""
-        places, labelling = self.all, self.labelling()
+    def visit_until_settled(
+        self, consume: Callable[[Lists], Flags], most: int, places: Ints | None = None
+    ) -> None:
+        """Visit these places, or all, with ever longer lists, until `consume` has seen enough."""
+        places, labelling = self.all if places is None else places, self.labelling()
 
         def unsettled(lists: Lists) -> Ints:
             return lists.rows[~consume(lists) & (np.diff(lists.starts) >= most)]
@@ -142,7 +145,10 @@ class Vicinity:
             most *= 8
 
     def weigh(
-        self, membership: Callable[[Floats], Floats] | None = None, enough: float = math.inf
+        self,
+        membership: Callable[[Floats], Floats] | None = None,
+        enough: float = math.inf,
+        places: Ints | None = None,
     ) -> Floats:
         """Each place's sum of its neighbours' weights, times their memberships; at most `enough`.
 
@@ -150,7 +156,7 @@ class Vicinity:
         """
         largest = enough if math.isfinite(enough) else max(self.weights.sum() / 1e8, 1e-100)
         scale = 10.0 ** (10 - math.ceil(math.log10(largest)))
-        sums = np.empty(len(self.all))
+        sums = np.zeros(len(self.all))
 
         def add_up(lists: Lists) -> Flags:
             terms = self.weights[lists.others]
@@ -163,7 +169,7 @@ class Vicinity:
             return sums[lists.rows] == enough
 
         expected = enough / max(self.weights.mean(), 1e-100) * (2 if membership else 1)
-        self.visit_until_settled(add_up, math.ceil(min(expected + 1, _ALL)))
+        self.visit_until_settled(add_up, math.ceil(min(expected + 1, _ALL)), places)
         return sums
 
     def connect(self, is_core: Flags, links: Callable[[Ints, Ints], Flags] | None = None) -> Ints:
@@ -199,7 +205,10 @@ class Vicinity:
         return np.where(is_core, roots, NONE)
 
     def adopt(
-        self, components: Ints, judge: Callable[[Lists], tuple[Any, list[Any]]] | None = None
+        self,
+        components: Ints,
+        judge: Callable[[Lists], tuple[Any, list[Any]]] | None = None,
+        asking: Flags | bool = True,
     ) -> Components:
         """Give each place that has no component that of its nearest core.
 
@@ -213,7 +222,7 @@ class Vicinity:
             best = least_of_each(owners, *(merit[keep] for merit in merits), self.rows[cores])
             adopted[owners[best]] = components[cores[best]]
 
-        self.visit(np.flatnonzero(~is_core), choose, self.labelling(components))
+        self.visit(np.flatnonzero(~is_core & asking), choose, self.labelling(components))
         return self.found(adopted, is_core)
 
     def found(self, components: Ints, is_core: Flags) -> Components:

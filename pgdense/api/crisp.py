@@ -33,6 +33,8 @@ def dbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    scheduler: p.Scheduler = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """Find the regions where at least min_points rows lie within eps of each other.
 
@@ -67,6 +69,8 @@ def gdbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    scheduler: p.Scheduler = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """DBSCAN in which neighbours are the rows within eps that also pass a predicate.
 
@@ -104,6 +108,8 @@ def st_dbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    scheduler: p.Scheduler = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """Find clusters of events that are close in space, in time and, if asked, in value."""
     return Run(db, perform("st_dbscan", db, locals()))

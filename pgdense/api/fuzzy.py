@@ -35,6 +35,8 @@ def fuzzy_core_dbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    scheduler: p.Scheduler = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """DBSCAN in which a row is a core to a degree, between two counts of neighbours."""
     return Run(db, perform("fuzzy_core_dbscan", db, locals()))
@@ -64,6 +66,8 @@ def fuzzy_border_dbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    scheduler: p.Scheduler = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """DBSCAN whose clusters fade out between two distances, and may overlap."""
     return Run(db, perform("fuzzy_border_dbscan", db, locals()))
@@ -94,6 +98,8 @@ def fuzzy_dbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    scheduler: p.Scheduler = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """DBSCAN with a range for both eps and min_points: fuzzy cores and overlapping borders."""
     return Run(db, perform("fuzzy_dbscan", db, locals()))
@@ -124,6 +130,7 @@ def fn_dbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """DBSCAN in which a near neighbour counts for more than a far one."""
     return Run(db, perform("fn_dbscan", db, locals()))
@@ -155,6 +162,7 @@ def soft_dbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """Share DBSCAN's clustered rows among nearby clusters, by fuzzy c-means."""
     return Run(db, perform("soft_dbscan", db, locals()))
@@ -182,6 +190,7 @@ def fdbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """DBSCAN for points whose positions are uncertain, such as GPS fixes."""
     return Run(db, perform("fdbscan", db, locals()))

@@ -34,6 +34,7 @@ def optics(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """Order the rows so that clusters of every density show as valleys of reachability."""
     return Run(db, perform("optics", db, locals()))
@@ -63,6 +64,7 @@ def hdbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """Find clusters of differing density, from DBSCAN's hierarchy over all values of eps."""
     return Run(db, perform("hdbscan", db, locals()))
@@ -91,6 +93,7 @@ def eps_hdbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """Find clusters of differing density, from the hierarchy over all values of min_points."""
     return Run(db, perform("eps_hdbscan", db, locals()))
@@ -115,6 +118,7 @@ def ao_dbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """DBSCAN that searches for its own eps and min_points."""
     return Run(db, perform("ao_dbscan", db, locals()))

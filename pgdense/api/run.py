@@ -22,15 +22,18 @@ class Run:
         self._db, self._report = db, report
         self.output: str = report["output"]
         self.algorithm: str = report["algorithm"]
-        self.parameters: dict[str, Any] = report["parameters"]
-        self.chosen: dict[str, Any] = report["chosen"]
-        self.space: str = report["space"]
-        self.counts: dict[str, int] = report["counts"]
-        self.skipped: dict[str, int] = report["skipped"]
-        self.candidate_pairs: int = report["candidate_pairs"]
-        self.exact_distances: int = report["exact_distances"]
-        self.timings: dict[str, float] = report["timings"]
-        self.hints: list[str] = report["hints"]
+        # After a dry run, this has the rows, blocks, index and bytes; the rest is empty.
+        self.plan: dict[str, Any] | None = report.get("plan")
+        self.parameters: dict[str, Any] = report.get("parameters", {})
+        self.chosen: dict[str, Any] = report.get("chosen", {})
+        self.space: str = report.get("space", "")
+        self.counts: dict[str, int] = report.get("counts", {})
+        self.skipped: dict[str, int] = report.get("skipped", {})
+        self.changed: dict[str, int] = report.get("changes", {})  # clusters, by kind of change
+        self.candidate_pairs: int = report.get("candidate_pairs", 0)
+        self.exact_distances: int = report.get("exact_distances", 0)
+        self.timings: dict[str, float] = report.get("timings", {})
+        self.hints: list[str] = report.get("hints", [])
         self.scores: dict[str, float | None] = {n: report[n] for n in _SCORES if n in report}
 
     def __repr__(self) -> str:
@@ -40,7 +43,7 @@ class Run:
     def _tables(self) -> dict[str, "sqlalchemy.Table"]:
         from pgdense.db.tables import as_sqlalchemy
 
-        return as_sqlalchemy(self._report["tables"])
+        return as_sqlalchemy(self._report.get("tables", {}))
 
     @property
     def labels(self) -> "sqlalchemy.Table":
@@ -67,6 +70,11 @@ class Run:
         """OUTPUT_memberships, if the algorithm is fuzzy."""
         return self._tables.get("memberships")
 
+    @property
+    def changes(self) -> "sqlalchemy.Table | None":
+        """OUTPUT_changes, after a refresh."""
+        return self._tables.get("changes")
+
     def to_geopandas(
         self, table: Literal["clusters", "labels"] = "clusters"
     ) -> "geopandas.GeoDataFrame":
@@ -88,6 +96,13 @@ def describe(report: Mapping[str, Any]) -> list[str]:
             * each["knee"]
             for each in report["suggestions"]
         ] or ["No row has min_points neighbours at any eps."]
+    if plan := report.get("plan"):
+        return [
+            f"{report['output']} would read {_counted(plan['rows'], 'row')} in"
+            f" {_counted(plan['blocks'], 'block')}.",
+            f"Spatial index: {plan['index']}.",
+            f"Expected memory: {plan['memory'] / 2**20:,.0f} MB above an idle process.",
+        ]
     counts, chosen = report["counts"], report["chosen"]
     return [
         f"{report['output']}: {_counted(counts['clusters'], 'cluster')} in"
@@ -96,6 +111,7 @@ def describe(report: Mapping[str, Any]) -> list[str]:
         f" in {report['timings']['total']:.2f} s",
         *(f"Skipped {_counted(n, 'row')}: {reason}." for reason, n in report["skipped"].items()),
         *([_choice(chosen, report["unit"])] if chosen.get("eps", []) != [] else []),
+        *([_changes(report["changes"])] if "changes" in report else []),
         *report["hints"],
     ]
 
@@ -104,6 +120,11 @@ def _choice(chosen: Mapping[str, Any], unit: str) -> str:
     levels = chosen["eps"] if isinstance(chosen["eps"], list) else [chosen["eps"]]
     listed = ", ".join(f"{eps:g}" for eps in levels[:8]) + ", ..." * (len(levels) > 8)
     return f"Chose eps {listed} {unit} and min_points {chosen['min_points']}."
+
+
+def _changes(counts: Mapping[str, int]) -> str:
+    listed = ", ".join(f"{count:,} {change}" for change, count in counts.items() if count)
+    return f"Clusters: {listed or 'no change'}."
 
 
 def _counted(count: int, noun: str) -> str:

@@ -33,6 +33,42 @@ def recut(
 
 
 @operation
+def assign(
+    db: "Database",
+    result: p.Result,
+    source: p.NewRows,
+    *,
+    output: p.AssignOutput = None,
+    geometry: p.Geometry = None,
+    key: p.Key = None,
+    filter: p.Filter = None,
+    replace: p.Replace = False,
+    memory: p.Memory = "2 GB",
+    threads: p.Threads = None,
+) -> Run:
+    """Label new rows with the clusters of a stored result, which stays as it is.
+
+    `geometry`, `key` and `filter` are those of the new rows. Groups, weights, times, values and
+    features must be in columns named as the result's were.
+    """
+    return Run(db, perform("assign", db, locals()))
+
+
+@operation
+def refresh(
+    db: "Database",
+    result: p.Result,
+    *,
+    memory: p.Memory = "2 GB",
+    threads: p.Threads = None,
+    scheduler: p.Scheduler = None,
+    dry_run: p.DryRun = False,
+) -> Run:
+    """Run a result again on its source as that is now. Clusters keep their ids."""
+    return Run(db, perform("refresh", db, locals()))
+
+
+@operation
 def drop(db: "Database", result: p.Result) -> list[str]:
     """Remove the tables of a result.
 

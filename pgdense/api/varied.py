@@ -34,6 +34,7 @@ def dvbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """DBSCAN whose clusters stop growing where the density changes."""
     return Run(db, perform("dvbscan", db, locals()))
@@ -61,6 +62,7 @@ def vdbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """DBSCAN at one eps for each level of density, densest first."""
     return Run(db, perform("vdbscan", db, locals()))
@@ -88,6 +90,7 @@ def dmdbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """As vdbscan, with levels from the mean distance to the three nearest neighbours."""
     return Run(db, perform("dmdbscan", db, locals()))
@@ -115,6 +118,7 @@ def vmdbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """DBSCAN after drawing a copy of each point towards the cluster that it fits best."""
     return Run(db, perform("vmdbscan", db, locals()))
@@ -142,6 +146,7 @@ def vddbscan(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    dry_run: p.DryRun = False,
 ) -> Run:
     """dmdbscan after moving a copy of the points as vmdbscan does."""
     return Run(db, perform("vddbscan", db, locals()))

@@ -60,21 +60,29 @@ class Clustering:
 
 
 def cluster(function: Callable[..., Any], given: dict[str, Any]) -> Clustering:
-    from pgdense.algorithms.labels import for_all_rows, partition_scores
+    from pgdense.algorithms.labels import (
+        for_all_rows,
+        label_rows,
+        partition_scores,
+        rank_clusters,
+        tally,
+    )
     from pgdense.arrays.items import cluster_items
 
     arguments = given | Operation.declared_by(function).check(given)
-    labels, found, usable = cluster_items(function.__name__, arguments)
+    found, usable = cluster_items(function.__name__, arguments)
+    ids, sizes = rank_clusters(*tally(found), arguments.get("min_cluster_size"))
+    labels = label_rows(found, usable, ids)
     return Clustering(
         labels.cluster,
-        labels.sizes,
+        sizes,
         found.candidate_pairs,
         found.exact_distances,
         for_all_rows(found.columns, usable),
         found.nodes,
         found.chosen,
         labels.memberships,
-        partition_scores(labels.memberships.squares(), int(usable.sum()), len(labels.sizes))
+        partition_scores(labels.memberships.squares(), int(usable.sum()), len(sizes))
         if labels.memberships
         else {},
         labels.role,

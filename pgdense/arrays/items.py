@@ -10,7 +10,7 @@ import shapely
 from numpy.typing import NDArray
 
 from pgdense import objects
-from pgdense.algorithms.labels import Components, Labels, number_clusters
+from pgdense.algorithms.labels import Components
 from pgdense.algorithms.memberships import settle
 from pgdense.algorithms.methods import Method, method_for
 from pgdense.arrays.columns import bare_rows, matrix, with_times
@@ -29,7 +29,8 @@ from pgdense.store import Store
 Given = Mapping[str, Any]
 
 
-def cluster_items(algorithm: str, given: Given) -> tuple[Labels, Components, Flags]:
+def cluster_items(algorithm: str, given: Given) -> tuple[Components, Flags]:
+    """The components of the usable items, and which those are."""
     items: Any = getattr(given["items"], "geometry", given["items"])  # of a GeoDataFrame
     crs = getattr(items, "crs", None) if given["crs"] is None else given["crs"]
     items = items.to_numpy() if hasattr(items, "to_numpy") else items
@@ -59,8 +60,7 @@ def cluster_items(algorithm: str, given: Given) -> tuple[Labels, Components, Fla
         given["items"] = objects.standardised(matrix("items", items) if is_features else None)
     with Pool(given["threads"]) as pool:
         rows, found = cluster(method, bare_rows(len(given["items"]), given), given, pool)
-    found = settle(found)
-    return number_clusters(found, rows.usable, given.get("min_cluster_size")), found, rows.usable
+    return settle(found), rows.usable
 
 
 def _cluster_numbers(

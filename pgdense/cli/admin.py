@@ -67,7 +67,10 @@ def doctor(db: str | None, as_json: bool) -> int:
 
 @click.command()
 @db_option
-def worker(db: str | None) -> None:
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="A Dask scheduler for the jobs that can use one."
+)
+def worker(db: str | None, scheduler: str | None) -> None:
     """Carry out the queued calls of the role that logs in.
 
     Ctrl-C or SIGTERM stops it after the current job; a second one hands that job back.
@@ -76,7 +79,7 @@ def worker(db: str | None) -> None:
 
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("pgdense").setLevel(logging.INFO)
-    serving = Worker(find_database(db))
+    serving = Worker(find_database(db), scheduler)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: serving.stop())
     serving.run()

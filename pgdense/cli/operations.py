@@ -23,6 +23,7 @@ _METAVARS = {
     "number": "NUMBER",
     "share": "0..1",
     "function": "FUNCTION",
+    "client": "ADDRESS",
 }
 
 

@@ -82,8 +82,9 @@ class RangeQueries:
 
     def _index_boxes(self, selection: Selection, keys: Ints, boxes: Floats) -> str:
         st, shape, joined = self._st, "NULL::int", ""
+        selected = f"(SELECT * FROM {selection.sql}) AS selected"
         if self._predicate:
-            shape, joined = "selected.place", f"JOIN {selection.sql} AS selected USING (rank)"
+            shape, joined = "selected.place", f"JOIN {selected} USING (rank)"
             if self._predicate[1] == "geometry":  # GEOS would stop at an invalid polygon
                 shape = f"{shape}::{st}.geometry"
                 is_polygon = f"{st}.ST_GeometryType({shape}) IN ('ST_Polygon', 'ST_MultiPolygon')"
@@ -95,7 +96,7 @@ class RangeQueries:
             return f"SELECT {columns} FROM {boxed} {joined}", parameters
 
         empty = f"SELECT 0::int8 AS rank, NULL::{st}.geometry AS place, {shape} AS shape"
-        from_selection = f" FROM {selection.sql} AS selected" if self._predicate else ""
+        from_selection = f" FROM {selected}" if self._predicate else ""
         table = selection.scratch.table(f"{empty}{from_selection} LIMIT 0")
         for start, stop in chunks(len(keys), _BOXES_PER_STATEMENT):
             query, parameters = select(slice(start, stop))

@@ -26,6 +26,9 @@ class Groups:
         self._session, self._columns = session, columns
         self._codes: dict[object, int] = defaultdict(count().__next__)
 
+    def afresh(self) -> "Groups":
+        return Groups(self._session, self._columns)
+
     def aggregates(self) -> list[str]:
         return [
             f"json_agg(group_{index}{'' if column.base in _SAFER_AS_JSON else '::text'})::text"
@@ -48,13 +51,13 @@ class Groups:
             "SELECT string_agg(int8send(rank), '' ORDER BY code) FROM ("
             f" SELECT code, dense_rank() OVER (ORDER BY {values}) AS rank"
             " FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY AS t(spelling, code)) AS ranked",
-            as_json(self.spellings(np.arange(len(self._codes)))),
+            as_json(self.spellings()),
         )
         return np.unique(np.frombuffer(ranks or b"", ">i8"), return_inverse=True)[1][codes]
 
-    def spellings(self, codes: Ints) -> list[object]:
-        known = list(self._codes)
-        return [known[code] for code in codes.tolist()]
+    def spellings(self) -> list[object]:
+        """Of each code."""
+        return list(self._codes)
 
     def decoders(self, spelling: str) -> list[str]:
         """SQL for each column's value, from a jsonb expression that holds one spelling."""
@@ -67,7 +70,6 @@ class Groups:
             for path, column in zip(paths, self._columns, strict=True)
         ]
 
-    def hashes(self) -> Ints | None:
-        if not self._columns:
-            return None
-        return np.array([zlib.crc32(repr(value).encode()) for value in self._codes], np.int64)
+
+def group_hashes(spellings: Sequence[object]) -> Ints:
+    return np.array([zlib.crc32(repr(value).encode()) for value in spellings], np.int64)

@@ -19,6 +19,7 @@ PARTS = {
     "run": ("_run", "how the result was made."),
     "tree": ("_tree", "one row for each of the nested clusters."),
     "memberships": ("_memberships", "one row for each row and each cluster that it is in."),
+    "changes": ("_changes", "what the last refresh did to each cluster."),
     "suggestions": ("", "values of eps to try."),
     "curve": ("_curve", "the k-distance curve."),
 }
@@ -103,6 +104,18 @@ TREE = Layout(
         Field("stability", _REAL, "Its excess of mass."),
         Field("selected", "boolean", "Whether the cut chose it."),
         Field("cluster_id", "integer", "The cluster that it became."),
+    ),
+    1,
+)
+
+CHANGES = Layout(
+    "changes",
+    (
+        Field("cluster_id", "integer", "A cluster of this result, or of the one before."),
+        Field("change", "text", "new, grown, shrunk, merged, split or gone."),
+        Field("other_id", "integer", "The cluster that it merged into, or split from."),
+        Field("size", "bigint", "NULL if it has merged or gone."),
+        Field("previous_size", "bigint", "NULL if it is new or has split off."),
     ),
     1,
 )

@@ -15,8 +15,9 @@ from pgdense.db.catalog import (
 from pgdense.db.grants import restrict_to_readers
 from pgdense.db.layout import MARK, PARTS, Layout
 from pgdense.db.refill import Refill, creating, drop_unless_added_to
-from pgdense.db.session import Scratch, Session, identifier, literal
-from pgdense.db.source import Source
+from pgdense.db.selection import Selection
+from pgdense.db.session import Session, identifier, literal
+from pgdense.db.source import Source, qualified_name
 from pgdense.errors import OutputError, ParameterError
 
 # Both functions see past the transaction's snapshot: to a TRUNCATE, and to a new column.
@@ -33,6 +34,8 @@ class Output:
     def __init__(self, session: Session, schema: str, name: str) -> None:
         self._session, self.schema, self.name = session, schema, name
         self._leftovers: list[str] = []  # parts that only the result being replaced has
+        self._revealed: list[Source] = []
+        self.written: dict[str, object] = {}  # a description of each part
         session.lock(identifier(schema, name))
         # PostgreSQL would cut a name that is too long, perhaps to that of another table.
         parts = [part for part in PARTS if len(self._name(part).encode()) <= NAME_BYTES]
@@ -101,6 +104,13 @@ class Output:
     def table(self, part: str) -> str:
         return identifier(self.schema, self._name(part))
 
+    def qualified_name(self) -> str:
+        return qualified_name(self._session, self.schema, self.name)
+
+    def also_reveals(self, source: Source) -> None:
+        """Keep the new tables from those who cannot read this source either."""
+        self._revealed.append(source)
+
     def check_apart_from(self, source: Relation) -> None:
         if source.sql in map(self.table, [*self._existing, *self._leftovers]):
             raise OutputError(
@@ -115,11 +125,11 @@ class Output:
 
     def earlier_srid(self) -> int:
         """That of the result being replaced, or 0."""
-        clusters = self._existing.get("clusters")
-        types = "".join(
-            c.type for c in (clusters.columns if clusters else ()) if c.name == "centre"
-        )
-        return int(types.partition(",")[2].rstrip(")") or 0)
+        return srid_of(self._existing.get("clusters"))
+
+    def existing(self, part: str) -> Relation | None:
+        relation = self._existing.get(part)
+        return relation if relation and is_ours(relation, part) else None
 
     def check_replaceable(self, layout: Layout) -> None:
         """Refuse before the work is done, where it is clear already that `filling` would."""
@@ -127,17 +137,22 @@ class Output:
             Refill(self._session, old, layout)
 
     @contextmanager
-    def filling(self, layout: Layout, source: Source, scratch: Scratch) -> Iterator[str]:
+    def filling(
+        self, layout: Layout, selection: Selection, keeps_ids: bool = False
+    ) -> Iterator[str]:
         """Gives a table to load the layout's columns into, and makes that the result's part."""
         session, table = self._session, self.table(layout.part)
+        self.written[layout.part] = layout.describe(self.schema, self.name)
         while self._leftovers:
             drop_unless_added_to(session, self._lock(self._leftovers.pop()))
         if layout.part not in self._existing:
             with creating(session, table, layout):
-                restrict_to_readers(session, table, source)
+                for source in (selection.source, *self._revealed):
+                    restrict_to_readers(session, table, source)
                 yield table
             return
-        with Refill(session, self._lock(layout.part), layout).filling(scratch) as target:
+        refill = Refill(session, self._lock(layout.part), layout, keeps_ids)
+        with refill.filling(selection.scratch) as target:
             yield target
 
     def _lock(self, part: str) -> Relation:
@@ -164,6 +179,11 @@ def drop_result(session: Session, text: str) -> list[str]:
             "42809",
         )
     return dropped
+
+
+def srid_of(clusters: Relation | None) -> int:
+    types = "".join(c.type for c in (clusters.columns if clusters else ()) if c.name == "centre")
+    return int(types.partition(",")[2].rstrip(")") or 0)
 
 
 def is_ours(relation: Relation, part: str) -> bool:

@@ -46,7 +46,8 @@ def generated_routines() -> Iterator[str]:
 
 def _arguments(operation: Operation) -> list[Argument]:
     reads_a_source = operation.name != "drop"
-    arguments = [*operation.arguments, *[_ALLOW_ROW_SECURITY] * reads_a_source]
+    arguments = [a for a in operation.arguments if a.parameter.in_sql]
+    arguments += [_ALLOW_ROW_SECURITY] * reads_a_source
     if operation.name == "suggest":  # a procedure can only write; the function returns rows
         arguments = [replace(a, default=REQUIRED) if a.name == "output" else a for a in arguments]
     return sorted(arguments, key=lambda argument: argument.default is not REQUIRED)

@@ -43,8 +43,12 @@ def creating(session: Session, table: str, layout: Layout) -> Iterator[str]:
 class Refill:
     """An old table, and the layout that it is to have. Making one refuses if that would do harm."""
 
-    def __init__(self, session: Session, old: Relation, layout: Layout) -> None:
+    def __init__(
+        self, session: Session, old: Relation, layout: Layout, keeps_ids: bool = False
+    ) -> None:
         self._session, self._old, self._layout = session, old, layout
+        # Whether a key stands for the same thing as before, so that what refers to it stays true.
+        self._keys_hold = keeps_ids or layout.part == "labels"
         self._added = _added_columns(old)
         own = {column.name: column for column in old.columns if column not in self._added}
         self._missing = [field for field in layout.fields if field.name not in own]
@@ -61,7 +65,7 @@ class Refill:
             problem = "it needs other columns now"
             obstacles = self._names(_DEPENDENT_VIEWS) + self._foreign_keys
             obstacles += [f"column {column.name}" for column in self._added]
-        elif self._layout.part == "labels":  # whatever refers to a label does so by its key
+        elif self._keys_hold:
             return
         else:
             problem = "its rows are made anew"
@@ -84,7 +88,7 @@ class Refill:
     def filling(self, scratch: Scratch) -> Iterator[str]:
         """Gives a table to load. The old one stays, and with it its grants, indexes and views."""
         session, table, layout = self._session, self._old.sql, self._layout
-        if layout.part == "labels" and (self._added or self._foreign_keys):
+        if self._keys_hold and (self._added or self._foreign_keys):
             fresh = scratch.table(f"SELECT {column_list(layout.fields)} FROM {table} LIMIT 0")
             yield fresh
             session.script(_merge(table, fresh, layout))
@@ -157,11 +161,13 @@ def _merge(table: str, fresh: str, layout: Layout) -> list[str]:
     values = layout.fields[layout.key_length :]
     new_values = ", ".join(f"new.{field.sql}" for field in values)
     old_values = ", ".join(f"old.{field.sql}" for field in values)
+    # As text, since a geometry's operators need not be on the search path.
+    differs = f"ROW({old_values})::text <> ROW({new_values})::text"
     return [
         f"DELETE FROM {table} AS old"
         f" WHERE NOT EXISTS (SELECT FROM {fresh} AS new WHERE {same_key})",
         f"UPDATE {table} AS old SET ({column_list(values)}) = ({new_values}) FROM {fresh} AS new"
-        f" WHERE {same_key} AND ({old_values}) IS DISTINCT FROM ({new_values})",
+        f" WHERE {same_key} AND {differs}",
         f"INSERT INTO {table} ({column_list(layout.fields)}) SELECT * FROM {fresh} AS new"
         f" WHERE NOT EXISTS (SELECT FROM {table} AS old WHERE {same_key})",
     ]

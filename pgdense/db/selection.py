@@ -11,18 +11,29 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from pgdense.db.catalog import Column
 from pgdense.db.groups import Groups
 from pgdense.db.session import Scratch, Session, select_list
 from pgdense.db.source import Source
 from pgdense.db.times import TIME_TYPES, to_seconds
 from pgdense.errors import SourceError
-from pgdense.kernels import Ints
+from pgdense.kernels import Flags, Ints
 from pgdense.rows import MEASURES, Rows
+
+
+class Subset(NamedTuple):
+    """The rows that one statement reads."""
+
+    where: str = "true"
+    owned: str | None = None  # the others are halo
+    merges_copies: bool = False  # in the halo, into their lowest key with the weight of them all
+    limit: int | None = None
 
 
 class Packed(NamedTuple):
     rows: Rows  # in key order, and with no places yet
     order: Ints | None  # the positions that put the aggregates' values in that order too
+    owned: Flags
     null_geometries: int
     aggregates: Sequence[Any]
 
@@ -39,74 +50,55 @@ class Selection:
         self.groups = Groups(session, source.groups)
         self.keys = ", ".join(f"key_{index}" for index in range(len(source.key)))
         self.shape = f"place::{source.postgis}.geometry"
+        # The columns, besides its place, in which a row's copy is the same.
+        self.traits = [f"group_{index}" for index in range(len(source.groups))]
+        self.traits += [name for name in source.measures if name != "weight"]
         self.srid = source.srid
         self.staged = False
-        self.sql = f"({self._select()}) AS selection"
+        self.sql = f"({select_rows(self.source)}) AS selection"
         if not source.integer_key:
             self.stage()
-
-    def _select(self) -> str:
-        source = self.source
-        keys = [column.sql for column in source.key]
-        rank = keys[0]
-        if not source.integer_key:
-            order = ", ".join(c.sql + (' COLLATE "C"' if c.collation else "") for c in source.key)
-            rank = f"dense_rank() OVER (ORDER BY {order})"
-            rank = f"CASE WHEN num_nulls({', '.join(keys)}) = 0 THEN {rank} END"
-        place = source.geometry.sql if source.geometry else f"NULL::{source.postgis}.geometry"
-        columns = [f"{rank} AS rank", f"{place} AS place"]
-        columns += [f"{key} AS key_{index}" for index, key in enumerate(keys)]
-        columns += [f"{group.sql} AS group_{index}" for index, group in enumerate(source.groups)]
-        for name, column in source.measures.items():
-            # By way of its digits, a real 0.7 stays 0.7.
-            number = f"{column.sql}{'::numeric' if column.base == 'float4' else ''}::float8"
-            columns.append(
-                f"{to_seconds(column) if column.base in TIME_TYPES else number} AS {name}"
-            )
-        if source.features:
-            # Concatenation would pass over a NULL array, and shift the values after it.
-            arrays = (c.sql if c.is_array else f"ARRAY[{c.sql}]" for c in source.features)
-            vector = " || ".join(f"{array}::float8[]" for array in arrays)
-            present = f"num_nulls({', '.join(column.sql for column in source.features)}) = 0"
-            columns.append(f"CASE WHEN {present} THEN {vector} END AS features")
-        return f"SELECT {', '.join(columns)} FROM {source.relation.sql} WHERE {source.condition}"
 
     def stage(self) -> None:
         """Copy the rows, once, so that every later statement sees the same ones."""
         if not self.staged:
-            self.sql, self.staged = self.scratch.table(self._select()), True
+            self.sql, self.staged = self.scratch.table(select_rows(self.source)), True
 
     def is_repeatable(self) -> bool:
         """Whether several statements will all see the same rows."""
         if self.staged:
             return True
         isolation = self.session.settings(["transaction_isolation"])["transaction_isolation"]
-        return not (isolation.startswith("read ") or self.session.is_volatile(self._select()))
+        return not (
+            isolation.startswith("read ") or self.session.is_volatile(select_rows(self.source))
+        )
 
     def index_serves(self, range_query: str) -> bool:
-        plan = self.session.plan(f"SELECT FROM {self.sql} WHERE {range_query}")
-        return re.search(r"Index Cond: .*&&.*expand\(", plan) is not None
-
-    def count(self) -> int:
-        return self.session.value(f"SELECT count(*) FROM {self.sql}")
+        return self.session.uses_spatial_index(f"SELECT FROM {self.sql} WHERE {range_query}")
 
     def estimate_count(self) -> int:
         return int(re.findall(r"rows=(\d+)", self.session.plan(f"SELECT FROM {self.sql}"))[0])
 
     def read(
-        self, values: Sequence[str], aggregates: Sequence[str], where: str, limit: int | None = None
+        self, values: Sequence[str], aggregates: Sequence[str], subset: Subset
     ) -> Packed | None:
-        """Read in one statement; None if there are over `limit` rows.
+        """Read in one statement; None if there are more rows than the subset's limit.
 
         `aggregates` may use `shape`, the selection's columns, and any named in `values`.
         """
-        own = ["count(*)", "count(shape)", packed("int8send(rank)"), *self.groups.aggregates()]
-        own += map(packed_floats, self.source.measures)
+        measures, limit = [*self.source.measures], subset.limit
+        columns = ", ".join(["*", f"{self.shape} AS shape", *values])
+        block = f"SELECT {columns}, {subset.owned or 'NULL'} AS owned FROM {self.sql}"
+        block += f" WHERE {subset.where}"
+        if subset.merges_copies:
+            block, measures = self._with_copies_merged(block), list({*measures, "weight"})
+        own = ["count(*)", "count(shape)", packed("int8send(rank)")]
+        own.append(packed("boolsend(owned IS TRUE)") if subset.owned else "NULL::bytea")
+        own += [*self.groups.aggregates(), *map(packed_floats, measures)]
         # The limit also keeps the planner from working out a value again for each use of it.
-        count, geometries, keys, *rest = self.session.query(
-            f"SELECT {select_list([*own, *aggregates])} FROM ("
-            f" SELECT {', '.join(['*', f'{self.shape} AS shape', *values])} FROM {self.sql}"
-            f" WHERE {where} LIMIT {'ALL OFFSET 0' if limit is None else limit + 1}) AS block"
+        count, geometries, keys, flags, *rest = self.session.query(
+            f"SELECT {select_list([*own, *aggregates])}"
+            f" FROM ({block} LIMIT {'ALL OFFSET 0' if limit is None else limit + 1}) AS block"
         )[0]
         if limit is not None and count > limit:
             return None
@@ -114,12 +106,23 @@ class Selection:
         if len(keys) < count:
             self.refuse_key("is NULL in some rows")
         groups = self.groups.encode([rest.pop(0) for _ in self.source.groups])
-        measures = {MEASURES[name]: unpack(rest.pop(0), ">f8") for name in self.source.measures}
-        rows = Rows(keys, np.empty((count, 0)), groups=groups, **measures)
+        numbers = {MEASURES[name]: unpack(rest.pop(0), ">f8") for name in measures}
+        rows = Rows(keys, np.empty((count, 0)), groups=groups, **numbers)
+        owned = unpack(flags, "?") if subset.owned else np.ones(count, np.bool_)
         if (order := rows.key_order()) is not None:
-            rows = rows.take(order)
-        self.check_unique(rows)
-        return Packed(rows, order, count - geometries, rest)
+            rows, owned = rows.take(order), owned[order]
+        self.check_unique(rows.keys)
+        return Packed(rows, order, owned, count - geometries, rest)
+
+    def _with_copies_merged(self, block: str) -> str:
+        weight = "weight" if "weight" in self.source.measures else "1::float8"
+        traits = ", ".join(["shape", *self.traits])
+        return (
+            f"SELECT rank, {weight} AS weight, owned, {traits} FROM ({block}) AS own WHERE owned"
+            f" UNION ALL SELECT min(rank), sum({weight}::numeric)::float8, false, {traits}"
+            f" FROM ({block}) AS halo WHERE owned IS NOT TRUE AND {weight} <> 'NaN'"
+            f" GROUP BY {traits}"
+        )
 
     def over_present_shapes(self, aggregate: str, function: str, test: str = "") -> str:
         st = self.source.postgis
@@ -148,8 +151,8 @@ class Selection:
         hashed = f'sum(hashtextextended(ROW({self.keys})::text COLLATE "C", rank))'
         return int(self.session.value(f"SELECT coalesce({hashed}, 0)::text FROM {self.sql}"))
 
-    def check_unique(self, rows: Rows) -> None:
-        repeated = rows.keys[1:][rows.keys[1:] == rows.keys[:-1]]
+    def check_unique(self, keys: Ints) -> None:
+        repeated = keys[1:][keys[1:] == keys[:-1]]
         if len(repeated):
             shown = repeated[0]
             if not self.source.integer_key:
@@ -164,6 +167,35 @@ class Selection:
             f"the key ({names}) {problem}",
             "Name a column, or several, that identify every row with key.",
         )
+
+
+def select_rows(source: Source, ranked: bool = True) -> str:
+    keys = [column.sql for column in source.key]
+    rank = keys[0]
+    if ranked and not source.integer_key:
+        order = key_order(keys, source.key)
+        rank = f"dense_rank() OVER (ORDER BY {order})"
+        rank = f"CASE WHEN num_nulls({', '.join(keys)}) = 0 THEN {rank} END"
+    place = source.geometry.sql if source.geometry else f"NULL::{source.postgis}.geometry"
+    columns = [f"{rank} AS rank", f"{place} AS place"]
+    columns += [f"{key} AS key_{index}" for index, key in enumerate(keys)]
+    columns += [f"{group.sql} AS group_{index}" for index, group in enumerate(source.groups)]
+    for name, column in source.measures.items():
+        # By way of its digits, a real 0.7 stays 0.7.
+        number = f"{column.sql}{'::numeric' if column.base == 'float4' else ''}::float8"
+        columns.append(f"{to_seconds(column) if column.base in TIME_TYPES else number} AS {name}")
+    if source.features:
+        # Concatenation would pass over a NULL array, and shift the values after it.
+        arrays = (c.sql if c.is_array else f"ARRAY[{c.sql}]" for c in source.features)
+        vector = " || ".join(f"{array}::float8[]" for array in arrays)
+        present = f"num_nulls({', '.join(column.sql for column in source.features)}) = 0"
+        columns.append(f"CASE WHEN {present} THEN {vector} END AS features")
+    return f"SELECT {', '.join(columns)} FROM {source.relation.sql} WHERE {source.condition}"
+
+
+def key_order(names: Sequence[str], key: Sequence[Column]) -> str:
+    pairs = zip(names, key, strict=True)
+    return ", ".join(name + ' COLLATE "C"' * bool(column.collation) for name, column in pairs)
 
 
 def packed(value: str) -> str:

@@ -22,6 +22,9 @@ _REMEDIES = {
 
 # What the meaning of a name or of a filter can depend on.
 CALLER_SETTINGS = ("search_path", "TimeZone", "DateStyle", "IntervalStyle")
+# Compiling a plan costs more than it saves on these statements. The digits make the text of a
+# float, which is how groups travel, read back as the same value.
+PINNED_SETTINGS = {"jit": "off", "extra_float_digits": "3"}
 
 
 def identifier(*parts: str) -> str:
@@ -90,6 +93,9 @@ class Session(ABC):
     def plan(self, statement: str) -> str:
         return "\n".join(line for (line,) in self.query(f"EXPLAIN {statement}"))
 
+    def uses_spatial_index(self, query: str) -> bool:
+        return re.search(r"Index Cond: .*&&.*expand\(", self.plan(query)) is not None
+
     def is_volatile(self, query: str) -> bool:
         # Only a volatile function keeps the planner from inlining a CTE that is used once.
         return "CTE Scan on once" in self.plan(f"WITH once AS ({query}) SELECT FROM once")
@@ -111,6 +117,11 @@ class Session(ABC):
         self.configure(settings, local=True)
         yield
         self.configure(before, local=True)  # after an error, rolling back does it
+
+    def roomy_bitmaps(self) -> AbstractContextManager[None]:
+        """A block's bitmap that outgrows work_mem makes PostgreSQL test every row of its pages."""
+        kilobytes = "SELECT greatest(setting::int, 65536) FROM pg_settings WHERE name = 'work_mem'"
+        return self.pinned({"work_mem": str(self.value(kilobytes))})
 
 
 def select_list(expressions: Iterable[str]) -> str:
@@ -141,7 +152,7 @@ class Scratch:
     """
 
     def __init__(self, session: Session, schema: str) -> None:
-        self._session, self._schema = session, schema
+        self._session, self.schema = session, schema
         self._drops: list[str] = []
 
     def table(self, query: str) -> str:
@@ -151,7 +162,7 @@ class Scratch:
         return self._create("VIEW", query)
 
     def _create(self, kind: str, query: str) -> str:
-        name = identifier(self._schema, f"pgdense_scratch_{secrets.token_hex(8)}")
+        name = identifier(self.schema, f"pgdense_scratch_{secrets.token_hex(8)}")
         self._session.query(f"CREATE {kind} {name} AS {query}")
         self._drops.append(f"DROP {kind.split()[-1]} {name}")
         return name

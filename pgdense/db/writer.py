@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from pgdense.algorithms.labels import ROLES, Components
+from pgdense.algorithms.identities import CHANGES as CHANGE_NAMES
+from pgdense.algorithms.identities import Changes
+from pgdense.algorithms.labels import ROLES, Nodes
 from pgdense.db.binary_copy import copy_chunks
-from pgdense.db.layout import TREE, Layout, column_list
+from pgdense.db.layout import CHANGES, TREE, Layout, column_list
 from pgdense.db.selection import Selection, array_literal
 from pgdense.db.session import as_json
 from pgdense.db.source import INTEGER_BYTES
 from pgdense.db.times import from_seconds
 from pgdense.kernels import Bytes, Ints, chunks
-from pgdense.outlines.summary import Summary
-from pgdense.rows import Rows
+from pgdense.outlines.summary import Summary, Wkb
 
 _ROWS_PER_STATEMENT = 2_000_000
-_CLUSTERS_PER_STATEMENT = 250_000
 
 
 class Writer:
@@ -87,12 +87,9 @@ class Writer:
             *parameters,
         )
 
-    def tree(self, table: str, found: Components, clusters: Ints) -> None:
-        """`clusters` has the id of each row that `found` covers."""
-        if (nodes := found.nodes) is None:
-            return
-        ids = np.full(len(nodes.parent) + 1, -1)
-        ids[found.component] = clusters
+    def tree(self, table: str, nodes: Nodes, ids: Ints) -> None:
+        """`ids` has the cluster that each node became, or a negative number."""
+        ids = np.append(ids, np.full(len(nodes.parent), -1))[: len(nodes.parent)]
         columns = [
             ("int4", np.arange(len(nodes.parent)) + 1, None),
             ("int4", nodes.parent + 1, nodes.parent >= 0),
@@ -101,21 +98,31 @@ class Writer:
             ("int8", nodes.size, None),
             ("float8", nodes.stability, ~np.isnan(nodes.stability)),
             ("bool", nodes.selected, None),
-            ("int4", ids[:-1], ids[:-1] > 0),
+            ("int4", ids, ids > 0),
         ]
+        self._insert_arrays(table, TREE, columns)
+
+    def changes(self, table: str, changes: Changes) -> None:
+        columns = [
+            ("int4", changes.cluster_id, None),
+            ("text", np.array(CHANGE_NAMES)[changes.change], None),
+            ("int4", changes.other_id, changes.other_id >= 0),
+            ("int8", changes.size, changes.size >= 0),
+            ("int8", changes.previous_size, changes.previous_size >= 0),
+        ]
+        self._insert_arrays(table, CHANGES, columns)
+
+    def _insert_arrays(
+        self, table: str, layout: Layout, columns: Sequence[tuple[str, Any, Any]]
+    ) -> None:
+        """Each column has its type, its values, and where those are not NULL."""
         unnested = ", ".join(f"unnest(${n}::{each[0]}[])" for n, each in enumerate(columns, 1))
         self._session.query(
-            f"INSERT INTO {table} ({column_list(TREE.fields)}) SELECT {unnested}",
+            f"INSERT INTO {table} ({column_list(layout.fields)}) SELECT {unnested}",
             *(array_literal(values, present) for _, values, present in columns),
         )
 
-    def clusters(self, table: str, layout: Layout, rows: Rows, summary: Summary) -> None:
-        for start, stop in chunks(len(summary.sizes), _CLUSTERS_PER_STATEMENT):
-            self._clusters(table, layout, rows, summary, slice(start, stop))
-
-    def _clusters(
-        self, table: str, layout: Layout, rows: Rows, summary: Summary, part: slice
-    ) -> None:
+    def clusters(self, table: str, layout: Layout, summary: Summary) -> None:
         source, srid = self._source, self._selection.srid or 0
         parameters: list[str | bytes] = []
         unnested: list[str] = []
@@ -125,31 +132,28 @@ class Writer:
             unnested.append(f"unnest(${len(parameters)}::{sql_type}[]) AS c{len(parameters)}")
             return f"c{len(parameters)}"
 
-        def geometries(wkb: Any) -> str:
-            lengths = np.fromiter(map(len, wkb), np.int64, len(wkb))
+        def geometries(wkb: Wkb) -> str:
+            lengths = wkb.lengths
             first, length = column("int4", lengths.cumsum() - lengths + 1), column("int4", lengths)
-            parameters.append(b"".join(wkb))
+            parameters.append(wkb.data)
             piece = f"substr(${len(parameters)}::bytea, {first}, {length})"
             return f"{source.postgis}.ST_GeomFromWKB(nullif({piece}, ''), {srid})"
 
-        representatives = summary.representatives[part]
-        rank = column("int8", rows.keys[representatives])
+        rank = column("int8", summary.representatives)
         values = [
-            column("int4", np.arange(part.start, part.stop) + 1),
-            column("int8", summary.sizes[part]),
-            geometries(summary.centres[part]),
-            geometries(summary.outlines[part]),
-            f"nullif({column('float8', summary.areas[part])}, 'NaN')",
+            column("int4", summary.ids),
+            column("int8", summary.sizes),
+            geometries(summary.centres),
+            geometries(summary.outlines),
+            f"nullif({column('float8', summary.areas)}, 'NaN')",
             rank if source.integer_key else self._keys,
         ]
         for name, facts in summary.facts.items():
-            value = f"nullif({column('float8', facts[part])}, 'NaN')"
+            value = f"nullif({column('float8', facts)}, 'NaN')"
             is_time = name in ("started_at", "ended_at")
             values.append(from_seconds(source.measures["time"], value) if is_time else value)
-        if rows.groups is not None:
-            parameters.append(
-                as_json(self._selection.groups.spellings(rows.groups[representatives]))
-            )
+        if source.groups:
+            parameters.append(as_json(summary.groups))
             unnested.append(f"jsonb_array_elements(${len(parameters)}::jsonb) AS spelling")
             values += self._selection.groups.decoders("spelling")
         keys = (

@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 
 from pgdense.kernels import Bytes, Floats, Ints, inline, kernel
+from pgdense.ragged import stretches
 
 POINT, LINE, SHELL, HOLE = range(4)
 
@@ -75,6 +76,12 @@ def from_geometries(geometries: Any) -> Shapes:
     values = [value or b"" for value in values]
     lengths = np.fromiter(map(len, values), np.int64, len(values))
     return parse_wkb(b"".join(values), lengths, np.arange(len(values)))
+
+
+def take_shapes(shapes: Shapes, chosen: Ints) -> Shapes:
+    paths, first_paths = stretches(shapes.first_paths, chosen)
+    vertices, first_vertices = stretches(shapes.first_vertices, paths)
+    return Shapes(shapes.vertices[vertices], first_paths, first_vertices, shapes.kinds[paths])
 
 
 def join_shapes(parts: Sequence[Shapes], vertices: Floats) -> Shapes:

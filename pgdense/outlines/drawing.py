@@ -3,12 +3,12 @@
 import struct
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import shapely
 
-from pgdense.kernels import Floats, Pool
+from pgdense.kernels import Flags, Floats, Ints, Pool
 from pgdense.outlines.globe import LocalMap, polygonal, spheroid_areas
 from pgdense.outlines.hulls import Sets, convex_rings, padded_rings, planar_areas, subdivided
 from pgdense.space import Space
@@ -18,8 +18,8 @@ EDGE_DEGREES = 0.1  # the longest edge that may be read as a great circle
 _WIDEST_LOCAL_MAP = 8e6  # metres; a cluster that reaches farther is drawn on the source's plane
 
 
-class Members(Protocol):
-    """The members of every cluster."""
+class Hulls(Protocol):
+    """Enough of every cluster for its convex outline."""
 
     @property
     def widest_flat(self) -> int:
@@ -30,7 +30,24 @@ class Members(Protocol):
     def need_redrawing(self) -> Any:
         """Which clusters the convex hull of those points does not cover."""
 
+
+class Members(Hulls, Protocol):
+    """All of every cluster."""
+
     def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any: ...
+
+
+@dataclass(frozen=True)
+class HullsOnly:
+    corners: Sets
+    uncovered: Flags
+    widest_flat: int
+
+    def hull_points(self, pool: Pool) -> Sets:
+        return self.corners
+
+    def need_redrawing(self) -> Any:
+        return self.uncovered
 
 
 @dataclass(frozen=True)
@@ -57,35 +74,57 @@ class PointMembers:
         return polygonal(shapely.union_all([outline, *squares])) if len(missed) else outline
 
 
-def draw_outlines(
-    members: Members, centres: Floats, style: str, space: Space, geography: bool, pool: Pool
-) -> tuple[list[bytes], Floats]:
-    """The WKB and the ground area of each cluster's outline.
+class Sketch(NamedTuple):
+    outlines: list[bytes]  # WKB
+    areas: Floats  # on the ground
+    margins: Floats
+    needs_more: Flags
 
-    Convex rings are made for all the clusters at once. Shapely redraws only those that need more.
-    """
-    rings = convex_rings(members.hull_points(pool))
-    low, high = rings.bounds()
-    # Coincident or collinear members have no area, so they get a margin of a hundredth of eps.
-    finest = 1e-12 * np.maximum(np.abs(low), np.abs(high)).max(axis=1) + 1e-150
-    margins = np.maximum(_eps_in_coordinates(space) / 100, 8 * finest)
-    flat = planar_areas(rings) <= finest * np.hypot(*(high - low).T)
-    rings = padded_rings(rings, flat * margins + (_great_circle_sag(low, high) if geography else 0))
-    needs_more = np.full(len(margins), style != "convex") | members.need_redrawing()
-    if space.on_spheroid:
-        needs_more |= _is_torn_or_polar(rings, space, members.widest_flat)
-    if geography:
-        rings = subdivided(rings, EDGE_DEGREES)
-    outlines, areas = _as_multipolygons(rings), _ring_areas(rings, space)
 
-    def redraw(index: int) -> None:
-        shape = members.redraw(index, centres[index], style, margins[index])
+@dataclass(frozen=True)
+class Pen:
+    """Convex rings are made for all the clusters at once. Shapely redraws those that need more."""
+
+    style: str
+    space: Space
+    geography: bool
+
+    def sketch(self, members: Hulls, pool: Pool) -> Sketch:
+        style, space, geography = self.style, self.space, self.geography
+        rings = convex_rings(members.hull_points(pool))
+        low, high = rings.bounds()
+        # Coincident or collinear members have no area, so they get a margin of a hundredth of eps.
+        finest = 1e-12 * np.maximum(np.abs(low), np.abs(high)).max(axis=1) + 1e-150
+        margins = np.maximum(_eps_in_coordinates(space) / 100, 8 * finest)
+        flat = planar_areas(rings) <= finest * np.hypot(*(high - low).T)
+        rings = padded_rings(
+            rings, flat * margins + (_great_circle_sag(low, high) if geography else 0)
+        )
+        needs_more = np.full(len(margins), style != "convex") | members.need_redrawing()
+        if space.on_spheroid:
+            needs_more |= _is_torn_or_polar(rings, space, members.widest_flat)
         if geography:
-            shape = polygonal(shapely.segmentize(shape, EDGE_DEGREES))
-        outlines[index], areas[index] = shape.wkb, _area(shape, space)
+            rings = subdivided(rings, EDGE_DEGREES)
+        return Sketch(_as_multipolygons(rings), _ring_areas(rings, space), margins, needs_more)
 
-    pool.map(redraw, np.argwhere(needs_more).tolist())
-    return outlines, areas
+    def redraw(
+        self,
+        sketch: Sketch,
+        chosen: Ints,
+        members: Members,
+        theirs: Ints,
+        centres: Floats,
+        pool: Pool,
+    ) -> None:
+        """The chosen clusters of a sketch, which `members` knows as `theirs`."""
+
+        def draw(index: int, cluster: int) -> None:
+            shape = members.redraw(cluster, centres[index], self.style, sketch.margins[index])
+            if self.geography:
+                shape = polygonal(shapely.segmentize(shape, EDGE_DEGREES))
+            sketch.outlines[index], sketch.areas[index] = shape.wkb, _area(shape, self.space)
+
+        pool.map(draw, zip(chosen.tolist(), theirs.tolist(), strict=True))
 
 
 def _as_multipolygons(rings: Sets) -> list[bytes]:

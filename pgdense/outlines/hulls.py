@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgdense.kernels import Floats, Ints, inline, kernel
+from pgdense.outlines.totals import two_sum
+from pgdense.ragged import grouped
 
 
 class Sets(NamedTuple):
@@ -27,8 +29,7 @@ def convex_rings(sets: Sets) -> Sets:
     count = len(sets.starts) - 1
     owners = np.repeat(np.arange(count), np.diff(sets.starts))
     by_x = np.argsort(np.ascontiguousarray(sets.points[:, 0]))
-    order = np.empty(len(by_x), np.int64)
-    bucket(owners, by_x, sets.starts.copy(), order)
+    order, _ = grouped(owners, count, by_x)
     rings = Sets(np.empty((len(order) * 2 + count, 2)), np.zeros(count + 1, np.int64))
     _trace_rings(sets.points.take(order, axis=0), sets.starts, rings.points, rings.starts)
     return Sets(rings.points[: rings.starts[-1]].copy(), rings.starts)
@@ -65,16 +66,6 @@ def planar_areas(rings: Sets) -> Floats:
 
 
 @kernel
-def bucket(owners: Ints, items: Ints, next_free: Ints, order: Ints) -> None:
-    """Counting sort: put each item at its owner's next free place. Negative owners are left out."""
-    for item in items:
-        owner = owners[item]
-        if owner >= 0:
-            order[next_free[owner]] = item
-            next_free[owner] += 1
-
-
-@kernel
 def _trace_rings(points: Floats, starts: Ints, ring: Floats, ring_starts: Ints) -> None:
     """Andrew's monotone chain, on sets sorted by x."""
     end = 0
@@ -101,11 +92,31 @@ def _extend_chain(ring: Floats, floor: int, end: int, x: float, y: float, direct
             return end
         end -= 1
     while end - floor >= 2:
-        left = (ring[end - 1, 0] - ring[end - 2, 0]) * (y - ring[end - 2, 1])
-        right = (ring[end - 1, 1] - ring[end - 2, 1]) * (x - ring[end - 2, 0])
-        # A vertex goes only if it is inside whatever the rounding, so the ring covers every point.
-        if left - right > -4e-16 * (abs(left) + abs(right)):
+        if _turns_left(
+            ring[end - 2, 0], ring[end - 2, 1], ring[end - 1, 0], ring[end - 1, 1], x, y
+        ):
             break
         end -= 1
     ring[end, 0], ring[end, 1] = x, y
     return end + 1
+
+
+@inline
+def _turns_left(x0: float, y0: float, x1: float, y1: float, x2: float, y2: float) -> bool:
+    """Exactly, so that the hull of some hulls is the hull of their points; true if in doubt."""
+    left, right = (x1 - x0) * (y2 - y0), (y1 - y0) * (x2 - x0)
+    if abs(left - right) > 4e-16 * (abs(left) + abs(right)):
+        return left > right
+    if two_sum(x1, -x0)[1] or two_sum(y2, -y0)[1] or two_sum(y1, -y0)[1] or two_sum(x2, -x0)[1]:
+        return True
+    errors = _product_error(x1 - x0, y2 - y0) - _product_error(y1 - y0, x2 - x0)
+    return not (left - right) + errors <= 0
+
+
+@inline
+def _product_error(a: float, b: float) -> float:
+    """Dekker's: what rounding takes from a * b."""
+    a_high, b_high = a * 134217729.0, b * 134217729.0
+    a_high, b_high = a_high - (a_high - a), b_high - (b_high - b)
+    a_low, b_low = a - a_high, b - b_high
+    return ((a_high * b_high - a * b) + a_high * b_low + a_low * b_high) + a_low * b_low

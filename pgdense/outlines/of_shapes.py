@@ -12,6 +12,7 @@ from pgdense.neighbours.shapes import Shapes
 from pgdense.outlines.drawing import EDGE_DEGREES, draw_round, hull_round
 from pgdense.outlines.globe import polygonal
 from pgdense.outlines.hulls import Sets
+from pgdense.ragged import stretches
 from pgdense.space import Space
 
 _SPHERE = Geod(a=180 / np.pi, b=180 / np.pi)  # on which a degree is one unit long
@@ -57,9 +58,8 @@ class ShapeMembers:
 
     def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any:
         rows = self._members[self._starts[cluster] : self._starts[cluster + 1]]
-        firsts, counts = self._vertex_starts[rows], np.diff(self._vertex_starts)[rows]
-        offsets = counts.cumsum() - counts
-        indexes = np.repeat(firsts - offsets, counts) + np.arange(counts.sum())
+        indexes, offsets = stretches(self._vertex_starts, rows)
+        offsets = offsets[:-1]
         vertices = self._shapes.vertices[indexes]
         hair = 1e-10 * np.abs(vertices).max() + 1e-150
         if style == "dissolve":

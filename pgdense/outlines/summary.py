@@ -1,143 +1,208 @@
-"""One row's worth of facts about each cluster."""
+"""One row's worth of facts about each cluster, put together from one block or from several."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
-from pgdense.algorithms.labels import Labels
 from pgdense.kernels import Floats, Ints, Pool, kernel
 from pgdense.neighbours.shapes import Shapes
 from pgdense.neighbours.spheroid import lonlat_above
-from pgdense.outlines.drawing import Members, PointMembers, draw_outlines
-from pgdense.outlines.hulls import Sets, bucket
+from pgdense.outlines.drawing import Members, Pen, PointMembers
+from pgdense.outlines.hulls import Sets
 from pgdense.outlines.of_shapes import ShapeMembers
+from pgdense.outlines.totals import Totals, quotients, total_up
 from pgdense.rows import Rows
-from pgdense.space import Space
+
+
+class Wkb(NamedTuple):
+    """Geometries end to end. A length of 0 is NULL."""
+
+    data: bytes
+    lengths: Ints
+
+    @classmethod
+    def of(cls, values: Sequence[bytes], positions: Ints, count: int) -> "Wkb":
+        lengths = np.zeros(count, np.int64)
+        lengths[positions] = np.fromiter(map(len, values), np.int64, len(values))
+        return cls(b"".join(values), lengths)
+
+
+class Nearest(NamedTuple):
+    """For each cluster, the member nearest its mean."""
+
+    squared_distances: Floats
+    keys: Ints
+    places: Floats
+    groups: Any  # an array of spellings
 
 
 class Summary(NamedTuple):
+    ids: Ints
     sizes: Ints
-    centres: NDArray[np.object_]  # WKB; empty for NULL
-    outlines: NDArray[np.object_]
+    centres: Wkb
+    outlines: Wkb
     areas: Floats
-    representatives: Ints  # positions in the rows
+    representatives: Ints  # keys
+    groups: list[object]
     facts: dict[str, Floats]
 
 
-def summarise(
-    rows: Rows,
-    labels: Labels,
-    style: str,
-    space: Space,
-    geography: bool,
-    pool: Pool,
-    shapes: Shapes | None = None,
-    features: Floats | None = None,
-    columns: Any = None,
-) -> Summary:
-    """Members are taken in key order, so that sums round the same way in every run."""
-    count = len(labels.sizes)
-    members, starts = _members(labels.cluster, labels.sizes)
-    summary = Summary(
-        labels.sizes,
-        np.full(count, b"", object),
-        np.full(count, b"", object),
-        np.full(count, np.nan),
-        np.empty(count, np.int64),
-        _facts(rows, columns or {}, members, starts[:-1]),
-    )
-    drawn = np.arange(count)
-    if features is not None:
-        means = np.empty((count, features.shape[1]))
-        _find_middles(features, members, starts, means, summary.representatives)
-        summary.representatives[:] = members[summary.representatives]
-        # Only here can a member, or a whole cluster, be without a geometry.
-        members = members[rows.placed[members]]
-        drawn, firsts = np.unique(labels.cluster[members] - 1, return_index=True)
-        starts = np.append(firsts, len(members))
-    if not len(drawn):
-        return summary
+@dataclass
+class Clusters:
+    """The members that some clusters have among some rows: members[starts[k]:starts[k + 1]]."""
 
-    places = rows.places.take(members, axis=0)
-    centres, nearest = _centres(places, starts, space, pool)
-    summary.centres[drawn] = shapely.to_wkb(shapely.points(centres))
-    if features is None:
-        summary.representatives[:] = members[nearest]
-    if style != "none":
-        drawing: Members = (
-            PointMembers(Sets(np.ascontiguousarray(places[:, :2]), starts), space)
-            if shapes is None
-            else ShapeMembers(shapes, members, starts, space, geography)
+    members: Ints
+    starts: Ints
+    rows: Rows
+    shapes: Shapes | None
+    pen: Pen
+    pool: Pool
+
+    def __post_init__(self) -> None:
+        # Only with features can a member, or a whole cluster, be without a geometry.
+        placed = self.rows.placed[self.members]
+        counts = np.add.reduceat(placed, self.starts[:-1], dtype=np.int64)
+        self.drawn = np.flatnonzero(counts)
+        self._placed = self.members if placed.all() else self.members[placed]
+        self._placed_starts = np.concatenate(([0], counts[self.drawn].cumsum()))
+        self._places = self.rows.places.take(self._placed, axis=0)
+        self._points = (
+            self.pen.space.embed(self._places, self.pool) if len(self.drawn) else self._places
         )
-        outlines, summary.areas[drawn] = draw_outlines(
-            drawing, centres, style, space, geography, pool
+
+    def totals(self, columns: Mapping[str, Floats]) -> Totals:
+        """`columns` has the algorithm's values by row. Positions are of the drawn clusters."""
+        rows, terms = self.rows, {}
+        if rows.weights is not None:
+            terms["weight"] = rows.weights
+        if rows.times is not None:
+            ratios = columns["density_distance"]
+            terms |= {"started_at": rows.times, "ended_at": rows.times}
+            terms["density"] = np.column_stack([ratios > 0, ratios])
+        if "eps" in columns:
+            terms["eps"] = columns["eps"]
+        totals = total_up(terms, self.members, self.starts)
+        positions = {"position": self._points, "height": self._places[:, 2:]}
+        totals |= total_up(positions, np.arange(len(self._points)), self._placed_starts)
+        return totals | {"placed": np.diff(self._placed_starts).reshape(-1, 1, 1).astype(float)}
+
+    def nearest(self, means: Floats, spellings: Sequence[object]) -> Nearest:
+        """For the drawn clusters."""
+        squares, entries = _nearest(
+            self._points, np.arange(len(self._points)), self._placed_starts, means
         )
-        summary.outlines[drawn] = np.array(outlines, object)
-    return summary
+        return self._describe(squares, self._placed[entries], spellings)
+
+    def most_typical(self, features: Floats, spellings: Sequence[object]) -> Nearest:
+        sums = total_up({"features": features}, self.members, self.starts)["features"]
+        means = quotients(sums, np.diff(self.starts).astype(float))
+        squares, entries = _nearest(features, self.members, self.starts, means)
+        return self._describe(squares, self.members[entries], spellings)
+
+    def _describe(self, squares: Floats, chosen: Ints, spellings: Sequence[object]) -> Nearest:
+        rows, groups = self.rows, np.full(len(chosen), None)
+        for index, code in enumerate(() if rows.groups is None else rows.groups[chosen].tolist()):
+            groups[index] = spellings[code]
+        return Nearest(squares, rows.keys[chosen], rows.places[chosen], groups)
+
+    def drawable(self) -> Members:
+        if self.shapes is None:
+            points = np.ascontiguousarray(self._places[:, :2])
+            return PointMembers(Sets(points, self._placed_starts), self.pen.space)
+        return ShapeMembers(
+            self.shapes, self._placed, self._placed_starts, self.pen.space, self.pen.geography
+        )
 
 
-def _facts(rows: Rows, columns: Any, members: Ints, firsts: Ints) -> dict[str, Floats]:
-    facts = {}
-    if rows.weights is not None:
-        facts["weight"] = np.add.reduceat(rows.weights[members], firsts)
-    if rows.times is not None and len(members):
-        facts["started_at"] = np.minimum.reduceat(rows.times[members], firsts)
-        facts["ended_at"] = np.maximum.reduceat(rows.times[members], firsts)
-        ratios = columns["density_distance"][members]
-        with np.errstate(invalid="ignore"):
-            facts["density_factor"] = np.add.reduceat(ratios > 0, firsts) / np.add.reduceat(
-                np.nan_to_num(ratios), firsts
-            )
-    if "eps" in columns:
-        facts["eps"] = columns["eps"][members[firsts]]
-    return facts
+def mean_positions(totals: Totals) -> Floats:
+    return quotients(totals["position"], totals["placed"][:, 0, 0])
 
 
-def _members(clusters: Ints, sizes: Ints) -> tuple[Ints, Ints]:
-    """The clustered rows, cluster by cluster; and where each cluster starts among them."""
-    starts = np.concatenate(([0], sizes.cumsum()))
-    members = np.empty(starts[-1], np.int64)
-    bucket(clusters - 1, np.arange(len(clusters)), starts.copy(), members)
-    return members, starts
-
-
-def _centres(places: Floats, starts: Ints, space: Space, pool: Pool) -> tuple[Floats, Ints]:
-    """Each set's centre in the source's coordinates, and which place is nearest to it."""
-    points, count = space.embed(places, pool), len(starts) - 1
-    means, nearest = np.empty((count, points.shape[1])), np.empty(count, np.int64)
-    _find_middles(points, np.arange(len(points)), starts, means, nearest)
+def centres_of(totals: Totals, nearest: Nearest, pen: Pen) -> Floats:
+    """In the source's coordinates."""
+    means, space = mean_positions(totals), pen.space
     centres = means[:, :2]
-    if space.on_spheroid:
-        lonlat = lonlat_above(means, space.ground.geod.es)
-        centres = space.from_lonlat(lonlat, like=places[nearest])
-    if places.shape[1] == 3:
-        centres = np.column_stack(
-            [centres, np.add.reduceat(places[:, 2], starts[:-1]) / np.diff(starts)]
-        )
-    return centres, nearest
+    if space.on_spheroid and len(means):
+        centres = space.from_lonlat(lonlat_above(means, space.ground.geod.es), like=nearest.places)
+    return np.hstack([centres, quotients(totals["height"], totals["placed"][:, 0, 0])])
+
+
+def summary_of(
+    ids: Ints,
+    sizes: Ints,
+    totals: Totals,
+    representatives: Nearest,
+    drawn: Ints,
+    centres: Floats,
+    outlines: tuple[Sequence[bytes], Floats] | None,
+) -> Summary:
+    """`centres` and `outlines`, which has the areas too, are of the `drawn` clusters."""
+    areas, facts = np.full(len(ids), np.nan), {}
+    if outlines:
+        areas[drawn] = outlines[1]
+    if "weight" in totals:
+        facts["weight"] = totals["weight"][:, 0, 0]
+    if "density" in totals:
+        facts |= {name: totals[name] for name in ("started_at", "ended_at")}
+        with np.errstate(invalid="ignore"):
+            facts["density_factor"] = totals["density"][:, 0, 0] / totals["density"][:, 1, 0]
+    if "eps" in totals:
+        facts["eps"] = totals["eps"]
+    return Summary(
+        ids,
+        sizes,
+        Wkb.of(shapely.to_wkb(shapely.points(centres)), drawn, len(ids)),
+        Wkb.of(outlines[0], drawn, len(ids)) if outlines else Wkb.of([], drawn[:0], len(ids)),
+        areas,
+        representatives.keys,
+        representatives.groups.tolist(),
+        facts,
+    )
+
+
+def summarise(
+    ids: Ints,
+    clusters: Clusters,
+    columns: Mapping[str, Floats],
+    spellings: Sequence[object],
+    features: Floats | None,
+) -> Summary:
+    """Of clusters that have no other members."""
+    totals, pen, outlines = clusters.totals(columns), clusters.pen, None
+    nearest = clusters.nearest(mean_positions(totals), spellings)
+    centres = centres_of(totals, nearest, pen)
+    if pen.style != "none" and len(centres):
+        members = clusters.drawable()
+        sketch = pen.sketch(members, clusters.pool)
+        chosen = np.flatnonzero(sketch.needs_more)
+        pen.redraw(sketch, chosen, members, chosen, centres, clusters.pool)
+        outlines = sketch.outlines, sketch.areas
+    if features is not None:
+        nearest = clusters.most_typical(features, spellings)
+    return summary_of(
+        ids, np.diff(clusters.starts), totals, nearest, clusters.drawn, centres, outlines
+    )
+
+
+def _nearest(points: Floats, members: Ints, starts: Ints, means: Floats) -> tuple[Floats, Ints]:
+    squares, entries = np.empty(len(means)), np.empty(len(means), np.int64)
+    _find_nearest(points, members, starts, np.ascontiguousarray(means), squares, entries)
+    return squares, entries
 
 
 @kernel
-def _find_middles(
-    points: Floats, members: Ints, starts: Ints, means: Floats, nearest: Ints
+def _find_nearest(
+    points: Floats, members: Ints, starts: Ints, means: Floats, squares: Floats, entries: Ints
 ) -> None:
-    """Each set's mean, and the first of its members that is nearest to that."""
+    """Ties go to the first member, which has the lowest key."""
     for index in range(len(means)):
-        start, stop = starts[index], starts[index + 1]
-        # Offsets from the first member keep the digits that matter.
-        origin, mean = points[members[start]], means[index]
-        mean[:] = 0.0
-        for member in members[start:stop]:
-            for axis in range(len(mean)):
-                mean[axis] += points[member, axis] - origin[axis]
-        for axis in range(len(mean)):
-            mean[axis] = origin[axis] + mean[axis] / (stop - start)
-        nearest[index], least = start, np.inf
-        for place in range(start, stop):
+        entries[index], squares[index] = starts[index], np.inf
+        for entry in range(starts[index], starts[index + 1]):
             squared = 0.0
-            for axis in range(len(mean)):
-                squared += (points[members[place], axis] - mean[axis]) ** 2
-            if squared < least:
-                nearest[index], least = place, squared
+            for axis in range(means.shape[1]):
+                squared += (points[members[entry], axis] - means[index, axis]) ** 2
+            if squared < squares[index]:
+                entries[index], squares[index] = entry, squared

@@ -208,3 +208,16 @@ Eta = Annotated[
     float, Parameter("How far a row moves towards a rival cluster in each round.", "degree")
 ]
 Rounds = Annotated[int, Parameter("Rounds of moving; with 0 nothing moves.", "whole")]
+Scheduler = Annotated[
+    Any,
+    Parameter(
+        "The address of a Dask scheduler, or in Python a Client, to run the blocks on. Not in SQL.",
+        "client",
+        in_sql=False,
+    ),
+]
+DryRun = Annotated[
+    bool, Parameter("Only report the rows, blocks, index use and expected memory.", "boolean")
+]
+NewRows = Annotated[Any, Parameter("The table or view of the rows to label.")]
+AssignOutput = Annotated[str | None, Parameter("Name of the labels. Default: RESULT_assigned.")]

@@ -25,6 +25,7 @@ Kind = Literal[
     "degree",
     "boolean",
     "function",
+    "client",
 ]
 
 _LARGEST_COUNT = 2**31 - 1
@@ -59,6 +60,8 @@ class Parameter:
             case "degree":
                 return _real(name, value, 0, 1, "a number from 0 to 1")
             case "function" if callable(value):
+                return value
+            case "client" if hasattr(value, "submit"):
                 return value
             case "boolean" if value in (True, False):
                 return bool(value)

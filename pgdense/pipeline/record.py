@@ -1,7 +1,9 @@
 """What a run says about itself: the row of OUTPUT_run, and its hints."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,76 +11,105 @@ import numpy as np
 
 import pgdense
 from pgdense.algorithms.labels import ROLES, Labels, partition_scores
+from pgdense.db.groups import group_hashes
 from pgdense.db.layout import FORMAT_VERSION, FUZZY
-from pgdense.db.selection import Selection
+from pgdense.db.session import CALLER_SETTINGS
 from pgdense.db.source import MEASURE_PARAMETERS, Source
+from pgdense.kernels import Ints
 from pgdense.parameters.units import Distance
 from pgdense.rows import sum_of_hashes
-from pgdense.scan import Scan, Task
+from pgdense.scan.parts import Part, Scan
+from pgdense.scan.task import Task
 
 # The parameters that loosen a run as they grow, and those that tighten it.
 _LOOSER = ("eps", "max_eps", "eps_low", "eps_high", "time_eps", "value_eps")
 _TIGHTER = ("min_points", "min_weight", "min_points_low", "min_cardinality")
 _TIGHTER_IF_GIVEN = ("relative_cardinality", "min_membership")
+_NOT_RECORDED = ("source", "output", "replace", "stored", "earlier", "scheduler", "dry_run")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """About the rows of any number of parts."""
+
+    totals: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)
+    largest_time: float = 0.0
+
+    def __add__(self, other: "Facts") -> "Facts":
+        largest = max(self.largest_time, other.largest_time)
+        return Facts(self.totals + other.totals, self.skipped + other.skipped, largest)
+
+
+def facts_of(part: Part, labels: Labels) -> Facts:
+    rows, found = part.rows, part.found
+    totals = {role: int(np.count_nonzero(labels.role == code)) for code, role in enumerate(ROLES)}
+    totals |= {
+        "candidate_pairs": found.candidate_pairs,
+        "exact_distances": found.exact_distances,
+        "hashes": rows.fingerprint(group_hashes(part.spellings)),
+        "squares": labels.memberships.squares() if labels.memberships else 0,
+    }
+    largest = 0.0 if rows.times is None else np.abs(rows.times[rows.usable]).max(initial=0)
+    return Facts(Counter(totals), Counter(_skip_reasons(part)), float(largest))
+
+
+def _skip_reasons(part: Part) -> dict[str, int]:
+    left = part.rows.complete
+    incomplete = len(left) - int(np.count_nonzero(left))
+    reasons = {"NULL or non-finite feature": incomplete}
+    if part.features is None:
+        reasons = {
+            "NULL geometry": part.null_geometries,
+            "empty or non-finite geometry": incomplete - part.null_geometries,
+        }
+    for name, known in part.rows.known().items():
+        reason = "NULL weight" if name == "weight" else f"NULL or non-finite {name}"
+        reasons[reason], left = int(np.count_nonzero(left & ~known)), left & known
+    return reasons
+
+
+def fingerprint_of(task: Task, scan: Scan, facts: Facts) -> str:
+    """A shape counts by its middle and, where all are in one part anyway, by every vertex."""
+    total, whole = facts.totals["hashes"] + task.selection.key_hash(), scan.whole
+    if whole and (task.needs_all_rows or whole.features is not None):
+        for values in (whole.shapes and whole.shapes.vertices, whole.features):
+            if values is not None:
+                total += sum_of_hashes(np.arange(len(values)), values)
+    return f"{total % 2**64:016x}"
 
 
 def make_record(
-    algorithm: str,
-    task: Task,
-    scan: Scan,
-    labels: Labels,
-    fingerprint: str,
-    settings: Mapping[str, str],
-    seconds: float,
+    algorithm: str, task: Task, scan: Scan, facts: Facts, clusters: int, fingerprint: str
 ) -> dict[str, Any]:
-    source, timings = task.selection.source, task.progress.timings | {"total": seconds}
+    source, totals = task.selection.source, facts.totals
+    roles = {role: totals[role] for role in ROLES}
+    rows, timings = sum(roles.values()), task.progress.timings | {"total": task.progress.elapsed}
+    scores = partition_scores(totals["squares"], rows - roles["skipped"], clusters)
     return {
         "format_version": FORMAT_VERSION,
         "pgdense_version": pgdense.__version__,
         "created_at": datetime.now(UTC).isoformat(),
         "algorithm": algorithm,
         "parameters": _recorded(task.arguments, source),
-        "chosen": dict(scan.found.chosen),
+        "chosen": dict(scan.whole.found.chosen) if scan.whole else {},
         "source": source.name,
         "fingerprint": fingerprint,
         "space": "features" if source.features else scan.space.name,
         "unit": "feature unit" if source.features else scan.space.unit,
-        "settings": settings,
-        "counts": _counts(scan, labels),
-        "skipped": _skip_reasons(scan),
-        "candidate_pairs": scan.found.candidate_pairs,
-        "exact_distances": scan.found.exact_distances,
+        "settings": task.selection.session.settings(CALLER_SETTINGS),
+        "counts": {"rows": rows, "clusters": clusters, **roles, "blocks": scan.blocks},
+        "skipped": dict(+facts.skipped),
+        "candidate_pairs": totals["candidate_pairs"],
+        "exact_distances": totals["exact_distances"],
         "timings": {step: round(seconds, 4) for step, seconds in timings.items()},
-    } | (_scores(scan, labels) if algorithm in FUZZY else {})
-
-
-def _scores(scan: Scan, labels: Labels) -> dict[str, Any]:
-    squares = labels.memberships.squares() if labels.memberships else 0
-    return partition_scores(squares, int(scan.rows.usable.sum()), len(labels.sizes))
-
-
-def _as_given(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_as_given(each) for each in value]
-    return (
-        str(value) if isinstance(value, Distance) or callable(value) or value == math.inf else value
-    )
-
-
-def fingerprint_of(scan: Scan, selection: Selection) -> str:
-    total = scan.rows.fingerprint(selection.groups.hashes()) + selection.key_hash()
-    for values in (scan.shapes and scan.shapes.vertices, scan.features):
-        if values is not None:
-            total += sum_of_hashes(np.arange(len(values)), values)
-    return f"{total % 2**64:016x}"
+    } | (scores if algorithm in FUZZY else {})
 
 
 def _recorded(arguments: Mapping[str, Any], source: Source) -> dict[str, Any]:
     """The arguments that would repeat the run."""
     given = {
-        name: _as_given(value)
-        for name, value in arguments.items()
-        if name not in ("source", "output", "replace", "stored", "earlier")
+        name: _as_given(value) for name, value in arguments.items() if name not in _NOT_RECORDED
     }
     if source.features:
         given["features"] = [column.name for column in source.features]
@@ -94,27 +125,15 @@ def _recorded(arguments: Mapping[str, Any], source: Source) -> dict[str, Any]:
     )
 
 
-def _counts(scan: Scan, labels: Labels) -> dict[str, int]:
-    roles = {role: int(np.count_nonzero(labels.role == code)) for code, role in enumerate(ROLES)}
-    return {"rows": len(scan.rows), "clusters": len(labels.sizes), **roles, "blocks": scan.blocks}
+def _as_given(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_given(each) for each in value]
+    return (
+        str(value) if isinstance(value, Distance) or callable(value) or value == math.inf else value
+    )
 
 
-def _skip_reasons(scan: Scan) -> dict[str, int]:
-    rows = scan.rows
-    complete = int(np.count_nonzero(left := rows.complete))
-    reasons = {"NULL or non-finite feature": len(rows) - complete}
-    if scan.features is None:
-        reasons = {
-            "NULL geometry": scan.null_geometries,
-            "empty or non-finite geometry": len(rows) - complete - scan.null_geometries,
-        }
-    for name, known in rows.known().items():
-        reason = "NULL weight" if name == "weight" else f"NULL or non-finite {name}"
-        reasons[reason], left = int(np.count_nonzero(left & ~known)), left & known
-    return {reason: count for reason, count in reasons.items() if count}
-
-
-def hints(labels: Labels, counts: Any, arguments: Mapping[str, Any]) -> list[str]:
+def hints(sizes: Ints, counts: Any, arguments: Mapping[str, Any]) -> list[str]:
     usable = counts["rows"] - counts["skipped"]
     if not usable:
         cause = "the filter" if arguments["filter"] and not counts["rows"] else "the source"
@@ -129,12 +148,12 @@ def hints(labels: Labels, counts: Any, arguments: Mapping[str, Any]) -> list[str
             *(f"a smaller {name}" for name in tighter),
         ]
         return [f"Every row is noise. Try {', or '.join(advice)}."]
-    if labels.sizes[0] >= 0.9 * usable:
+    if sizes[0] >= 0.9 * usable:
         advice = [f"a smaller {name}" for name in looser]
         advice += (
             ["cut leaf"] if arguments.get("cut") == "eom" else [f"a larger {n}" for n in tighter]
         )
-        share = labels.sizes[0] / usable
+        share = sizes[0] / usable
         return [
             f"One cluster holds {share:.0%} of the rows."
             f" Try {', or '.join(advice) or 'another cut or criterion'}."

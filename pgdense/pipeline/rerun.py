@@ -1,15 +1,18 @@
-"""Turns a call of `recut` into the call that made the result, with its stored structure."""
+"""`recut` and `refresh`: the call that made a result, made again."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pgdense.db.catalog import table_name_parts
 from pgdense.db.layout import FUZZY, NESTED
 from pgdense.db.selectables import Query, is_query
-from pgdense.db.session import Session, identifier
+from pgdense.db.session import identifier
 from pgdense.db.stored import StoredResult
-from pgdense.errors import ParameterError
+from pgdense.errors import DistributionError, ParameterError
 from pgdense.parameters.operations import OPERATIONS
+from pgdense.pipeline.call import Call
+from pgdense.pipeline.cluster import cluster
 
 _CUTS = ("cut", "quantile", "alpha", "min_cluster_size")
 _CHANGEABLE = {
@@ -20,10 +23,43 @@ _CHANGEABLE = {
 }
 
 
-def plan_recut(session: Session, given: Mapping[str, Any]) -> tuple[dict[str, Any], Query | None]:
-    """The arguments for the result's own algorithm; `earlier` is its record."""
+def as_it_was_made(call: Call, stored: StoredResult, changes: Mapping[str, Any]) -> Call:
+    """To be run under the stored settings. Its argument `earlier` is the result's record."""
+    record, given = stored.record, call.arguments
+    own = {"source": record["source"], "output": stored.labels.sql, "replace": True}
+    own |= {name: given.get(name) for name in ("memory", "threads", "scheduler", "dry_run")}
+    arguments = OPERATIONS[record["algorithm"]].check(record["parameters"] | own | dict(changes))
+    if given.get("scheduler") and "scheduler" not in arguments:
+        raise DistributionError(
+            f"a scheduler cannot be used: {record['algorithm']} needs all rows at once",
+            "Leave it out.",
+        )
+    query = Query(record["source"], []) if is_query(record["source"]) else None
+    return replace(
+        call,
+        operation=record["algorithm"],
+        arguments=arguments | {"earlier": {**record, "srid": stored.srid}},
+        query=query,
+    )
+
+
+def refresh(call: Call) -> dict[str, Any]:
+    stored = StoredResult(call.session, call.arguments["result"])
+    algorithm, predicate = stored.record["algorithm"], stored.record["parameters"].get("predicate")
+    if algorithm == "assign" or str(predicate).startswith(("<", "functools.")):
+        raise ParameterError(
+            f"{call.arguments['result']} was made by assign or with a Python predicate, which"
+            " cannot be replayed",
+            "Make the same call again, with replace.",
+        )
+    with call.session.pinned(stored.settings):
+        return cluster(as_it_was_made(call, stored, {}), heir_to=stored)
+
+
+def recut(call: Call) -> dict[str, Any]:
+    session, given = call.session, call.arguments
     stored = StoredResult(session, given["result"])
-    record, algorithm = stored.record, stored.record["algorithm"]
+    algorithm = stored.record["algorithm"]
     if algorithm not in _CHANGEABLE:
         raise ParameterError(
             f"{given['result']} is from {algorithm}, which leaves nothing to cut",
@@ -41,22 +77,20 @@ def plan_recut(session: Session, given: Mapping[str, Any]) -> tuple[dict[str, An
         )
     if algorithm != "eps_hdbscan" and changes.keys() & {"xi", "cut"}:
         changes.setdefault("eps", None)  # or the earlier eps would still decide the labels
-    target: dict[str, Any] = {"output": stored.labels.sql, "replace": True}
     if given["output"]:
         # Qualified now, since the run will have the stored search path.
         parts = [
             session.value("SELECT current_schema()::text") or "",
             *table_name_parts(session, given["output"]),
         ]
-        target = {
+        changes |= {
             "output": identifier(*parts[-2:]),
             "replace": given["replace"],
             "label_column": None,
         }
-    query = Query(record["source"], []) if is_query(record["source"]) else None
-    resources = {"memory": given["memory"], "threads": given["threads"], "source": record["source"]}
-    arguments = OPERATIONS[algorithm].check(record["parameters"] | changes | target | resources)
-    structure = None  # memberships are as quick to find again as to read back
-    if algorithm in NESTED:
-        structure = stored.ordering() if algorithm == "optics" else stored.hierarchy()
-    return arguments | {"stored": structure, "earlier": record}, query
+    again, structure = as_it_was_made(call, stored, changes), None
+    if algorithm in NESTED:  # memberships are as quick to find again as to read back
+        with call.progress.step("read"):
+            structure = stored.ordering() if algorithm == "optics" else stored.hierarchy()
+    with session.pinned(stored.settings):
+        return cluster(replace(again, arguments={**again.arguments, "stored": structure}))

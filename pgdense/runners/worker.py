@@ -13,7 +13,7 @@ from typing import Any
 
 from pgdense.db.connect import ClientSession, open_session
 from pgdense.db.jobs import Job, Queue
-from pgdense.errors import DatabaseError, PgdenseError
+from pgdense.errors import DatabaseError, DistributionError, PgdenseError
 from pgdense.parameters.operations import find_operation
 from pgdense.pipeline import execute
 from pgdense.progress import Progress
@@ -27,8 +27,8 @@ _POLL, _WATCH, _IDLE_BEAT, _TIDY, _RECONNECT = 1.0, 0.2, 5.0, 3600.0, 1.0
 
 
 class Worker:
-    def __init__(self, db: str) -> None:
-        self._db = db
+    def __init__(self, db: str, scheduler: str | None = None) -> None:
+        self._db, self._scheduler = db, scheduler
         self.ready = threading.Event()
         self._stopping = self._abandoning = False
 
@@ -74,7 +74,7 @@ class Worker:
 
     def _supervise(self, queue: Queue, job: Job) -> None:
         log.info("Job %d: %r started.", job.id, job.operation)
-        attempt = _Attempt(self._db, job)
+        attempt = _Attempt(self._db, job, self._scheduler)
         try:
             while not attempt.ended.wait(_WATCH):
                 queue.beat(attempt.status)
@@ -100,9 +100,9 @@ class Worker:
 class _Attempt(Progress):
     """One try at a job, on a thread of its own."""
 
-    def __init__(self, db: str, job: Job) -> None:
+    def __init__(self, db: str, job: Job, scheduler: str | None) -> None:
         super().__init__()
-        self._db, self._job = db, job
+        self._db, self._job, self._scheduler = db, job, scheduler
         self._session: ClientSession | None = None
         self.status = f"job {job.id}"
         self.interrupted = False
@@ -142,6 +142,14 @@ class _Attempt(Progress):
         allow_row_security = job.arguments.get("allow_row_security") is True
         job.assume_callers_settings(session, allow_row_security)
         try:
+            if self._scheduler and "scheduler" in arguments:
+                try:
+                    execute(
+                        session, operation.name, arguments | {"scheduler": self._scheduler}, self
+                    )
+                    return
+                except DistributionError as error:
+                    log.info("Job %d runs here, as %s.", job.id, error.message)
             execute(session, operation.name, arguments, self)
         except DatabaseError as error:
             if error.sqlstate == "42501" and not allow_row_security:

@@ -1,7 +1,7 @@
 """The regions that range queries ask for: blocks with their halos, and probes round shapes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from pgdense.neighbours.spheroid import tightest_curvature_radius
 from pgdense.objects import PlacedShapes
 from pgdense.space import Space
 
-_FILL = 0.8  # of a block's capacity; the rest is for its halo and for sampling error
+_FILL = 0.85  # of a block's capacity; the rest is for sampling error
 
 
 class Box(NamedTuple):
@@ -30,12 +30,37 @@ class Region(NamedTuple):
     boxes: list[Box]
     margin: float
     cap: tuple[float, float, float] | None = None  # longitude, latitude and metres that cover it
+    has_pile: bool = False  # if so, copies in the halo are read as one row with their weight
+    slice: int = 0  # the rows of a block that cannot be cut are dealt among slices by their keys
+    slices: int = 1
+    load: float = 0.0  # expected, in the unit of a sample's sizes
+
+
+class Sample(NamedTuple):
+    rows: Floats  # x, y, and a hash of whatever else tells rows apart
+    sizes: Floats  # how much of the source each stands for
+
+    def within(self, boxes: Sequence[Box], margin: float) -> "Sample":
+        x, y, keep = self.rows[:, 0], self.rows[:, 1], np.zeros(len(self.rows), np.bool_)
+        for west, south, east, north in boxes:
+            keep |= (
+                (west - margin <= x)
+                & (x < east + margin)
+                & (south - margin <= y)
+                & (y < north + margin)
+            )
+        return Sample(self.rows[keep], self.sizes[keep])
+
+    def distinct_size(self) -> float:
+        """A row that was drawn twice is from a pile, which counts for next to nothing."""
+        _, firsts, counts = np.unique(self.rows, axis=0, return_index=True, return_counts=True)
+        return float(self.sizes[firsts[counts == 1]].sum() + np.count_nonzero(counts > 1))
 
 
 def plan_regions(
-    sample: Floats, count: int, extent: Floats, capacity: int, space: Space, reach: float
+    sample: Sample, extent: Floats, capacity: float, space: Space, reach: float, of_points: bool
 ) -> list[Region]:
-    """Regions whose blocks tile `extent`, from a sample of its `count` rows.
+    """Regions whose blocks tile `extent`, each within `capacity` if that can be done.
 
     Coordinates are degrees on the spheroid, where `reach` is in metres.
     """
@@ -43,27 +68,54 @@ def plan_regions(
         _degrees_of(reach, space, extent) if space.on_spheroid else reach, extent[:, :2]
     )
     whole = Box(*extent[0, :2].tolist(), *np.nextafter(extent[1, :2], np.inf).tolist())
-    blocks = _split(whole, sample, math.ceil(count / (capacity * _FILL)), margin)
-    if space.on_spheroid:
-        return [_on_the_globe(block, margin, whole, space) for block in blocks]
-    return [Region(block, [block], margin) for block in blocks]
+
+    def around(block: Box) -> Region:
+        if space.on_spheroid:
+            return _on_the_globe(block, margin, whole, space)
+        return Region(block, [block], margin)
+
+    def split(block: Box, sample: Sample) -> Iterator[Region]:
+        region = around(block)
+        sample = sample.within(region.boxes, region.margin)
+        owned, load, room = sample.within([block], 0), float(sample.sizes.sum()), _FILL * capacity
+        if load <= room:
+            yield region._replace(load=load)
+            return
+        own, halo = float(owned.sizes.sum()), sample.distinct_size() if of_points else load
+        spans = np.ptp(owned.rows[:, :2], axis=0) if len(owned.rows) else np.zeros(2)
+        # Rows that all lie in each other's halo would only be read again by each half.
+        if halo + own > room and spans.max() > margin:
+            for half in _halves(block, owned, int(spans.argmax()), math.ceil(load / room)):
+                yield from split(half, sample)
+        elif halo < load / 2:
+            slices = max(math.ceil(own / max(room - halo, halo, 1)), 1)
+            piled = region._replace(has_pile=True, slices=slices, load=halo + own / slices)
+            yield from (piled._replace(slice=number) for number in range(slices))
+        else:
+            yield region._replace(load=load)
+
+    return list(split(whole, sample))
 
 
-def _split(box: Box, sample: Floats, parts: int, margin: float) -> Iterator[Box]:
-    spans = np.ptp(sample, axis=0) if len(sample) else np.zeros(2)
-    # Rows that all lie in each other's halo would only be read again by each part.
-    if parts <= 1 or spans.max() <= margin:
-        yield box
-        return
-    axis = int(spans.argmax())
-    values = sample[:, axis]
-    middle = np.quantile(values, (parts // 2) / parts, method="higher")
+def _halves(block: Box, owned: Sample, axis: int, parts: int) -> tuple[Box, Box]:
+    values = owned.rows[:, axis]
+    middle = np.quantile(values, (parts // 2) / parts, weights=owned.sizes, method="inverted_cdf")
     cut = float(max(middle, values[values > values.min()].min()))
-    below = values < cut
     low, high = (("east", "west"), ("north", "south"))[axis]
-    for side, edge in ((below, low), (~below, high)):
-        share = min(max(round(parts * side.mean()), 1), parts)
-        yield from _split(box._replace(**{edge: cut}), sample[side], share, margin)
+    return block._replace(**{low: cut}), block._replace(**{high: cut})
+
+
+def reaching_into(regions: Sequence[Region | None]) -> list[list[int]]:
+    """For each region, the others whose halo may hold rows of its block."""
+    numbered = [(n, *box, r.margin) for n, r in enumerate(regions) if r for box in r.boxes]
+    numbers, west, south, east, north, margin = np.array(numbered).reshape(-1, 6).T
+
+    def touching(number: int, block: Box) -> list[int]:
+        meets = (west - margin <= block.east) & (block.west <= east + margin) & (numbers != number)
+        meets &= (south - margin <= block.north) & (block.south <= north + margin)
+        return np.unique(numbers[meets]).astype(int).tolist()
+
+    return [touching(n, region.block) if region else [] for n, region in enumerate(regions)]
 
 
 def _degrees_of(metres: float, space: Space, extent: Floats) -> float:

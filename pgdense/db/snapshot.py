@@ -1,0 +1,55 @@
+"""Lets other connections read the very rows that a run's transaction sees."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from psycopg.conninfo import make_conninfo
+
+from pgdense.db.connect import ClientSession, open_session
+from pgdense.db.selection import Selection
+from pgdense.db.session import CALLER_SETTINGS, PINNED_SETTINGS, Session, literal
+
+
+@dataclass(frozen=True, repr=False)
+class Snapshot:
+    conninfo: str  # with its password
+    name: str
+    settings: Mapping[str, str]
+    scratch_schema: str
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        with open_session(self.conninfo) as session, session.transaction("REPEATABLE READ"):
+            session.script([f"SET TRANSACTION SNAPSHOT {literal(self.name)}"])
+            # Behind an ALTER TABLE that waits for the run, a reader would wait for ever, in a
+            # circle that PostgreSQL cannot see.
+            session.configure({**self.settings, "lock_timeout": "30s"}, local=True)
+            yield session
+
+
+def why_unshareable(selection: Selection) -> str | None:
+    session, source = selection.session, selection.source
+    if session.joins_transaction:
+        return "the run is part of the caller's transaction, and needs one of its own"
+    if source.relation.schema.startswith("pg_temp") or source.relation.name.startswith(
+        "pgdense_scratch_"
+    ):
+        return "other connections cannot see a temporary table or a select()"
+    if not source.integer_key:
+        return "the key is not one integer, so it is ranked in a copy that only this run can see"
+    if not selection.is_repeatable():
+        return "the source or the filter is volatile, so each connection would see other rows"
+    return None
+
+
+def export_snapshot(selection: Selection) -> Snapshot:
+    session = selection.session
+    assert isinstance(session, ClientSession)
+    info = session.connection.info
+    return Snapshot(
+        make_conninfo(info.dsn, password=info.password or None),
+        session.value("SELECT pg_export_snapshot()"),
+        session.settings([*CALLER_SETTINGS, *PINNED_SETTINGS, "work_mem", "row_security", "role"]),
+        selection.scratch.schema,
+    )

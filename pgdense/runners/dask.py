@@ -1,0 +1,172 @@
+"""Runs a scan's block tasks on a Dask cluster.
+
+Each task reads its own block, on the snapshot that the run's transaction has exported. So it gives
+the same part whenever it runs, and Dask may run it again for a worker that is lost. Parts stay on
+the workers. Their seams come back to be joined, and then their labels, a few blocks at a time.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+import pgdense
+from pgdense.algorithms.methods import Method
+from pgdense.db.selection import Selection
+from pgdense.db.session import Scratch
+from pgdense.db.snapshot import Snapshot, export_snapshot, why_unshareable
+from pgdense.db.source import Source
+from pgdense.errors import DistributionError, PgdenseError, ServerError
+from pgdense.kernels import Pool
+from pgdense.progress import Progress
+from pgdense.scan.blocks import Blocks, Plan, scan_of
+from pgdense.scan.parts import Part, Scan
+from pgdense.scan.regions import Region
+from pgdense.scan.task import Task
+
+Result = TypeVar("Result")
+
+_SECONDS_FOR_A_WORKER = 30
+_RESULTS_AHEAD = 4
+
+
+def check_can_distribute(task: Task) -> None:
+    cause = why_unshareable(task.selection)
+    if task.needs_all_rows or task.selection.source.features:
+        cause = "this run cannot be cut into regions, as it has features or needs all rows at once"
+    if cause:
+        raise DistributionError(
+            f"a scheduler cannot be used: {cause}", "Change that, or leave it out."
+        )
+
+
+def connect_to_cluster(task: Task) -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise PgdenseError(
+            "a scheduler needs Dask",
+            "Install pgdense with its extra dask, here and on the workers.",
+        ) from None
+    client = task.arguments["scheduler"]
+    with _cluster_errors():
+        if isinstance(client, str):
+            client = distributed.Client(client, timeout=10, set_as_default=False)
+            task.resources.callback(client.close)
+        client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+    return client
+
+
+@contextmanager
+def _cluster_errors() -> Iterator[None]:
+    try:
+        yield
+    except PgdenseError:
+        raise
+    except Exception as error:  # Dask's errors have no common root
+        first_line = str(error).partition("\n")[0]
+        raise ServerError(
+            f"the Dask cluster failed with {type(error).__name__}: {first_line}",
+            "Check the scheduler's address, and that it has workers with this release of pgdense.",
+        ) from error
+
+
+@dataclass(frozen=True, repr=False)  # Dask logs the arguments of a task that fails
+class _Job:
+    version: str
+    snapshot: Snapshot
+    source: Source
+    srid: int | None
+    arguments: Mapping[str, Any]
+    method: Method
+    blocks: Blocks
+
+    def __call__(self, region: Region | None) -> Part:
+        if self.version != pgdense.__version__:
+            raise ServerError(
+                f"a Dask worker has pgdense {pgdense.__version__}, not {self.version}",
+                "Install one release everywhere.",
+            )
+        with ExitStack() as stack:
+            session = stack.enter_context(self.snapshot.session())
+            scratch = Scratch(session, self.snapshot.scratch_schema)
+            selection = Selection(session, self.source, scratch)
+            selection.srid, pool = self.srid, stack.enter_context(Pool(1))
+            task = Task(selection, self.arguments, self.method, 0, pool, Progress(), stack)
+            part = self.blocks.read(task, region)()
+            scratch.drop_all()
+            return part
+
+
+def scan_on_cluster(task: Task, plan: Plan, client: Any) -> Scan:
+    selection = task.selection
+    arguments = {
+        name: task.arguments[name] for name in ("metric", "predicate") if name in task.arguments
+    }
+    task.resources.enter_context(selection.session.roomy_bitmaps())
+    snapshot = export_snapshot(selection)
+    job = _Job(
+        pgdense.__version__,
+        snapshot,
+        selection.source,
+        selection.srid,
+        arguments,
+        task.method,
+        plan.blocks,
+    )
+    with _cluster_errors():
+        futures = [client.submit(_make_part, job, region, pure=False) for region in plan.regions]
+    task.resources.callback(_cancel, client, futures)
+    return scan_of(_RemoteParts(client, futures, task.progress), plan)
+
+
+def _cancel(client: Any, futures: list[Any]) -> None:
+    with suppress(OSError):
+        client.cancel(futures)
+
+
+def _make_part(job: _Job, region: Region | None) -> Part:
+    return job(region)
+
+
+def _call(part: Part, function: Callable[..., Result], arguments: "_Sealed") -> Result:
+    with Pool(1) as pool:
+        return function(part, pool, *arguments.values)
+
+
+@dataclass(frozen=True, repr=False)
+class _Sealed:
+    """Dask would look through tuples for tasks of its own."""
+
+    values: Sequence[Any]
+
+
+class _RemoteParts:
+    def __init__(self, client: Any, futures: list[Any], progress: Progress) -> None:
+        self._client, self._futures, self._progress = client, futures, progress
+
+    def __len__(self) -> int:
+        return len(self._futures)
+
+    def map(
+        self, function: Callable[..., Result], calls: Mapping[int, Sequence[Any]]
+    ) -> Iterator[Result]:
+        submitted = (
+            self._client.submit(_call, self._futures[number], function, _Sealed(values), pure=False)
+            for number, values in calls.items()
+        )
+        pending: deque[Any] = deque()
+        for done in range(len(calls)):
+            with _cluster_errors():
+                pending.extend(islice(submitted, _RESULTS_AHEAD - len(pending)))
+            yield self._wait(pending.popleft(), done, len(calls))
+
+    def _wait(self, future: Any, done: int, total: int) -> Any:
+        while True:
+            self._progress.advance(done, total)
+            with _cluster_errors():
+                with suppress(TimeoutError):
+                    return future.result(timeout=0.5)
+                self._client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)

@@ -1,0 +1,149 @@
+"""Scans a source block by block: plans the regions, then reads one while it clusters the last."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pgdense.algorithms.methods import bytes_per_row, halo_in_eps
+from pgdense.algorithms.seams import cut_off_halo
+from pgdense.clustering import find_components
+from pgdense.db.locator import Locator, Survey
+from pgdense.db.objects import COPIES, MOST_BYTES, ObjectReader
+from pgdense.db.points import PointReader
+from pgdense.neighbours.shapes import take_shapes
+from pgdense.scan.parts import LocalParts, Part, Parts, Scan
+from pgdense.scan.regions import Region, plan_regions, reaching_into
+from pgdense.scan.shapes import cluster_shapes
+from pgdense.scan.task import Task
+from pgdense.space import Space
+from pgdense.store import Shelf, Store
+
+MOST_POINTS = 12_000_000  # keeps what one statement returns far below PostgreSQL's 1 GB
+_SAMPLE_PER_BLOCK = 500
+_METRES_PER_DEGREE = 111_700  # at most
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """All that any connection needs, besides its task, to read and cluster one of them."""
+
+    of_points: bool
+    space: Space
+
+    def locator(self, task: Task) -> Locator:
+        points = PointReader(task.selection, task.heights) if self.of_points else None
+        in_degrees = self.space.on_spheroid and not self.space.ground.in_degrees
+        return Locator(task.selection, points, in_degrees)
+
+    def read(self, task: Task, region: Region | None) -> Callable[[], Part]:
+        """Gives the work that is left, which needs the database only for a SQL predicate."""
+        selection, subset = task.selection, self.locator(task).rows_of(region)
+        selection.groups = selection.groups.afresh()
+        if self.of_points:
+            points = PointReader(selection, task.heights).read(subset)
+            assert points is not None
+            (rows, owned, null_geometries), shapes = points, None
+        else:
+            rows, shapes, _, null_geometries, owned = ObjectReader(selection).read(subset)
+        groups, spellings = selection.groups.merged(rows.groups), selection.groups.spellings()
+
+        def cluster() -> Part:
+            if shapes is None:
+                codes = None if groups is None else groups[rows.usable]
+                placed = rows
+                found = find_components(
+                    task.method, rows.where(rows.usable), codes, self.space, task.pool
+                )
+            else:
+                placed, found = cluster_shapes(
+                    task, rows, shapes, groups, self.space, Store(), False
+                )
+            found, halo = cut_off_halo(found, placed.keys[placed.usable], owned[placed.usable])
+            if "weight" not in selection.source.measures:  # a pile has lent its rows weights
+                placed = replace(placed, weights=None)
+            own_shapes = shapes and take_shapes(shapes, np.flatnonzero(owned))
+            return Part(
+                placed.where(owned), found, null_geometries, spellings, own_shapes, None, halo
+            )
+
+        return cluster
+
+
+@dataclass(frozen=True)
+class Plan:
+    blocks: Blocks
+    rows: int
+    regions: list[Region | None]  # None stands for the rows that have no place
+    peak: int  # bytes, of the fullest block
+    has_index: bool
+
+
+def plan_blocks(task: Task, of_points: bool, count: int, workers: int) -> Plan:
+    selection, each = task.selection, bytes_per_row(task.method)
+    if not selection.is_repeatable():
+        selection.stage()
+    # Sizes are in rows for points, and in stored bytes for other shapes.
+    unit, most = (each, MOST_POINTS) if of_points else (COPIES, MOST_BYTES)
+    sampled = max(_SAMPLE_PER_BLOCK * count * each / task.budget, 20_000)
+    blocks = Blocks(of_points, Space(None, False, 0.0, ""))
+    survey = blocks.locator(task).survey(sampled / max(count, 1))
+    blocks = Blocks(of_points, space := task.space(survey.extent))
+    regions: list[Region | None] = []
+    peak = (survey.rows - survey.placed) * each
+    if survey.extent is not None:
+        if space.on_spheroid and not space.ground.in_degrees:
+            survey = blocks.locator(task).survey(sampled / count)
+        capacity = min(task.budget / unit, most, 1.3 * survey.sample.sizes.sum() / workers + 1)
+        assert survey.extent is not None
+        reach = _reach(task, survey, space)
+        planned = plan_regions(survey.sample, survey.extent, capacity, space, reach, of_points)
+        regions, peak = [*planned], max(peak, *(math.ceil(r.load * unit) for r in planned))
+    if survey.placed < survey.rows or not regions:
+        regions.append(None)
+    has_index = (
+        bool(regions[0]) and not selection.staged and blocks.locator(task).has_usable_index()
+    )
+    return Plan(blocks, survey.rows, regions, peak, has_index)
+
+
+def _reach(task: Task, survey: Survey, space: Space) -> float:
+    """Each step from neighbour to neighbour may also cross a shape."""
+    # On the spheroid edges bulge, and a range query sees only straight ones.
+    across = 3 * survey.widest * _METRES_PER_DEGREE if space.on_spheroid else survey.widest
+    return halo_in_eps(task.method) * (space.eps + across)
+
+
+def scan_in_blocks(task: Task, plan: Plan) -> Scan:
+    step, parts = task.progress.step, Shelf[Part](task.temporary_file())
+    if not plan.has_index and len(plan.regions) > 1:
+        with step("plan"):
+            task.selection.stage()
+            plan.blocks.locator(task).build_index()
+    task.resources.enter_context(task.selection.session.roomy_bitmaps())
+    # Statements stay on this thread, where Ctrl-C can cancel them and nothing follows a rollback.
+    overlaps = not isinstance(task.arguments.get("predicate"), str)
+    executor = ThreadPoolExecutor(1, thread_name_prefix="pgdense-block")
+    task.resources.callback(executor.shutdown, wait=False, cancel_futures=True)
+    running: Future[None] = executor.submit(lambda: None)
+    for number, region in enumerate(plan.regions, 1):
+        detail = f"block {number} of {len(plan.regions)}"
+        with step("read", detail):
+            cluster = plan.blocks.read(task, region)
+        with step("cluster", detail):
+            running.result()
+            if overlaps:
+                running = executor.submit(lambda work: parts.append(work()), cluster)
+            else:
+                parts.append(cluster())
+        del cluster
+    with step("cluster"):
+        running.result()
+    return scan_of(LocalParts(parts, task.pool), plan)
+
+
+def scan_of(parts: Parts, plan: Plan) -> Scan:
+    blocks = max(sum(region is not None for region in plan.regions), 1)
+    return Scan(parts, plan.blocks.space, blocks, reaching_into(plan.regions), rows=plan.rows)

@@ -1,0 +1,66 @@
+"""What a scan gives: the source's rows with their components, in one part or in many."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from pgdense.algorithms.labels import Components
+from pgdense.algorithms.seams import HaloCores
+from pgdense.kernels import Floats, Pool
+from pgdense.neighbours.shapes import Shapes
+from pgdense.rows import Rows
+from pgdense.space import Space
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows that one block owns. It needs no database, and so can be shelved or sent."""
+
+    rows: Rows  # in key order
+    found: Components  # of the usable ones
+    null_geometries: int
+    spellings: Sequence[object]  # of each group code
+    shapes: Shapes | None = None
+    features: Floats | None = None
+    halo: HaloCores = field(default_factory=lambda: HaloCores(*np.empty((2, 0), np.int64)))
+
+
+class Parts(Protocol):
+    def __len__(self) -> int: ...
+
+    def map(
+        self, function: Callable[..., Result], calls: Mapping[int, Sequence[Any]]
+    ) -> Iterator[Result]:
+        """Call `function(part, pool, *arguments)` wherever each of these parts is, in order."""
+
+
+class LocalParts:
+    def __init__(self, parts: Sequence[Part], pool: Pool) -> None:
+        self.parts, self._pool = parts, pool
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def map(
+        self, function: Callable[..., Result], calls: Mapping[int, Sequence[Any]]
+    ) -> Iterator[Result]:
+        for done, (number, arguments) in enumerate(calls.items()):
+            self._pool.progress.advance(done, len(calls))
+            yield function(self.parts[number], self._pool, *arguments)
+
+
+class Scan(NamedTuple):
+    parts: Parts
+    space: Space  # in which the rows are drawn
+    blocks: int = 1
+    halos: Sequence[Sequence[int]] = ((),)  # for each part, those whose halos may reach into it
+    whole: Part | None = None  # the part, if there is only one
+    rows: int | None = None  # that the parts must add up to
+
+    @classmethod
+    def of_one(cls, part: Part, space: Space, pool: Pool, blocks: int = 1) -> "Scan":
+        return cls(LocalParts([part], pool), space, blocks, whole=part)

@@ -1,0 +1,64 @@
+"""Clusters shapes that have been read, with PostGIS as the filter where distances are costly."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pgdense.algorithms.labels import Components
+from pgdense.db.candidates import RangeQueries, resolve_predicate
+from pgdense.kernels import Ints, Pool
+from pgdense.neighbours.metrics import GAP, shape_metric
+from pgdense.neighbours.multistep import Filter, Search
+from pgdense.neighbours.shapes import Shapes
+from pgdense.neighbours.tree import TreeFilter
+from pgdense.objects import (
+    SHAPE_METRICS,
+    find_object_components,
+    place_shapes,
+    widened,
+    with_predicate,
+)
+from pgdense.rows import Rows
+from pgdense.scan.regions import probe_boxes
+from pgdense.scan.task import Task
+from pgdense.space import Space
+from pgdense.store import Store
+
+
+def cluster_shapes(
+    task: Task,
+    rows: Rows,
+    shapes: Shapes,
+    groups: Ints | None,
+    space: Space,
+    store: Store,
+    are_all: bool,
+) -> tuple[Rows, Components]:
+    """The rows with their places, and their components. A block's rows are not `are_all`."""
+    selection, predicate = task.selection, task.arguments.get("predicate")
+    placed = place_shapes(shapes, space, store, task.pool)
+    rows = replace(rows, places=placed.middles)
+    metric = shape_metric(SHAPE_METRICS[task.metric], placed.figures)
+    space, function = widened(space, placed) if predicate else space, None
+    if isinstance(predicate, str):
+        function = resolve_predicate(selection.session, selection.source, predicate)
+
+    def make_filter(search: Search, pool: Pool) -> Filter:
+        # A gap is so cheap that a query would cost more, and a block came from a query already.
+        if not function and (metric.kind == GAP or not are_all):
+            return TreeFilter(search, pool)
+        return RangeQueries(
+            selection,
+            rows.keys,
+            np.flatnonzero(rows.usable),
+            *probe_boxes(placed, space, with_edges=bool(function)),
+            pool,
+            space=space,
+            predicate=function,
+        )
+
+    in_python = predicate if callable(predicate) else None
+    with with_predicate(metric, in_python, shapes.geometry, task.pool) as (metric, pool):
+        return rows, find_object_components(
+            task.method, metric, space, rows, groups, pool, make_filter, bool(predicate)
+        )

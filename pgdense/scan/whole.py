@@ -1,0 +1,89 @@
+"""Scans a source as one part.
+
+Objects that outgrow the budget but cannot be cut into regions, such as feature vectors or a
+continent, are read in stretches of keys, and their coordinates go to temporary files.
+"""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+
+from pgdense.clustering import find_components
+from pgdense.db.objects import ObjectReader, Objects
+from pgdense.db.points import PointReader
+from pgdense.db.selection import Subset
+from pgdense.neighbours.shapes import join_shapes
+from pgdense.objects import (
+    extent_of,
+    find_vector_components,
+    finite_rows,
+    place_shapes,
+    standardised,
+)
+from pgdense.rows import Rows
+from pgdense.scan.parts import Part, Scan
+from pgdense.scan.shapes import cluster_shapes
+from pgdense.scan.task import Task
+from pgdense.space import feature_space, main_distance, outline_space
+from pgdense.store import Store
+
+
+def scan_points(task: Task, limit: int | None) -> Scan | None:
+    """None if there are more rows than the limit."""
+    groups = task.selection.groups
+    with task.progress.step("read"):
+        points = PointReader(task.selection, task.heights).read(Subset(limit=limit))
+    if points is None:
+        return None
+    with task.progress.step("cluster"):
+        space, usable = task.space(points.rows.extent), points.rows.where(points.rows.usable)
+        found = find_components(task.method, usable, groups.merged(usable.groups), space, task.pool)
+    return Scan.of_one(
+        Part(points.rows, found, points.null_geometries, groups.spellings()), space, task.pool
+    )
+
+
+def scan_objects(task: Task, stretch_bytes: int | None) -> Scan:
+    selection, reader = task.selection, ObjectReader(task.selection)
+    by_features = selection.source.features and feature_space(main_distance(task.arguments))
+    with task.progress.step("read"):
+        subsets = reader.stretches(stretch_bytes) if stretch_bytes else [Subset()]
+    store = Store(on_disk=len(subsets) > 1)
+    rows, shapes, features, null_geometries, _ = _read(task, reader, subsets, store)
+    with task.progress.step("cluster"):
+        groups, extent = selection.groups.merged(rows.groups), extent_of(shapes)
+        if by_features:
+            space = outline_space(task.crs(), extent)
+            places = place_shapes(shapes, space, store, task.pool).middles
+            rows = replace(rows, places=places, measurable=finite_rows(features))
+            vectors = standardised(features) if task.arguments.get("standardise") else features
+            found = find_vector_components(
+                task.method, vectors, by_features, rows, groups, task.pool
+            )
+        else:
+            space = task.space(extent)
+            rows, found = cluster_shapes(task, rows, shapes, groups, space, store, True)
+    spellings = selection.groups.spellings()
+    part = Part(rows, found, null_geometries, spellings, shapes, features if by_features else None)
+    return Scan.of_one(part, space, task.pool, len(subsets))
+
+
+def _read(task: Task, reader: ObjectReader, subsets: list[Subset], store: Store) -> Objects:
+    blocks = []
+    with ExitStack() as stack:
+        vertices, features = (stack.enter_context(store.stacker()) for _ in range(2))
+        for number, subset in enumerate(subsets, 1):
+            with task.progress.step("read", f"block {number} of {len(subsets)}"):
+                block = reader.read(subset)
+                vertices.add(block.shapes.vertices)
+                features.add(block.features)
+                rest = block.shapes._replace(vertices=np.empty(0))
+                blocks.append(block._replace(shapes=rest, features=np.empty(0)))
+        return Objects(
+            Rows.concatenate([block.rows for block in blocks]),
+            join_shapes([block.shapes for block in blocks], vertices.array()),
+            features.array(),
+            sum(block.null_geometries for block in blocks),
+            np.concatenate([block.owned for block in blocks]),
+        )
