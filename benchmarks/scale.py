@@ -113,7 +113,8 @@ def living(bench: Bench) -> None:
     bench.sql("ALTER TABLE moving ADD PRIMARY KEY (id); CREATE INDEX ON moving USING gist (geom)")
     bench.derive(
         "arrivals",
-        "SELECT id, ST_Translate(geom, 3, 4)::geometry(Point, 32633) AS geom FROM city WHERE id < 1000",
+        "SELECT id, ST_Translate(geom, 3, 4)::geometry(Point, 32633) AS geom"
+        " FROM city WHERE id < 1000",
     )
     heading("Stored results, 1M rows at eps 50", "Work", "Seconds", "Of a full run", "Target")
     for name, arguments in (

@@ -233,7 +233,7 @@ def test_a_dry_run_foretells_the_run_and_writes_nothing(db):
 
 
 def test_memory_follows_the_budget_and_not_the_rows(db):
-    db.points(city(150_000))
+    db.points(np.random.default_rng(0).uniform(0, 18_000, (150_000, 2)))
     db.dbscan(eps=100, filter="id < 5000", memory="200 kB")  # loads what is loaded once
     peaks = []
     for memory in ("2 GB", "4 MB"):

@@ -49,6 +49,7 @@ class FuzzyDbscan:
     min_membership: float = 0.0
 
     halo_in_eps = 2
+    bytes_per_row = 750
     overlap = True
     cores_overlap = False
 

@@ -43,6 +43,10 @@ class StDbscan:
     def halo_in_eps(self) -> float:
         return 2 if self.delta is None else math.inf
 
+    @property
+    def bytes_per_row(self) -> int:
+        return 1200 if self.delta is None else 700  # blocks also leave freed memory behind
+
     def windows(self, rows: Rows) -> list[Window]:
         assert rows.times is not None
         # Whole microseconds are exact, where seconds since 1970 are not.

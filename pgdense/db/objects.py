@@ -11,7 +11,7 @@ from pgdense.kernels import Flags, Floats, Ints
 from pgdense.neighbours.shapes import Shapes, parse_wkb
 from pgdense.rows import Rows
 
-COPIES = 6  # of a block's bytes that are in memory at once, while it is read and indexed
+COPIES = 8  # of a block's bytes that are in memory at once, while it is read and indexed
 MOST_BYTES = 256 * 2**20  # keeps what one statement returns far below PostgreSQL's 1 GB
 
 _STRAIGHT = ("Point", "LineString", "Polygon")

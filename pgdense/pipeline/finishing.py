@@ -39,7 +39,7 @@ from pgdense.rows import Rows
 from pgdense.scan.parts import Part, Scan
 from pgdense.store import Columns, Shelf, SortedRuns
 
-_CLUSTERS_AT_ONCE = 65_536
+_CLUSTERS_AT_ONCE = 32_768
 
 
 class Tables(NamedTuple):
