@@ -12,6 +12,7 @@ from pgdense.api.fuzzy import (
     soft_dbscan,
 )
 from pgdense.api.nested import ao_dbscan, eps_hdbscan, hdbscan, optics, suggest
+from pgdense.api.pictures import plot, report
 from pgdense.api.run import Run
 from pgdense.api.stored import assign, drop, recut, refresh
 from pgdense.api.varied import dmdbscan, dvbscan, vdbscan, vddbscan, vmdbscan
@@ -52,8 +53,10 @@ __all__ = [
     "hdbscan",
     "install",
     "optics",
+    "plot",
     "recut",
     "refresh",
+    "report",
     "soft_dbscan",
     "st_dbscan",
     "suggest",

@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
+
+from pgdense.api import pictures
 
 if TYPE_CHECKING:
     import geopandas
     import sqlalchemy
+    from matplotlib.figure import Figure
 
     from pgdense.db.connect import Database
 
@@ -82,6 +87,14 @@ class Run:
         from pgdense.db.tables import as_geopandas
 
         return as_geopandas(self._db, self._report, table)
+
+    def plot(self, kind: str | None = None, to: str | PathLike[str] | None = None) -> "Figure":
+        """As `pgdense.plot`."""
+        return pictures.plot(self._db, self.output, kind=kind, to=to)
+
+    def report(self, to: str | PathLike[str]) -> Path:
+        """As `pgdense.report`."""
+        return pictures.report(self._db, self.output, to=to)
 
 
 def describe(report: Mapping[str, Any]) -> list[str]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 
 import pgdense
-from pgdense.cli import admin, operations, server
+from pgdense.cli import admin, operations, pictures, server
 from pgdense.cli.terminal import Interruptible
 from pgdense.errors import ParameterError, PgdenseError
 from pgdense.parameters.operations import OPERATIONS
@@ -23,6 +23,8 @@ for operation in OPERATIONS.values():
     cli.add_command(operations.command_for(operation))
 for command in (admin.install, admin.uninstall, admin.doctor, admin.worker, server.db, server.demo):
     cli.add_command(command)
+cli.add_command(pictures.plot)
+cli.add_command(pictures.report)
 
 
 def main() -> None:

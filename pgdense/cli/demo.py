@@ -7,6 +7,7 @@ from typing import Any
 from pgdense.db.connect import open_session
 
 TABLE, OUTPUT = "demo_places", "demo_regions"
+REPORT = "pgdense-demo.html"
 ARGUMENTS = {"source": TABLE, "output": OUTPUT, "eps": "25 km", "min_points": 8, "replace": True}
 
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pgdense.api.pictures import report as write_report
 from pgdense.api.run import describe
 from pgdense.cli.operations import run_and_show_progress
-from pgdense.errors import ServerError
+from pgdense.errors import PgdenseError, ServerError
 
 if TYPE_CHECKING:
     from pgdense.embedded.server import EmbeddedServer
@@ -88,3 +89,8 @@ def demo() -> None:
         "    SELECT cluster_id, size, area_m2 FROM japan_clusters;\n"
         f"  {pgdense} db stop"
     )
+    try:
+        page = write_report(server.url(), demo.OUTPUT, to=demo.REPORT)
+        click.echo(f"\nOpen the report, with its map: {page.resolve().as_uri()}")
+    except PgdenseError as error:
+        click.echo(f"\nThere is no report, as {error}")

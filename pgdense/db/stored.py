@@ -67,7 +67,7 @@ class StoredResult:
 
     def clusters_of(self, selection: Selection, keys: Ints) -> Ints:
         """The stored cluster of each of a selection's sorted keys, or 0."""
-        rows = f"(SELECT {self._keys()}, cluster_id FROM {self.labels.sql}) AS labels"
+        rows = f"(SELECT {self.keys()}, cluster_id FROM {self.labels.sql}) AS labels"
         rank = "key_0"
         if not selection.source.integer_key:
             rows, rank = f"{rows} JOIN {selection.sql} USING ({selection.keys})", "rank"
@@ -81,7 +81,8 @@ class StoredResult:
         clusters[positions[is_there]] = ids[is_there]
         return clusters
 
-    def _keys(self, table: str = "") -> str:
+    def keys(self, table: str = "") -> str:
+        """The labels' key as a select list of key_N."""
         key = self.labels.primary_key
         if len(key) != len(self.record["parameters"]["key"]):
             raise self._damaged()
@@ -100,7 +101,7 @@ class StoredResult:
             cluster = f"coalesce(m.cluster_id, r.cluster_id, {weak})"
             strength = "coalesce(m.membership, 0)"
         return (
-            f"SELECT {self._keys('r.')}, {cluster} AS cluster_id, {strength} AS strength"
+            f"SELECT {self.keys('r.')}, {cluster} AS cluster_id, {strength} AS strength"
             f" FROM {labels} WHERE r.role <> 'skipped'"
         )
 

@@ -1,0 +1,1 @@
+"""Figures of a stored result, and a report that holds them all."""

@@ -1,0 +1,64 @@
+"""The look that all figures share."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.spatial import KDTree
+
+from pgdense.kernels import Floats, Ints
+
+# Okabe and Ito's colours, which people with any common colour blindness can tell apart. Their
+# yellow is too pale for a dot, and Paul Tol's wine stands in.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#882255")
+NOISE, INK, FAINT = "#b4b8bd", "#1f2429", "#687078"
+COLOURS = np.array([*PALETTE, NOISE])
+WIDTH = 10  # inches
+DOTS_PER_INCH = 160
+
+_UNITS = {"metre": " m", "degree": "°", "coordinate unit": "", "feature unit": "", "": ""}
+
+
+def new_figure(title: str, subtitle: str, height: float = 5.2) -> Figure:
+    figure = Figure((WIDTH, height + 0.9), DOTS_PER_INCH, facecolor="white")
+    figure.set_layout_engine("constrained", rect=(0.005, 0.005, 0.985, height / (height + 0.9)))
+    # Users' names are text, even with a $ in them.
+    for words, down, looks in (
+        (title, 0.2, {"size": 15, "weight": "bold", "color": INK}),
+        (subtitle, 0.54, {"size": 10, "color": FAINT}),
+    ):
+        figure.text(0.015, 1 - down / (height + 0.9), words, va="top", parse_math=False, **looks)  # type: ignore[arg-type]
+    return figure
+
+
+def tidy(axes: Any, x: str = "", y: str = "") -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[:].set_color(NOISE)
+    axes.tick_params(which="both", color=NOISE, labelcolor=FAINT, labelsize=9)
+    axes.set_xlabel(x, color=FAINT, parse_math=False)
+    axes.set_ylabel(y, color=FAINT, parse_math=False)
+
+
+def length(value: float, unit: str) -> str:
+    if unit == "metre" and value >= 1000:
+        return f"{plain_number(value / 1000)} km"
+    return plain_number(value) + _UNITS.get(unit, f" {unit}")
+
+
+def plain_number(value: float, _position: object = None) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def contrasting_colours(centres: Floats, sizes: Ints) -> Ints:
+    """Largest first, each cluster takes the colour that is least in evidence around it."""
+    colours, centres = np.arange(len(centres)) % len(PALETTE), np.nan_to_num(centres)
+    if len(centres) <= len(PALETTE):
+        return colours
+    distances, around = KDTree(centres).query(centres, min(len(centres), 40))
+    for cluster in range(len(PALETTE), len(centres)):
+        is_dealt = around[cluster] < cluster
+        others = around[cluster, is_dealt]
+        pull = np.sqrt(sizes[others]) / (distances[cluster, is_dealt] + 1e-12) ** 2
+        evidence = np.bincount(colours[others], pull, len(PALETTE))
+        colours[cluster] = (np.roll(evidence, -cluster).argmin() + cluster) % len(PALETTE)
+    return colours

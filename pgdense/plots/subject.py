@@ -1,0 +1,166 @@
+"""A stored result as the figures see it. Each piece is read when it is first needed."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pgdense.db import depicted
+from pgdense.db.catalog import find_relation, require_relation
+from pgdense.db.connect import Database, open_session
+from pgdense.db.depicted import Marks, Outlines
+from pgdense.db.layout import FUZZY, NESTED, PARTS
+from pgdense.db.output import is_ours
+from pgdense.db.session import PINNED_SETTINGS, Scratch, Session
+from pgdense.db.source import inspect_source, lookup_crs, postgis_schema
+from pgdense.db.stored import StoredResult
+from pgdense.errors import ParameterError, SourceError
+from pgdense.kernels import Floats, Ints
+from pgdense.parameters.operations import OPERATIONS
+from pgdense.pipeline.call import Call
+from pgdense.pipeline.cluster import suggest
+from pgdense.pipeline.rerun import as_it_was_made
+from pgdense.plots.frame import Frame
+from pgdense.plots.style import PALETTE, contrasting_colours
+from pgdense.progress import Progress
+from pgdense.space import main_distance, recorded_space
+
+
+class Suggestions:
+    """The tables that `suggest` writes, of which there is only the one figure."""
+
+    kinds = ("k_distance",)
+    eps = min_points = None
+
+    def __init__(self, name: str, found: Mapping[str, Any]) -> None:
+        self.name, self.k_distances = name, found
+
+
+class Subject:
+    def __init__(self, call: Call) -> None:
+        self._session, self.stored = (
+            call.session,
+            StoredResult(call.session, call.arguments["result"], False),
+        )
+        self.record, self.name = self.stored.record, self.stored.labels.label
+        self.algorithm, self.parameters = self.record["algorithm"], self.record["parameters"]
+        if self.algorithm == "assign":
+            raise ParameterError(
+                f"{self.name} holds assigned labels, and no clusters",
+                "Name the result that they are from.",
+            )
+        self._call = call
+        call.resources.enter_context(call.session.pinned(self.stored.settings))
+        self.min_points = self.parameters.get("min_points") or self.record["chosen"].get(
+            "min_points", 5
+        )
+
+    @cached_property
+    def _fit(self) -> Call | None:
+        """Only the owner may evaluate the stored source and filter."""
+        return as_it_was_made(self._call, self.stored, {}) if self.stored.is_ours else None
+
+    @property
+    def kinds(self) -> list[str]:
+        has_map = self.parameters["geometry"] is not None
+        suits = {
+            "map": has_map,
+            "reachability": self.algorithm == "optics",
+            "hierarchy": self.algorithm in NESTED,
+            "memberships": self.algorithm in FUZZY,
+            "timeline": self.algorithm == "st_dbscan",
+            # Where neighbours must pass other tests too, distance alone would mislead.
+            "k_distance": self.stored.is_ours and self.algorithm not in ("st_dbscan", "gdbscan"),
+        }
+        return [kind for kind, suited in suits.items() if suited]
+
+    @cached_property
+    def marks(self) -> Marks | None:
+        """None if the source is gone, or not for us to read."""
+        if not self._fit or self.parameters["geometry"] is None:
+            return None
+        scratch = Scratch(self._session, self.stored.labels.schema)
+        try:
+            source = inspect_source(self._session, self._fit.arguments, self._fit.query, scratch)
+        except SourceError:
+            return None
+        marks = depicted.read_marks(self._session, self.stored, source)
+        scratch.drop_all()
+        return marks
+
+    @cached_property
+    def outlines(self) -> Outlines:
+        return depicted.read_outlines(self._session, self.stored)
+
+    @cached_property
+    def frame(self) -> Frame:
+        crs = lookup_crs(self._session, postgis_schema(self._session), self.stored.srid)
+        places = [self.outlines.shapes.vertices, self.outlines.centres]
+        return Frame(
+            crs, np.vstack([*places, *([self.marks.shapes.vertices] if self.marks else [])])
+        )
+
+    @cached_property
+    def _colours(self) -> Ints:
+        return contrasting_colours(self.frame.place(self.outlines.centres), self.outlines.sizes)
+
+    def colours_of(self, clusters: Ints) -> Ints:
+        """Positions in the palette, the same in every figure. Noise is just past its end."""
+        ids = self.outlines.ids
+        table = np.arange(max(clusters.max(initial=0), ids.max(initial=0)) + 1) % len(PALETTE)
+        table[ids], table[0] = self._colours, len(PALETTE)
+        return table[clusters]
+
+    def columns(self, part: str, names: list[str], rest: str = "") -> Mapping[str, Floats]:
+        return depicted.read_columns(self._session, self.stored.part(part).sql, names, rest)
+
+    def cluster_table(self, limit: int) -> list[dict[str, Any]]:
+        return depicted.read_cluster_table(self._session, self.stored, limit)
+
+    @cached_property
+    def k_distances(self) -> Mapping[str, Any]:
+        assert self._fit is not None
+        given = {**self._fit.arguments, "output": None, "min_points": self.min_points}
+        arguments = OPERATIONS["suggest"].check(given) | {"earlier": given["earlier"]}
+        fit = self._fit
+        with self._session.transaction():
+            return suggest(
+                Call(fit.session, "suggest", arguments, fit.query, fit.progress, fit.resources)
+            )
+
+    @property
+    def eps(self) -> list[float]:
+        """Those of the run, in the result's unit."""
+        assert self._fit is not None
+        if "eps" in self.record["chosen"]:
+            return np.ravel(self.record["chosen"]["eps"]).tolist()
+        if (eps := main_distance(self._fit.arguments)) is None:
+            return []
+        space = recorded_space(self.record, eps, self.frame.crs, None)
+        return [space.eps * space.reported_per_unit]
+
+
+@contextmanager
+def open_subject(db: Database, result: str) -> Iterator[Subject | Suggestions]:
+    with (
+        open_session(db) as session,
+        session.transaction("REPEATABLE READ"),
+        session.pinned(PINNED_SETTINGS),
+        ExitStack() as resources,
+    ):
+        call = Call(session, "plot", {"result": result}, None, Progress(), resources)
+        yield _suggestions(session, result) or Subject(call)
+
+
+def _suggestions(session: Session, result: str) -> Suggestions | None:
+    table = require_relation(session, result)
+    curve = find_relation(session, [table.schema, table.name + PARTS["curve"][0]])
+    if not (is_ours(table, "suggestions") and curve):
+        return None
+    found = {
+        part: session.records(f"SELECT * FROM {each.sql} ORDER BY 1")
+        for part, each in (("suggestions", table), ("curve", curve))
+    }
+    return Suggestions(table.label, found)
