@@ -121,15 +121,22 @@ def find_object_components(
     groups: Ints | None,
     pool: Pool,
     make_filter: Callable[[Search, Pool], Filter] = TreeFilter,
-    has_predicate: bool = False,
+    are_bound: Callable[[Ints, Ints], Flags] | None = None,
 ) -> Components:
-    """Cluster the usable objects, which are in key order."""
+    """Cluster the usable objects, which are in key order.
+
+    Copies count as one row only if they are neighbours, and a predicate such as ST_Touches may
+    deny that. A filter that has one says with `are_bound` for which pairs it holds.
+    """
     if not rows.usable.any():
         return no_components()
     codes = np.where(rows.usable, 0 if groups is None else groups, -1)
     if isinstance(method, Dbscan):
-        # A predicate need not hold between copies, as ST_Touches does not.
-        twins = None if has_predicate or metric.predicate else find_twins(metric, codes)
+        twins = None if metric.predicate else find_twins(metric, codes)
+        if are_bound and twins is not None:
+            copies = np.flatnonzero((twins != np.arange(len(twins))) & rows.usable)
+            apart = copies[~are_bound(rows.keys[copies], rows.keys[twins[copies]])]
+            twins[apart] = apart
         search = new_search(metric, space.eps, codes, twins)
         return method.among_candidates(search, make_filter(search, pool), rows.weights)
 

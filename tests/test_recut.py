@@ -133,7 +133,9 @@ def test_what_recut_refuses(places):
 
 def test_too_little_memory_is_refused_with_an_estimate(places):
     for memory in ("10 kB", "300 kB"):
-        with pytest.raises(PgdenseError, match=r"all 901 rows in memory at once, about 0.4 MB"):
+        with pytest.raises(
+            PgdenseError, match=r"all 901 rows in memory at once, which takes about 0.4 MB"
+        ):
             call(places, "hdbscan", memory=memory)
 
 

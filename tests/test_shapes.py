@@ -320,3 +320,14 @@ def test_sql_and_the_shell_agree_with_python(in_server):
         flags = [f"--{key.replace('_', '-')}={value}" for key, value in arguments.items()]
         assert run(name, "t", "--output=shell", "--replace", *flags, PGDENSE_DB=db.url)[0] == 0
         assert db.contents("called") == db.contents("shell") == db.contents("python")
+
+
+def test_copies_count_as_one_only_if_the_predicate_binds_them(db):
+    db.shapes(["POINT Z(0 0 0)"] * 3000 + ["POINT Z(0 0 9)", "POINT Z(5 5 5)"], declared="PointZ")
+    made = pgdense.gdbscan(db.url, "t", output="r", predicate="ST_3DIntersects", min_weight=2)
+    assert db.labels() == [1] * 3000 + [None] * 2
+    assert made.candidate_pairs < 10
+    made = pgdense.gdbscan(
+        db.url, "t", output="s", predicate="ST_Touches", min_weight=2, filter="id < 9"
+    )
+    assert made.counts["clusters"] == 0

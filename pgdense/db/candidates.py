@@ -9,7 +9,7 @@ from pgdense.db.selection import Selection, array_literal, number, packed, unpac
 from pgdense.db.session import Session, identifier, select_list
 from pgdense.db.source import Source
 from pgdense.errors import ParameterError
-from pgdense.kernels import Floats, Ints, Pool, chunks
+from pgdense.kernels import Flags, Floats, Ints, Pool, chunks
 from pgdense.neighbours.multistep import Lists
 from pgdense.space import Space
 
@@ -39,9 +39,37 @@ def resolve_predicate(session: Session, source: Source, text: str) -> tuple[str,
     )
 
 
+def _as_argument(place: str, st: str, predicate: tuple[str, str]) -> str:
+    if predicate[1] != "geometry":
+        return place
+    shape = f"{place}::{st}.geometry"  # GEOS would stop at an invalid polygon
+    is_polygon = f"{st}.ST_GeometryType({shape}) IN ('ST_Polygon', 'ST_MultiPolygon')"
+    return f"CASE WHEN {is_polygon} THEN {st}.ST_MakeValid({shape}) ELSE {shape} END"
+
+
+def are_bound_copies(
+    selection: Selection, predicate: tuple[str, str], firsts: Ints, seconds: Ints
+) -> Flags:
+    """Which pairs of keys have the same shape, heights and all, and pass the predicate."""
+    st, rows, bound = selection.source.postgis, f"(SELECT * FROM {selection.sql})", []
+    shape = _as_argument("a.place", st, predicate)
+    same = " = ".join(f"{st}.ST_AsEWKB({side}.place::{st}.geometry)" for side in "ab")
+    for start, stop in chunks(len(firsts), _BOXES_PER_STATEMENT):
+        found = selection.session.value(
+            f"SELECT {packed('int8send(first)')}"
+            " FROM unnest($1::int8[], $2::int8[]) AS pair(first, second)"
+            f" JOIN {rows} AS a ON a.rank = first JOIN {rows} AS b ON b.rank = second"
+            f" WHERE {same} AND {predicate[0]}({shape}, {shape})",
+            *(array_literal(keys[start:stop]) for keys in (firsts, seconds)),
+        )
+        bound.append(unpack(found, ">i8"))
+    return np.isin(firsts, np.concatenate([firsts[:0], *bound]))
+
+
 class RangeQueries:
     """Finds the rows within `margin` of each row's probe. Boxes are rows of four coordinates.
 
+    A row that is not among `rows` is known to have no candidates.
     The queries go to the source's own index where that can serve. Otherwise they go to a scratch
     table of each row's `boxes`, which also holds its shape if a predicate needs it.
     """
@@ -61,7 +89,8 @@ class RangeQueries:
     ) -> None:
         self._session, self._keys, self._probes, self._pool = selection.session, keys, probes, pool
         self._st = selection.source.postgis
-        self._margin = number(margin)
+        self._margin, self._is_asked = number(margin), np.zeros(len(keys), np.bool_)
+        self._is_asked[rows] = True
         self._predicate = predicate
         self._table, self._srid = selection.sql, selection.srid or 0
         self._on_spheroid = space.on_spheroid
@@ -84,11 +113,8 @@ class RangeQueries:
         st, shape, joined = self._st, "NULL::int", ""
         selected = f"(SELECT * FROM {selection.sql}) AS selected"
         if self._predicate:
-            shape, joined = "selected.place", f"JOIN {selected} USING (rank)"
-            if self._predicate[1] == "geometry":  # GEOS would stop at an invalid polygon
-                shape = f"{shape}::{st}.geometry"
-                is_polygon = f"{st}.ST_GeometryType({shape}) IN ('ST_Polygon', 'ST_MultiPolygon')"
-                shape = f"CASE WHEN {is_polygon} THEN {st}.ST_MakeValid({shape}) ELSE {shape} END"
+            shape = _as_argument("selected.place", st, self._predicate)
+            joined = f"JOIN {selected} USING (rank)"
 
         def select(part: slice) -> tuple[str, list[str]]:
             boxed, parameters = _unnested(keys[part], boxes[part])
@@ -136,6 +162,10 @@ class RangeQueries:
 
     def __call__(self, rows: Ints, consume: Callable[[Lists], None]) -> None:
         size, limit = _FIRST_BATCH, max(_PAIRS_PER_BATCH, len(self._keys))
+        alone, rows = rows[~self._is_asked[rows]], rows[self._is_asked[rows]]
+        consume(
+            Lists(alone, np.zeros(len(alone) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
+        )
         while len(rows):
             batch = rows[:size]
             statement, parameters = self.statement(batch, limit)

@@ -59,12 +59,14 @@ class Frame:
         longitudes = places[:, 0] - 360 * np.floor((anchors - self._west) / 360)
         return np.column_stack([longitudes * self.narrowing, places[:, 1]])
 
-    @property
-    def metres_per_unit(self) -> float | None:
-        """Going east at the middle of the map. None if there is no ground."""
+    def metres_per_unit(self, up: float = 0.5) -> float | None:
+        """Going east, at this share of the map's height. None if there is no ground."""
         if self.crs is None or not (self.crs.geographic or self.crs.projected):
             return None
-        middle, step = (self.low + self.high) / 2, 1e-4 * (self.high - self.low)[0]
+        middle, step = (
+            self.low + (self.high - self.low) * [0.5, up],
+            1e-4 * (self.high - self.low)[0],
+        )
         ends = np.array([middle, middle + np.array([step, 0])]) / [self.narrowing, 1]
         x0, y0, x1, y1 = self.crs.to_lonlat(ends).ravel().tolist()
         metres = self.crs.geod.inv(x0, y0, x1, y1)[2]

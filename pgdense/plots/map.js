@@ -85,12 +85,13 @@ function drawDots(dots, side, across, up) {
   }
 }
 
-// The scale is that at the middle of the whole map.
+// The scale from east to west depends on the latitude in view.
 function drawScale(width) {
-  const metresPerPixel = data.metresPerUnit / view.zoom, most = metresPerPixel * width / 6;
+  const scales = data.metresPerUnit, up = Math.min(Math.max(view.y / data.size[1], 0), 1);
+  const metresPerPixel = scales[Math.round(up * (scales.length - 1))] / view.zoom, most = metresPerPixel * width / 6;
   const power = 10 ** Math.floor(Math.log10(most));
   const length = [5, 2, 1].find((step) => step * power <= most) * power;
-  element("scale").hidden = !data.metresPerUnit || most > 1e6;
+  element("scale").hidden = !metresPerPixel || most > 1e6;
   element("scale").style.width = `${length / metresPerPixel}px`;
   element("scale").textContent = length >= 1000 ? `${(length / 1000).toLocaleString("en")} km` : `${+length.toPrecision(1)} m`;
 }

@@ -137,7 +137,7 @@ def _degrees(value: float, signs: str) -> str:
 
 
 def _scale_bar(axes: Any, frame: Frame) -> None:
-    width, metres = (frame.high - frame.low)[0], frame.metres_per_unit
+    width, metres = (frame.high - frame.low)[0], frame.metres_per_unit()
     if not metres or width * metres > 6e6:  # no one scale holds over a wider map
         return
     power = 10 ** math.floor(math.log10(width * metres / 5))

@@ -103,7 +103,7 @@ def _map_data(subject: Subject) -> dict[str, Any]:
     frame, outlines, marks = subject.frame, subject.outlines, subject.marks
     data = {
         "size": (frame.high - frame.low).tolist(),
-        "metresPerUnit": frame.metres_per_unit,
+        "metresPerUnit": [frame.metres_per_unit(up / 200) for up in range(201)],
         "colours": COLOURS.tolist(),
         "ids": outlines.ids.tolist(),
         "sizes": outlines.sizes.tolist(),

@@ -1,14 +1,15 @@
 """Clusters shapes that have been read, with PostGIS as the filter where distances are costly."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from pgdense.algorithms.labels import Components
-from pgdense.db.candidates import RangeQueries, resolve_predicate
+from pgdense.db.candidates import RangeQueries, are_bound_copies, resolve_predicate
 from pgdense.kernels import Ints, Pool
 from pgdense.neighbours.metrics import GAP, shape_metric
-from pgdense.neighbours.multistep import Filter, Search
+from pgdense.neighbours.multistep import Filter, Lists, Search
 from pgdense.neighbours.shapes import Shapes
 from pgdense.neighbours.tree import TreeFilter
 from pgdense.objects import (
@@ -50,15 +51,27 @@ def cluster_shapes(
         return RangeQueries(
             selection,
             rows.keys,
-            np.flatnonzero(rows.usable),
+            _in_company(search, pool) if function else np.flatnonzero(rows.usable),
             *probe_boxes(placed, space, with_edges=bool(function)),
             pool,
             space=space,
             predicate=function,
         )
 
+    are_bound = function and partial(are_bound_copies, selection, function)
     in_python = predicate if callable(predicate) else None
     with with_predicate(metric, in_python, shapes.geometry, task.pool) as (metric, pool):
         return rows, find_object_components(
-            task.method, metric, space, rows, groups, pool, make_filter, bool(predicate)
+            task.method, metric, space, rows, groups, pool, make_filter, are_bound
         )
+
+
+def _in_company(search: Search, pool: Pool) -> Ints:
+    """The rows that have another's box within reach. No others are worth a query."""
+    counts = np.zeros(len(search.groups), np.int64)
+
+    def count(lists: Lists) -> None:
+        counts[lists.rows] = np.diff(lists.starts)
+
+    TreeFilter(search, pool)(np.flatnonzero(search.groups >= 0), count)
+    return np.flatnonzero(counts > 1)
