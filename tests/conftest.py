@@ -25,6 +25,12 @@ settings.register_profile(
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "server_url" in item.fixturenames:
+            item.add_marker("server")
+
+
 @contextmanager
 def temporary_server():
     """The embedded server's programs, on data of their own."""

@@ -20,7 +20,8 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize(("language", "code"), EXAMPLES)
-def test_example(in_server, language, code):
+def test_example(in_server, language, code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     demo.load_places(in_server.url)
     if language == "python":
         exec(code, {"db": in_server.url})
@@ -30,6 +31,16 @@ def test_example(in_server, language, code):
     else:
         for line in code.splitlines():
             assert run(*line.split()[1:], PGDENSE_DB=in_server.url)[0] == 0
+
+
+def test_links_lead_somewhere():
+    for page in [*DOCS.glob("*.md"), DOCS.parent / "README.md"]:
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
 def test_the_reference_is_current():

@@ -5,6 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgdense import ParameterError
+from pgdense.db.catalog import Column
+from pgdense.db.connect import open_session
+from pgdense.db.session import budget_bytes
+from pgdense.db.times import time_span
 from pgdense.parameters.operations import OPERATIONS
 from pgdense.parameters.units import parse_distance
 
@@ -57,3 +61,19 @@ def test_any_value_gives_a_result_or_our_own_error(value):
                 assert argument.parameter.check(argument.name, value) is not None
             except ParameterError as error:
                 assert argument.name in error.message  # noqa: PT017
+
+
+@given(st.text() | st.from_regex(r"[-+]?[\d.,e ]{0,9}(m|km|deg|days?|h|MB|inf)?", fullmatch=True))
+def test_text_that_postgresql_parses_gives_a_value_or_our_own_error(db, text):
+    arguments = OPERATIONS["st_dbscan"].arguments
+    time = Column("at", "date", "date", -1, None, True, None, None)
+    with open_session(db.connection) as session:
+        for name, parse in (
+            ("memory", budget_bytes),
+            ("time_eps", lambda s, t: time_span(s, time, t)),
+        ):
+            [parameter] = [each.parameter for each in arguments if each.name == name]
+            try:
+                assert parse(session, parameter.check(name, text)) >= 0
+            except ParameterError as error:
+                assert name in error.message  # noqa: PT017
