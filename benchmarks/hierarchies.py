@@ -15,8 +15,8 @@ from benchmarks.points import COLUMNS, load_city
 from benchmarks.slow_strategies import Cost
 from pgdense.embedded.programs import fetch
 from pgdense.embedded.server import default_home
+from pgdense.engine.objects import SHAPE_METRICS
 from pgdense.neighbours.metrics import shape_metric
-from pgdense.objects import SHAPE_METRICS
 
 R_OPTICS = """
 given <- commandArgs(TRUE)

@@ -11,11 +11,11 @@ from benchmarks import data, slow_strategies
 from benchmarks.harness import Bench, heading, row, seconds, versus
 from benchmarks.points import COLUMNS, ours
 from benchmarks.slow_strategies import Cost
+from pgdense.engine.objects import SHAPE_METRICS
 from pgdense.kernels import Pool
 from pgdense.neighbours.figures import Figures, build_figures
 from pgdense.neighbours.metrics import shape_metric, vector_metric
 from pgdense.neighbours.shapes import from_geometries
-from pgdense.objects import SHAPE_METRICS
 from pgdense.store import Store
 
 PATIENCE = 100  # seconds

@@ -243,3 +243,9 @@ def test_memory_follows_the_budget_and_not_the_rows(db):
         tracemalloc.stop()
     assert peaks[0] > 15
     assert peaks[1] < 5
+
+
+def test_rows_with_no_place_keep_to_the_budget_too(db):
+    db.points([0, 1, 2, *[None, "POINT EMPTY"] * 2000])
+    assert db.dbscan(eps=1, memory="100 kB", dry_run=True).plan["memory"] < 102_400
+    assert assert_blocks_change_nothing(db, "100 kB", eps=1, min_points=2)["skipped"] == 4000

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 import pgdense
 from benchmarks.data import city
 from pgdense import PgdenseError
-from pgdense.db import depicted
+from pgdense.db.results import depicted
 from pgdense.plots import maps
 from tests.commands import run
 from tests.test_variant_tables import ARGUMENTS, call, load_events

@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.data import city, mixed_densities
 from pgdense import ParameterError, arrays
-from pgdense.algorithms.vibration import RIVALS
+from pgdense.algorithms.varied.vibration import RIVALS
 from tests import oracle
 from tests import variant_oracles as definitions
 from tests.scenes import COUNTS, RADII, SEEDS, blobs, scenes

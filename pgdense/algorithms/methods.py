@@ -5,21 +5,21 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, Protocol
 
-from pgdense.algorithms.ao_dbscan import AoDbscan
-from pgdense.algorithms.dbscan import Dbscan
-from pgdense.algorithms.dvbscan import Dvbscan
-from pgdense.algorithms.fdbscan import Fdbscan
-from pgdense.algorithms.fn_dbscan import FnDbscan
-from pgdense.algorithms.fuzzy import FuzzyBorder, FuzzyCore, FuzzyDbscan
-from pgdense.algorithms.hdbscan import Hierarchy
+from pgdense.algorithms.crisp.dbscan import Dbscan
+from pgdense.algorithms.crisp.st_dbscan import StDbscan
+from pgdense.algorithms.fuzzy.fdbscan import Fdbscan
+from pgdense.algorithms.fuzzy.fn_dbscan import FnDbscan
+from pgdense.algorithms.fuzzy.soft_dbscan import SoftDbscan
+from pgdense.algorithms.fuzzy.trio import FuzzyBorder, FuzzyCore, FuzzyDbscan
 from pgdense.algorithms.labels import Components
-from pgdense.algorithms.optics import Optics
+from pgdense.algorithms.nested.ao_dbscan import AoDbscan
+from pgdense.algorithms.nested.hdbscan import Hierarchy
+from pgdense.algorithms.nested.optics import Optics
+from pgdense.algorithms.nested.suggest import Suggest
 from pgdense.algorithms.population import Population
-from pgdense.algorithms.soft_dbscan import SoftDbscan
-from pgdense.algorithms.st_dbscan import StDbscan
-from pgdense.algorithms.suggest import Suggest
-from pgdense.algorithms.vdbscan import Dmdbscan, Vdbscan
-from pgdense.algorithms.vibration import Vddbscan, Vmdbscan
+from pgdense.algorithms.varied.dvbscan import Dvbscan
+from pgdense.algorithms.varied.vdbscan import Dmdbscan, Vdbscan
+from pgdense.algorithms.varied.vibration import Vddbscan, Vmdbscan
 
 
 class PopulationMethod(Protocol):

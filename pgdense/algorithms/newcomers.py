@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pgdense.algorithms.dbscan import Dbscan
-from pgdense.algorithms.fuzzy import FuzzyCore, FuzzyDbscan
+from pgdense.algorithms.crisp.dbscan import Dbscan
+from pgdense.algorithms.crisp.st_dbscan import StDbscan
+from pgdense.algorithms.fuzzy.trio import FuzzyCore, FuzzyDbscan
 from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
-from pgdense.algorithms.st_dbscan import StDbscan
 from pgdense.algorithms.vicinity import Vicinity
 from pgdense.kernels import Floats, Ints
 from pgdense.neighbours.multistep import Lists

@@ -37,7 +37,7 @@ def install(
     by default this interpreter's. Calls in the server are held to `max_memory` and `max_threads`.
     """
     from pgdense.db.connect import open_session
-    from pgdense.db.install import install_schema, install_shim
+    from pgdense.db.schema.install import install_schema, install_shim
     from pgdense.db.session import budget_bytes
     from pgdense.parameters.kinds import Parameter
 
@@ -65,7 +65,7 @@ def install(
 def uninstall(db: "Database") -> bool:
     """Remove the procedures and the job queue; results stay. Returns whether they were there."""
     from pgdense.db.connect import open_session
-    from pgdense.db.install import uninstall_schema
+    from pgdense.db.schema.install import uninstall_schema
 
     with open_session(db) as session, session.transaction():
         return uninstall_schema(session)
@@ -74,7 +74,7 @@ def uninstall(db: "Database") -> bool:
 def doctor(db: "Database") -> list[Finding]:
     """What is installed, which way calls will run, and the remedy for the first thing wrong."""
     from pgdense.db.connect import open_session
-    from pgdense.db.doctor import examine
+    from pgdense.db.schema.doctor import examine
 
     with open_session(db) as session:
         return list(examine(session))

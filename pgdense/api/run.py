@@ -46,7 +46,7 @@ class Run:
 
     @cached_property
     def _tables(self) -> dict[str, "sqlalchemy.Table"]:
-        from pgdense.db.tables import as_sqlalchemy
+        from pgdense.db.results.tables import as_sqlalchemy
 
         return as_sqlalchemy(self._report.get("tables", {}))
 
@@ -84,7 +84,7 @@ class Run:
         self, table: Literal["clusters", "labels"] = "clusters"
     ) -> "geopandas.GeoDataFrame":
         """The clusters with their outlines, or the labels with the source's geometry."""
-        from pgdense.db.tables import as_geopandas
+        from pgdense.db.results.tables import as_geopandas
 
         return as_geopandas(self._db, self._report, table)
 

@@ -9,13 +9,13 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from pgdense import objects
 from pgdense.algorithms.labels import Components
 from pgdense.algorithms.memberships import settle
 from pgdense.algorithms.methods import Method, method_for
 from pgdense.arrays.columns import bare_rows, matrix, with_times
-from pgdense.clustering import find_components
 from pgdense.crs import load_crs
+from pgdense.engine import objects
+from pgdense.engine.points import find_components
 from pgdense.errors import ParameterError
 from pgdense.kernels import Flags, Floats, Pool
 from pgdense.neighbours import metrics

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from psycopg.conninfo import make_conninfo
 
 from pgdense.db.connect import ClientSession, open_session
-from pgdense.db.selection import Selection
+from pgdense.db.reading.selection import Selection
 from pgdense.db.session import CALLER_SETTINGS, PINNED_SETTINGS, Session, literal
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from pgdense.db.catalog import StaleSnapshotError
-from pgdense.db.output import drop_result
+from pgdense.db.results.output import drop_result
 from pgdense.db.selectables import Query
 from pgdense.db.session import PINNED_SETTINGS, Session
 from pgdense.errors import DatabaseError

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from pgdense.algorithms.dbscan import Dbscan
-from pgdense.algorithms.fuzzy import FuzzyDbscan
+from pgdense.algorithms.crisp.dbscan import Dbscan
+from pgdense.algorithms.crisp.st_dbscan import StDbscan
+from pgdense.algorithms.fuzzy.trio import FuzzyDbscan
 from pgdense.algorithms.labels import Labels, for_all_rows, label_rows
 from pgdense.algorithms.memberships import settle
 from pgdense.algorithms.newcomers import Newcomers, as_fuzzy
-from pgdense.algorithms.st_dbscan import StDbscan
-from pgdense.db import layout
-from pgdense.db.probes import Crowd, Meeting, Probes
-from pgdense.db.selection import Selection
+from pgdense.db.reading.probes import Crowd, Meeting, Probes
+from pgdense.db.reading.selection import Selection
+from pgdense.db.reading.source import MEASURE_PARAMETERS, Source, inspect_source, lookup_crs
+from pgdense.db.results import layout
+from pgdense.db.results.stored import StoredResult
+from pgdense.db.results.writer import Writer
 from pgdense.db.session import Scratch, identifier
-from pgdense.db.source import MEASURE_PARAMETERS, Source, inspect_source, lookup_crs
-from pgdense.db.stored import StoredResult
 from pgdense.db.times import TIME_TYPES
-from pgdense.db.writer import Writer
 from pgdense.errors import ParameterError, SourceError
 from pgdense.pipeline import record
 from pgdense.pipeline.call import Call

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from pgdense.algorithms.methods import Method, method_for
-from pgdense.db.output import Output
+from pgdense.db.reading.selection import Selection
+from pgdense.db.reading.source import Source
+from pgdense.db.results.output import Output
 from pgdense.db.selectables import Query
-from pgdense.db.selection import Selection
 from pgdense.db.session import Scratch, Session, budget_bytes
-from pgdense.db.source import Source
 from pgdense.db.times import time_span
 from pgdense.kernels import Pool
 from pgdense.progress import Progress

@@ -9,14 +9,14 @@ import numpy as np
 from pgdense.algorithms.identities import Changes, match_clusters, sum_overlaps
 from pgdense.algorithms.labels import NONE
 from pgdense.algorithms.methods import bytes_per_row
-from pgdense.db import layout
-from pgdense.db.label_column import LabelColumn
-from pgdense.db.output import Output
+from pgdense.db.reading.source import inspect_source
+from pgdense.db.results import layout
+from pgdense.db.results.label_column import LabelColumn
+from pgdense.db.results.output import Output
+from pgdense.db.results.stored import StoredResult
+from pgdense.db.results.writer import Writer
 from pgdense.db.session import Scratch
-from pgdense.db.source import inspect_source
-from pgdense.db.stored import StoredResult
 from pgdense.db.times import check_seconds
-from pgdense.db.writer import Writer
 from pgdense.errors import SourceChangedError
 from pgdense.kernels import Ints
 from pgdense.outlines.drawing import Pen

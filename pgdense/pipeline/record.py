@@ -11,10 +11,10 @@ import numpy as np
 
 import pgdense
 from pgdense.algorithms.labels import ROLES, Labels, partition_scores
-from pgdense.db.groups import group_hashes
-from pgdense.db.layout import FORMAT_VERSION, FUZZY
+from pgdense.db.reading.groups import group_hashes
+from pgdense.db.reading.source import MEASURE_PARAMETERS, Source
+from pgdense.db.results.layout import FORMAT_VERSION, FUZZY
 from pgdense.db.session import CALLER_SETTINGS
-from pgdense.db.source import MEASURE_PARAMETERS, Source
 from pgdense.kernels import Ints
 from pgdense.parameters.units import Distance
 from pgdense.rows import sum_of_hashes

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from pgdense.db.catalog import table_name_parts
-from pgdense.db.layout import FUZZY, NESTED
+from pgdense.db.results.layout import FUZZY, NESTED
+from pgdense.db.results.stored import StoredResult
 from pgdense.db.selectables import Query, is_query
 from pgdense.db.session import identifier
-from pgdense.db.stored import StoredResult
 from pgdense.errors import DistributionError, ParameterError
 from pgdense.parameters.operations import OPERATIONS
 from pgdense.pipeline.call import Call

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
-from pgdense.db.depicted import MOST_CLUSTERS, Marks
+from pgdense.db.results.depicted import MOST_CLUSTERS, Marks
 from pgdense.kernels import Floats, Ints
 from pgdense.neighbours.shapes import HOLE, LINE, POINT, Shapes
 from pgdense.plots import style

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from pgdense.db import depicted
 from pgdense.db.catalog import find_relation, require_relation
 from pgdense.db.connect import Database, open_session
-from pgdense.db.depicted import Marks, Outlines
-from pgdense.db.layout import FUZZY, NESTED, PARTS
-from pgdense.db.output import is_ours
+from pgdense.db.reading.source import inspect_source, lookup_crs, postgis_schema
+from pgdense.db.results import depicted
+from pgdense.db.results.depicted import Marks, Outlines
+from pgdense.db.results.layout import FUZZY, NESTED, PARTS
+from pgdense.db.results.output import is_ours
+from pgdense.db.results.stored import StoredResult
 from pgdense.db.session import PINNED_SETTINGS, Scratch, Session
-from pgdense.db.source import inspect_source, lookup_crs, postgis_schema
-from pgdense.db.stored import StoredResult
 from pgdense.errors import ParameterError, SourceError
 from pgdense.kernels import Floats, Ints
 from pgdense.parameters.operations import OPERATIONS

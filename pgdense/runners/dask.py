@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 
 import pgdense
 from pgdense.algorithms.methods import Method
-from pgdense.db.selection import Selection
+from pgdense.db.reading.selection import Selection
+from pgdense.db.reading.source import Source
 from pgdense.db.session import Scratch
 from pgdense.db.snapshot import Snapshot, export_snapshot, why_unshareable
-from pgdense.db.source import Source
 from pgdense.errors import DistributionError, PgdenseError, ServerError
 from pgdense.kernels import Pool
 from pgdense.progress import Progress
@@ -83,7 +83,7 @@ class _Job:
     method: Method
     blocks: Blocks
 
-    def __call__(self, region: Region | None) -> Part:
+    def __call__(self, region: Region) -> Part:
         if self.version != pgdense.__version__:
             raise ServerError(
                 f"a Dask worker has pgdense {pgdense.__version__}, not {self.version}",
@@ -127,7 +127,7 @@ def _cancel(client: Any, futures: list[Any]) -> None:
         client.cancel(futures)
 
 
-def _make_part(job: _Job, region: Region | None) -> Part:
+def _make_part(job: _Job, region: Region) -> Part:
     return job(region)
 
 

@@ -7,17 +7,17 @@ from decimal import Decimal
 import numpy as np
 import shapely
 
-from pgdense.algorithms.dbscan import Dbscan
-from pgdense.algorithms.fuzzy import FuzzyDbscan
-from pgdense.algorithms.hdbscan import Hierarchy
-from pgdense.algorithms.optics import Optics
-from pgdense.clustering import find_components
+from pgdense.algorithms.crisp.dbscan import Dbscan
+from pgdense.algorithms.fuzzy.trio import FuzzyDbscan
+from pgdense.algorithms.nested.hdbscan import Hierarchy
+from pgdense.algorithms.nested.optics import Optics
 from pgdense.crs import load_crs
-from pgdense.db.binary_copy import copy_chunks
+from pgdense.db.results.binary_copy import copy_chunks
+from pgdense.engine.objects import find_object_components, place_shapes
+from pgdense.engine.points import find_components
 from pgdense.kernels import Pool
 from pgdense.neighbours.metrics import GAP, shape_metric
 from pgdense.neighbours.shapes import from_geometries
-from pgdense.objects import find_object_components, place_shapes
 from pgdense.outlines.drawing import Pen
 from pgdense.parameters.units import Distance
 from pgdense.pipeline.finishing import finish

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from pgdense.db.connect import ClientSession, open_session
-from pgdense.db.jobs import Job, Queue
+from pgdense.db.schema.jobs import Job, Queue
 from pgdense.errors import DatabaseError, DistributionError, PgdenseError
 from pgdense.parameters.operations import find_operation
 from pgdense.pipeline import execute

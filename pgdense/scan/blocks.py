@@ -9,13 +9,13 @@ import numpy as np
 
 from pgdense.algorithms.methods import bytes_per_row, halo_in_eps
 from pgdense.algorithms.seams import cut_off_halo
-from pgdense.clustering import find_components
-from pgdense.db.locator import Locator, Survey
-from pgdense.db.objects import COPIES, MOST_BYTES, ObjectReader
-from pgdense.db.points import PointReader
+from pgdense.db.reading.locator import Locator, Survey
+from pgdense.db.reading.objects import COPIES, MOST_BYTES, ObjectReader
+from pgdense.db.reading.points import PointReader
+from pgdense.engine.points import find_components
 from pgdense.neighbours.shapes import take_shapes
 from pgdense.scan.parts import LocalParts, Part, Parts, Scan
-from pgdense.scan.regions import Region, plan_regions, reaching_into
+from pgdense.scan.regions import Region, placeless_regions, plan_regions, reaching_into
 from pgdense.scan.shapes import cluster_shapes
 from pgdense.scan.task import Task
 from pgdense.space import Space
@@ -38,7 +38,7 @@ class Blocks:
         in_degrees = self.space.on_spheroid and not self.space.ground.in_degrees
         return Locator(task.selection, points, in_degrees)
 
-    def read(self, task: Task, region: Region | None) -> Callable[[], Part]:
+    def read(self, task: Task, region: Region) -> Callable[[], Part]:
         """Gives the work that is left, which needs the database only for a SQL predicate."""
         selection, subset = task.selection, self.locator(task).rows_of(region)
         selection.groups = selection.groups.afresh()
@@ -76,9 +76,13 @@ class Blocks:
 class Plan:
     blocks: Blocks
     rows: int
-    regions: list[Region | None]  # None stands for the rows that have no place
+    regions: list[Region]
     peak: int  # bytes, of the fullest block
     has_index: bool
+
+    @property
+    def count(self) -> int:
+        return max(sum(bool(region.boxes) for region in self.regions), 1)
 
 
 def plan_blocks(task: Task, of_points: bool, count: int, workers: int) -> Plan:
@@ -91,22 +95,21 @@ def plan_blocks(task: Task, of_points: bool, count: int, workers: int) -> Plan:
     blocks = Blocks(of_points, Space(None, False, 0.0, ""))
     survey = blocks.locator(task).survey(sampled / max(count, 1))
     blocks = Blocks(of_points, space := task.space(survey.extent))
-    regions: list[Region | None] = []
-    peak = (survey.rows - survey.placed) * each
+    regions: list[Region] = []
+    peak, placeless = 0.0, survey.rows - survey.placed
     if survey.extent is not None:
         if space.on_spheroid and not space.ground.in_degrees:
             survey = blocks.locator(task).survey(sampled / count)
         capacity = min(task.budget / unit, most, 1.3 * survey.sample.sizes.sum() / workers + 1)
         assert survey.extent is not None
         reach = _reach(task, survey, space)
-        planned = plan_regions(survey.sample, survey.extent, capacity, space, reach, of_points)
-        regions, peak = [*planned], max(peak, *(math.ceil(r.load * unit) for r in planned))
-    if survey.placed < survey.rows or not regions:
-        regions.append(None)
-    has_index = (
-        bool(regions[0]) and not selection.staged and blocks.locator(task).has_usable_index()
-    )
-    return Plan(blocks, survey.rows, regions, peak, has_index)
+        regions = plan_regions(survey.sample, survey.extent, capacity, space, reach, of_points)
+        peak = unit * max(region.load for region in regions)
+    has_index = bool(regions) and not selection.staged and blocks.locator(task).has_usable_index()
+    if placeless or not regions:
+        regions += placeless_regions(placeless, min(task.budget / each, MOST_POINTS))
+        peak = max(peak, each * regions[-1].load)
+    return Plan(blocks, survey.rows, regions, math.ceil(peak), has_index)
 
 
 def _reach(task: Task, survey: Survey, space: Space) -> float:
@@ -118,7 +121,7 @@ def _reach(task: Task, survey: Survey, space: Space) -> float:
 
 def scan_in_blocks(task: Task, plan: Plan) -> Scan:
     step, parts = task.progress.step, Shelf[Part](task.temporary_file())
-    if not plan.has_index and len(plan.regions) > 1:
+    if not plan.has_index and plan.count > 1:
         with step("plan"):
             task.selection.stage()
             plan.blocks.locator(task).build_index()
@@ -145,5 +148,4 @@ def scan_in_blocks(task: Task, plan: Plan) -> Scan:
 
 
 def scan_of(parts: Parts, plan: Plan) -> Scan:
-    blocks = max(sum(region is not None for region in plan.regions), 1)
-    return Scan(parts, plan.blocks.space, blocks, reaching_into(plan.regions), rows=plan.rows)
+    return Scan(parts, plan.blocks.space, plan.count, reaching_into(plan.regions), rows=plan.rows)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgdense.engine.objects import PlacedShapes
 from pgdense.kernels import Floats
 from pgdense.neighbours.spheroid import tightest_curvature_radius
-from pgdense.objects import PlacedShapes
 from pgdense.space import Space
 
 _FILL = 0.85  # of a block's capacity; the rest is for sampling error
@@ -24,7 +24,10 @@ class Box(NamedTuple):
 
 
 class Region(NamedTuple):
-    """A block and its halo: all that is within `margin` of one of the boxes."""
+    """A block and its halo: all that is within `margin` of one of the boxes.
+
+    One with no boxes stands for the rows that have no place.
+    """
 
     block: Box
     boxes: list[Box]
@@ -97,6 +100,13 @@ def plan_regions(
     return list(split(whole, sample))
 
 
+def placeless_regions(count: int, capacity: float) -> list[Region]:
+    slices, nowhere = max(math.ceil(count / (_FILL * capacity)), 1), Box(*[math.nan] * 4)
+    return [
+        Region(nowhere, [], 0.0, slice=n, slices=slices, load=count / slices) for n in range(slices)
+    ]
+
+
 def _halves(block: Box, owned: Sample, axis: int, parts: int) -> tuple[Box, Box]:
     values = owned.rows[:, axis]
     middle = np.quantile(values, (parts // 2) / parts, weights=owned.sizes, method="inverted_cdf")
@@ -105,9 +115,9 @@ def _halves(block: Box, owned: Sample, axis: int, parts: int) -> tuple[Box, Box]
     return block._replace(**{low: cut}), block._replace(**{high: cut})
 
 
-def reaching_into(regions: Sequence[Region | None]) -> list[list[int]]:
+def reaching_into(regions: Sequence[Region]) -> list[list[int]]:
     """For each region, the others whose halo may hold rows of its block."""
-    numbered = [(n, *box, r.margin) for n, r in enumerate(regions) if r for box in r.boxes]
+    numbered = [(n, *box, r.margin) for n, r in enumerate(regions) for box in r.boxes]
     numbers, west, south, east, north, margin = np.array(numbered).reshape(-1, 6).T
 
     def touching(number: int, block: Box) -> list[int]:
@@ -115,7 +125,7 @@ def reaching_into(regions: Sequence[Region | None]) -> list[list[int]]:
         meets &= (south - margin <= block.north) & (block.south <= north + margin)
         return np.unique(numbers[meets]).astype(int).tolist()
 
-    return [touching(n, region.block) if region else [] for n, region in enumerate(regions)]
+    return [touching(n, region.block) for n, region in enumerate(regions)]
 
 
 def _degrees_of(metres: float, space: Space, extent: Floats) -> float:

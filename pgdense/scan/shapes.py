@@ -6,19 +6,19 @@ from functools import partial
 import numpy as np
 
 from pgdense.algorithms.labels import Components
-from pgdense.db.candidates import RangeQueries, are_bound_copies, resolve_predicate
-from pgdense.kernels import Ints, Pool
-from pgdense.neighbours.metrics import GAP, shape_metric
-from pgdense.neighbours.multistep import Filter, Lists, Search
-from pgdense.neighbours.shapes import Shapes
-from pgdense.neighbours.tree import TreeFilter
-from pgdense.objects import (
+from pgdense.db.reading.candidates import RangeQueries, are_bound_copies, resolve_predicate
+from pgdense.engine.objects import (
     SHAPE_METRICS,
     find_object_components,
     place_shapes,
     widened,
     with_predicate,
 )
+from pgdense.kernels import Ints, Pool
+from pgdense.neighbours.metrics import GAP, shape_metric
+from pgdense.neighbours.multistep import Filter, Lists, Search
+from pgdense.neighbours.shapes import Shapes
+from pgdense.neighbours.tree import TreeFilter
 from pgdense.rows import Rows
 from pgdense.scan.regions import probe_boxes
 from pgdense.scan.task import Task

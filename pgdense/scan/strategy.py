@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from pgdense.algorithms.methods import bytes_per_row
-from pgdense.db.candidates import resolve_predicate
-from pgdense.db.objects import COPIES, MOST_BYTES, ObjectReader
-from pgdense.db.points import NotOnlyPointsError, PointReader
+from pgdense.db.reading.candidates import resolve_predicate
+from pgdense.db.reading.objects import COPIES, MOST_BYTES, ObjectReader
+from pgdense.db.reading.points import NotOnlyPointsError, PointReader
+from pgdense.engine.objects import standardised
 from pgdense.errors import ParameterError
-from pgdense.objects import standardised
 from pgdense.runners.dask import check_can_distribute, connect_to_cluster, scan_on_cluster
 from pgdense.scan.blocks import MOST_POINTS, Plan, plan_blocks, scan_in_blocks
 from pgdense.scan.parts import Scan
@@ -127,8 +127,7 @@ def _forecast(task: Task, of_points: bool, workers: int = 1) -> Forecast:
         plan = plan_blocks(task, of_points, rows, max(workers, 1))
         allowed = max(task.budget, _UNNOTICED) if of_points or scheduler else task.budget
         if plan.peak <= allowed:
-            blocks = max(sum(region is not None for region in plan.regions), 1)
-            return Forecast(rows, plan.peak, plan, blocks=blocks)
+            return Forecast(rows, plan.peak, plan, blocks=plan.count)
         if of_points or scheduler:
             raise _refusal(
                 task, "a block must hold all the rows within twice eps of it", plan.peak, True

@@ -9,8 +9,8 @@ from typing import IO, Any
 
 from pgdense.algorithms.methods import Method, halo_in_eps
 from pgdense.crs import Crs
-from pgdense.db.selection import Selection
-from pgdense.db.source import lookup_crs
+from pgdense.db.reading.selection import Selection
+from pgdense.db.reading.source import lookup_crs
 from pgdense.errors import SourceError
 from pgdense.kernels import Floats, Pool
 from pgdense.progress import Progress

@@ -9,18 +9,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from pgdense.clustering import find_components
-from pgdense.db.objects import ObjectReader, Objects
-from pgdense.db.points import PointReader
-from pgdense.db.selection import Subset
-from pgdense.neighbours.shapes import join_shapes
-from pgdense.objects import (
+from pgdense.db.reading.objects import ObjectReader, Objects
+from pgdense.db.reading.points import PointReader
+from pgdense.db.reading.selection import Subset
+from pgdense.engine.objects import (
     extent_of,
     find_vector_components,
     finite_rows,
     place_shapes,
     standardised,
 )
+from pgdense.engine.points import find_components
+from pgdense.neighbours.shapes import join_shapes
 from pgdense.rows import Rows
 from pgdense.scan.parts import Part, Scan
 from pgdense.scan.shapes import cluster_shapes

@@ -1,0 +1,1 @@
+"""DBSCAN, and its forms for other neighbour rules."""

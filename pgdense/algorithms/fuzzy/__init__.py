@@ -1,0 +1,1 @@
+"""Fuzzy and uncertain clustering."""

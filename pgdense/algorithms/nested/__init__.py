@@ -1,0 +1,1 @@
+"""Orderings, hierarchies, and the search for parameters."""

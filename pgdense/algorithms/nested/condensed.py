@@ -1,0 +1,99 @@
+"""HDBSCAN*'s cuts (Campello, Moulavi and Sander, 2013), and GLOSH outlier scores.
+
+Going down the dendrogram, a cluster lasts until it splits into two or more parts of at least
+`min_cluster_size` rows. Smaller parts only fall out of it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgdense.algorithms.labels import NONE, Nodes
+from pgdense.algorithms.nested.dendrogram import Dendrogram
+from pgdense.kernels import Flags, Floats, Ints, kernel
+
+
+class Condensed(NamedTuple):
+    nodes: Nodes
+    component: Ints  # for each row, its selected node
+    probability: Floats
+    outlier_score: Floats
+
+
+def condense(tree: Dendrogram, min_cluster_size: int, leaves_only: bool) -> Condensed:
+    is_large = tree.sizes >= max(min_cluster_size, 2)
+    branches = np.bincount(tree.parents[is_large] + 1, minlength=len(is_large) + 1)[1:]
+    tops = np.flatnonzero(is_large & ((tree.parents < 0) | (branches[tree.parents] > 1)))
+    highs = np.append(tree.levels, np.inf)[tree.parents[tops]]
+    # An order of the data's own, with parents first, so that sums round alike in every run.
+    order = np.lexsort((tree.lowest[tops], -highs))
+    tops, highs, count = tops[order], highs[order], len(tops)
+    clusters = np.full(len(is_large), NONE)
+    exits = np.full(len(is_large), np.inf)
+    lows = np.zeros(count)
+    clusters[tops] = np.arange(count)
+    _descend(tree, is_large, clusters, exits, lows)
+    parents = np.append(clusters, NONE)[tree.parents[tops]]
+    homes, exits, sizes = clusters[: tree.leaves], exits[: tree.leaves], tree.sizes[tops]
+
+    # Stability sums, over a cluster's rows, how much denser than at its birth each one left it.
+    with np.errstate(divide="ignore"):
+        births = np.append(1 / highs, 0.0)
+        stability = np.bincount(homes + 1, 1 / exits - births[homes], count + 1)[1:].astype(float)
+    stability += np.bincount(parents + 1, sizes * (births[:-1] - births[parents]), count + 1)[1:]
+    owners, densest = np.full(count + 1, NONE), np.append(lows, 0.0)
+    _select(
+        parents, stability, leaves_only, np.zeros(count), np.zeros(count, np.bool_), owners, densest
+    )
+
+    component = owners[homes]
+    return Condensed(
+        Nodes(parents, highs, lows, sizes, stability, owners[:-1] == np.arange(count)),
+        component,
+        np.where(component == NONE, 0.0, _ratio(np.append(lows, 0.0)[component], exits)),
+        1 - _ratio(densest[homes], exits),
+    )
+
+
+def _ratio(levels: Floats, exits: Floats) -> Floats:
+    return np.divide(levels, exits, out=np.ones(len(exits)), where=exits > levels)
+
+
+@kernel
+def _descend(
+    tree: Dendrogram, is_large: Flags, clusters: Ints, exits: Floats, lows: Floats
+) -> None:
+    """Give each node its last cluster and, if it is small, the level at which it left that."""
+    for node in range(len(clusters) - 1, -1, -1):
+        parent = tree.parents[node]
+        if parent >= 0 and clusters[node] == NONE:
+            clusters[node] = clusters[parent]
+            exits[node] = tree.levels[parent] if is_large[parent] else exits[parent]
+        if is_large[node]:
+            lows[clusters[node]] = tree.levels[node]
+
+
+@kernel
+def _select(
+    parents: Ints,
+    stability: Floats,
+    leaves_only: bool,
+    below: Floats,
+    splits: Flags,
+    owners: Ints,
+    densest: Floats,
+) -> None:
+    """Excess of mass: a cluster stands unless those under it are more stable together."""
+    for cluster in range(len(parents) - 1, -1, -1):
+        parent = parents[cluster]
+        # A root holds everything, so it stands only if it never splits.
+        if not splits[cluster] or not (
+            leaves_only or parent < 0 or below[cluster] > stability[cluster]
+        ):
+            owners[cluster], below[cluster] = cluster, stability[cluster]
+        if parent >= 0:
+            below[parent], splits[parent] = below[parent] + below[cluster], True
+            densest[parent] = min(densest[parent], densest[cluster])
+    for cluster, parent in enumerate(parents):
+        if parent >= 0 and owners[parent] != NONE:
+            owners[cluster] = owners[parent]

@@ -1,0 +1,1 @@
+"""Reads a source: whole, by region, or by probes."""

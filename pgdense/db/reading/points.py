@@ -1,0 +1,80 @@
+"""Reads points: their coordinates alone, which is far quicker than their WKB."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pgdense.db.reading.selection import Selection, Subset, packed_floats
+from pgdense.db.session import select_list
+from pgdense.errors import SourceError
+from pgdense.kernels import Flags
+from pgdense.rows import Rows
+
+
+class NotOnlyPointsError(Exception):
+    """The column, whose type does not say, turns out to hold other shapes."""
+
+
+class Points(NamedTuple):
+    rows: Rows  # in key order
+    owned: Flags  # the others are halo
+    null_geometries: int
+
+
+class PointReader:
+    def __init__(self, selection: Selection, heights: bool) -> None:
+        self._selection, self._source = selection, selection.source
+        self.axes = "xyz" if heights else "xy"
+
+    def read(self, subset: Subset) -> Points | None:
+        """In one statement, and so on one snapshot. None if that is over the subset's limit."""
+        aggregates = [packed_floats(self.coordinate(axis, "shape")) for axis in self.axes]
+        read = self._selection.read([], [*aggregates, *self.checks()], subset)
+        if read is None:
+            return None
+        self.check(*read.aggregates[len(self.axes) :])
+        places = np.empty((len(read.rows), len(self.axes)))
+        for axis in range(len(self.axes)):
+            places[:, axis] = np.frombuffer(read.aggregates[axis] or b"", ">f8")
+        if read.order is not None:
+            places = places.take(read.order, axis=0)
+        return Points(replace(read.rows, places=places), read.owned, read.null_geometries)
+
+    def count(self) -> int:
+        """It also checks that these are points."""
+        selection = self._selection
+        count, *checks = selection.session.query(
+            f"SELECT {select_list(['count(*)', *self.checks()])}"
+            f" FROM (SELECT {selection.shape} AS shape FROM {selection.sql}) AS counted"
+        )[0]
+        self.check(*checks)
+        return count
+
+    def coordinate(self, axis: str, shape: str) -> str:
+        st = self._source.postgis
+        value = f"{st}.ST_{axis.upper()}({shape})"
+        if self._source.shape == "Point":
+            return value
+        return f"CASE WHEN {st}.ST_GeometryType({shape}) = 'ST_Point' THEN {value} END"
+
+    def checks(self) -> list[str]:
+        """Aggregates for `check`, over what the column's type does not promise."""
+        over = self._selection.over_present_shapes
+        return [
+            *self._selection.srid_range(),
+            "false"
+            if self._source.shape == "Point"
+            else over("bool_or", "ST_GeometryType", "<> 'ST_Point'"),
+            over("min", "ST_Zmflag") if "z" in self.axes else "3",
+        ]
+
+    def check(self, low: int | None, high: int | None, others: bool | None, zm: int | None) -> None:
+        self._selection.note_srids(low, high)
+        if others:
+            raise NotOnlyPointsError
+        if zm is not None and zm < 2:
+            raise SourceError(
+                f"metric 3d needs a Z in every row of {self._source.relation.label}",
+                "Use the default metric, or a view that adds heights with ST_Force3D.",
+            )

@@ -1,0 +1,164 @@
+"""Gathers new rows, and the fitted rows that index probes find near them, in one scratch table."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pgdense.db.reading.selection import (
+    Selection,
+    key_order,
+    number,
+    packed,
+    packed_floats,
+    select_rows,
+    unpack,
+)
+from pgdense.db.reading.source import Source
+from pgdense.db.results.stored import StoredResult
+from pgdense.db.session import select_list
+from pgdense.kernels import Floats, Ints
+from pgdense.space import Space
+
+_ROWS_READ_FOR_A_PROBE = 200  # in the time that one takes
+_METRES_PER_DEGREE = (110_000, 111_700)  # at least, and at most
+
+
+class Crowd(NamedTuple):
+    """Cores this near a new row are all one cluster. If they weigh enough, it needs no others."""
+
+    eps: float
+    limits: dict[str, float]  # by measure
+    weight: int
+
+
+class Meeting(NamedTuple):
+    table: str  # keyed from 0 by id: the fitted rows and then the new ones, each in key order
+    clusters: Ints  # of the fitted rows
+    strengths: Floats
+    new_keys: Ints
+    null_geometries: int  # among the new rows
+
+
+@dataclass(frozen=True)
+class Probes:
+    stored: StoredResult
+    fitted: Source
+    new: Selection
+    space: Space | None  # None if geometry does not bound the distance
+
+    def gather(self, crowd: Crowd | None) -> Meeting:
+        session, source, scratch = self.new.session, self.fitted, self.new.scratch
+        keys = [f"key_{index}" for index in range(len(source.key))]
+        others = [*self.new.traits, *{"weight"} & source.measures.keys()]
+        others += ["features"] * bool(source.features)
+        carried = ", ".join([*others, "place"])
+        moved = ", ".join([*others, f"{self._new_place()} AS place"])
+        new = scratch.table(f"SELECT rank, {moved} FROM {self.new.sql}")
+        fitted = (
+            f"SELECT {', '.join(keys)}, {carried}, cluster_id, strength"
+            f" FROM ({select_rows(source, ranked=False)}) AS source"
+            f" JOIN ({self.stored.standing()}) AS standing USING ({', '.join(keys)})"
+        )
+        if self._can_probe(new):
+            fitted = self._near(fitted, new, keys, crowd)
+        table = scratch.table(
+            "SELECT row_number() OVER (ORDER BY is_new, rank) - 1 AS id, * FROM ("
+            f" SELECT false AS is_new, row_number() OVER (ORDER BY {key_order(keys, source.key)})"
+            f" AS rank, cluster_id, strength, {moved if source.features else carried}"
+            f" FROM ({fitted}) AS fitted"
+            f" UNION ALL SELECT true, rank, NULL, NULL, {carried} FROM {new}) AS met"
+        )
+        aggregates = [
+            f"{packed('int8send(coalesce(cluster_id, -1))')} FILTER (WHERE NOT is_new)",
+            f"{packed_floats('strength')} FILTER (WHERE NOT is_new)",
+            f"{packed('int8send(rank)')} FILTER (WHERE is_new)",
+            "count(*) = count(rank)",
+            "count(*) FILTER (WHERE is_new AND place IS NULL)",
+        ]
+        clusters, strengths, new_keys, has_keys, nulls = session.query(
+            f"SELECT {select_list(aggregates)}"
+            f" FROM (SELECT * FROM {table} ORDER BY id OFFSET 0) AS met"
+        )[0]
+        if not has_keys:
+            self.new.refuse_key("is NULL in some rows")
+        clusters = np.maximum(unpack(clusters, ">i8"), -1)
+        return Meeting(table, clusters, unpack(strengths, ">f8"), unpack(new_keys, ">i8"), nulls)
+
+    def _new_place(self) -> str:
+        """In the result's type and reference system. With features, geometry plays no part."""
+        st, place, srid = self.fitted.postgis, self.new.shape, self.stored.srid
+        if self.fitted.features:
+            return f"NULL::{st}.geometry"
+        moved = f"{st}.ST_Transform({place}, {srid})" if srid else place
+        return f"({moved})::{self._type}"
+
+    def _can_probe(self, new: str) -> bool:
+        """Otherwise every fitted row is read."""
+        session, source, space, st = self.new.session, self.fitted, self.space, self.fitted.postgis
+        if space is None:
+            return False
+        count, are_points = session.query(
+            f"SELECT count(*), bool_and({st}.ST_GeometryType({self.new.shape}) = 'ST_Point')"
+            f" FROM {new}"
+        )[0]
+        if self._in_degrees and not (
+            space.ground.in_degrees and are_points and source.shape == "Point"
+        ):
+            return False
+        if count * _ROWS_READ_FOR_A_PROBE > self.stored.record["counts"]["rows"]:
+            return False
+        speck = f"{st}.ST_SetSRID({st}.ST_MakePoint(0, 0), {self.stored.srid})"
+        rows = f"({select_rows(source, ranked=False)}) AS source"
+        return session.uses_spatial_index(
+            f"SELECT FROM {rows} WHERE {st}.ST_DWithin(place, {speck}::{self._type}, 1e-9)"
+        )
+
+    @property
+    def _type(self) -> str:
+        return f"{self.fitted.postgis}.{'geography' if self.fitted.geography else 'geometry'}"
+
+    @property
+    def _in_degrees(self) -> bool:
+        """Whether the index measures on a plane while the result does not."""
+        return bool(self.space and self.space.on_spheroid and not self.fitted.geography)
+
+    def _near(self, fitted: str, new: str, keys: list[str], crowd: Crowd | None) -> str:
+        assert self.space is not None
+        st, eps = self.fitted.postgis, self.space.eps
+        around, near = "", f"{st}.ST_DWithin(place, new.place, {number(eps * 1.001)})"
+        if self._in_degrees:
+            up = number(eps / _METRES_PER_DEGREE[0])
+            # Degrees of longitude are shortest at the edge nearest a pole.
+            widest = f"cosd(least(abs({st}.ST_Y(new.place)) + {up}, 90))"
+            across = f"CASE WHEN {up} < 30 * {widest} THEN {up} / {widest} ELSE 720 END"
+            around = ", unnest('{0,-360,360}'::float8[]) AS turn"
+            box = f"{st}.ST_Expand({st}.ST_Translate(new.place, turn, 0), {across}, {up})"
+            near = f"{st}.ST_DWithin(place, {box}, 0)"
+        probe = (
+            "SELECT new.rank AS asker, near.* FROM {} AS new{},"
+            " LATERAL (SELECT * FROM ({}) AS fitted WHERE {}) AS near"
+        )
+        found = probe.format(new, around, fitted, f"{near} OFFSET 0")
+        if crowd:
+            close = probe.format(new, "", fitted, f"{self._in_crowd(crowd)} LIMIT {crowd.weight}")
+            weight = "weight" if "weight" in self.fitted.measures else "1"
+            left = (
+                f"(SELECT * FROM {new} WHERE rank NOT IN (SELECT asker FROM close"
+                f" GROUP BY asker HAVING sum({weight}) >= {crowd.weight}))"
+            )
+            rest = probe.format(left, around, fitted, f"{near} OFFSET 0")
+            found = f"WITH close AS MATERIALIZED ({close}) TABLE close UNION ALL {rest}"
+        return f"SELECT DISTINCT ON ({', '.join(keys)}) * FROM ({found}) AS found"
+
+    def _in_crowd(self, crowd: Crowd) -> str:
+        eps = 0.999 * crowd.eps / (_METRES_PER_DEGREE[1] if self._in_degrees else 1)
+        conditions = [
+            f"{self.fitted.postgis}.ST_DWithin(place, new.place, {number(eps)})",
+            "strength > 0",
+        ]
+        conditions += [
+            f"abs({name} - new.{name}) <= {number(most)}" for name, most in crowd.limits.items()
+        ]
+        groups = (f"group_{index}" for index in range(len(self.fitted.groups)))
+        return " AND ".join([*conditions, *(f"{g} IS NOT DISTINCT FROM new.{g}" for g in groups)])

@@ -1,0 +1,1 @@
+"""Writes result tables, and reads them back."""

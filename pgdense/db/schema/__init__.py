@@ -1,0 +1,1 @@
+"""Schema pgdense: the procedures and the job queue."""

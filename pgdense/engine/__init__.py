@@ -1,0 +1,1 @@
+"""Runs an algorithm on rows that are in memory. Tables and arrays both come through here."""

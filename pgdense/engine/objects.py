@@ -1,0 +1,179 @@
+"""Runs an algorithm on complex objects in memory: shapes, feature vectors, or a user's own."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from pgdense.algorithms.crisp.dbscan import Dbscan
+from pgdense.algorithms.labels import Components
+from pgdense.algorithms.methods import Method
+from pgdense.algorithms.population import Population
+from pgdense.engine.points import find_components, no_components, run_on
+from pgdense.errors import ParameterError
+from pgdense.kernels import Flags, Floats, Ints, Pool
+from pgdense.neighbours import metrics
+from pgdense.neighbours.figures import Figures, build_figures, middles
+from pgdense.neighbours.metrics import Metric
+from pgdense.neighbours.multistep import Filter, Search, new_search
+from pgdense.neighbours.radius import Referee
+from pgdense.neighbours.shapes import Shapes
+from pgdense.neighbours.spheroid import lonlat_above
+from pgdense.neighbours.tree import TreeFilter
+from pgdense.neighbours.twins import find_twins
+from pgdense.rows import Rows
+from pgdense.space import Space
+from pgdense.store import Store
+
+Predicate = Callable[[Any, Any], object]
+
+SHAPE_METRICS = {
+    "distance": metrics.GAP,
+    "hausdorff": metrics.HAUSDORFF,
+    "frechet": metrics.FRECHET,
+}
+
+
+@dataclass(frozen=True)
+class PlacedShapes:
+    """Shapes in a space."""
+
+    shapes: Shapes  # in the source's coordinates
+    measured: Shapes  # the same, but in degrees if the space is the spheroid
+    figures: Figures
+    middles: Floats  # in the source's coordinates
+
+
+def extent_of(shapes: Shapes) -> Floats | None:
+    if not len(shapes.vertices):
+        return None
+    return np.array([[end(axis) for axis in shapes.vertices.T] for end in (np.min, np.max)])
+
+
+def place_shapes(shapes: Shapes, space: Space, store: Store, pool: Pool) -> PlacedShapes:
+    if not space.on_spheroid:
+        figures = build_figures(shapes, None, store, pool)
+        return PlacedShapes(shapes, shapes, figures, np.ascontiguousarray(middles(figures)))
+    measured = shapes._replace(vertices=space.lonlat(shapes.vertices, pool))
+    figures = build_figures(measured, space.ground.geod, store, pool)
+    lonlat = lonlat_above(middles(figures), 0.0)
+    places, present = np.full_like(lonlat, np.nan), np.diff(shapes.starts) > 0
+    firsts = shapes.vertices[shapes.starts[:-1][present]]
+    places[present] = space.from_lonlat(lonlat[present], like=firsts)
+    return PlacedShapes(shapes, measured, figures, places)
+
+
+def finite_rows(vectors: Floats) -> Flags:
+    if not vectors.shape[1]:
+        return np.zeros(len(vectors), np.bool_)
+    # A sum of zeros, unlike a sum of the values, cannot overflow; and it needs no copy of them.
+    with np.errstate(invalid="ignore"):
+        return np.isfinite(np.einsum("ij,j->i", vectors, np.zeros(vectors.shape[1])))
+
+
+def standardised(vectors: Floats | None) -> Floats:
+    """Each feature scaled to run from 0 to 1 over the root of their number."""
+    if vectors is None:
+        raise ParameterError(
+            "standardise is for features, as it would distort a map", "Leave it out."
+        )
+    finite = vectors[finite_rows(vectors)]
+    if not len(finite):
+        return vectors
+    spans = np.ptp(finite, axis=0) * np.sqrt(vectors.shape[1])
+    return (vectors - finite.min(axis=0)) / np.where(spans > 0, spans, 1)
+
+
+def widened(space: Space, placed: PlacedShapes) -> Space:
+    """With eps widened so that rounding cannot part two shapes that a predicate says touch."""
+    extent = extent_of(placed.shapes)
+    size = placed.figures.major_axis or (0 if extent is None else np.abs(extent).max())
+    return replace(space, eps=space.eps + 1e-14 * float(size))
+
+
+@contextmanager
+def with_predicate(
+    metric: Metric, predicate: Predicate | None, item: Callable[[int], Any], pool: Pool
+) -> Iterator[tuple[Metric, Pool]]:
+    """A metric that also asks a Python predicate, if there is one, and the pool to run it on."""
+    if predicate is None:
+        yield metric, pool
+        return
+    item = lru_cache(4096)(item)
+
+    def holds(first: int, second: int) -> float:
+        # Neighbourhood must be mutual, so a predicate that holds in either order counts.
+        a, b = item(first), item(second)
+        return bool(predicate(a, b) or predicate(b, a))
+
+    with Referee(holds) as referee, pool.serial() as one_thread:
+        yield metric._replace(predicate=referee.address), one_thread
+
+
+def find_object_components(
+    method: Method,
+    metric: Metric,
+    space: Space,
+    rows: Rows,
+    groups: Ints | None,
+    pool: Pool,
+    make_filter: Callable[[Search, Pool], Filter] = TreeFilter,
+    are_bound: Callable[[Ints, Ints], Flags] | None = None,
+) -> Components:
+    """Cluster the usable objects, which are in key order.
+
+    Copies count as one row only if they are neighbours, and a predicate such as ST_Touches may
+    deny that. A filter that has one says with `are_bound` for which pairs it holds.
+    """
+    if not rows.usable.any():
+        return no_components()
+    codes = np.where(rows.usable, 0 if groups is None else groups, -1)
+    if isinstance(method, Dbscan):
+        twins = None if metric.predicate else find_twins(metric, codes)
+        if are_bound and twins is not None:
+            copies = np.flatnonzero((twins != np.arange(len(twins))) & rows.usable)
+            apart = copies[~are_bound(rows.keys[copies], rows.keys[twins[copies]])]
+            twins[apart] = apart
+        search = new_search(metric, space.eps, codes, twins)
+        return method.among_candidates(search, make_filter(search, pool), rows.weights)
+
+    def dbscan(
+        eps: float,
+        min_points: float,
+        *,
+        cores: Flags | None = None,
+        among: Flags | None = None,
+        moved: Floats | None = None,
+    ) -> Components:
+        chosen, at_eps = rows.usable.copy(), replace(space, eps=eps)
+        chosen[rows.usable] = True if among is None else among
+        those, plain = replace(rows, measurable=chosen), Dbscan(min_points, True, cores)
+        if moved is None:
+            return find_object_components(plain, metric, at_eps, those, groups, pool)
+        vectors = np.zeros(metric.vectors.shape)
+        vectors[rows.usable] = moved
+        return find_vector_components(plain, vectors, at_eps, those, groups, pool)
+
+    usable = rows.where(rows.usable)
+    positions = space.embed(usable.places, pool) if metric.kind in SHAPE_METRICS.values() else None
+    population = Population(metric.boxes, codes, usable, metric, positions, space, pool, dbscan)
+    return run_on(method, population)
+
+
+def find_vector_components(
+    method: Method, vectors: Floats, space: Space, rows: Rows, groups: Ints | None, pool: Pool
+) -> Components:
+    """Vectors of up to three dimensions are points, which are faster."""
+    usable = np.flatnonzero(rows.usable)
+    if vectors.shape[1] <= 3 or not len(usable):
+        points = np.zeros((len(usable), max(vectors.shape[1], 2)))
+        points[:, : vectors.shape[1]] = vectors[usable]
+        chosen = replace(rows.take(usable), places=points)
+        return find_components(
+            method, chosen, None if groups is None else groups[usable], space, pool
+        )
+    metric = metrics.vector_metric(vectors, usable)
+    return find_object_components(method, metric, space, rows, groups, pool)
