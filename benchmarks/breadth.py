@@ -14,11 +14,8 @@ from benchmarks.variants import CALLS, MEASURES
 SIZES = (1000, 100_000, 1_000_000)
 ALGORITHMS = {
     "dbscan": {"eps": "50 m", "min_points": 10},
-    "gdbscan": {"predicate": "ST_Intersects", "min_weight": 2},
     "optics": {"min_points": 10, "max_eps": "200 m"},
     "hdbscan": {"min_points": 10, "min_cluster_size": 50},
-    "eps_hdbscan": {"eps": "50 m", "min_cluster_size": 50},
-    "ao_dbscan": {},
     **{name: arguments for name, arguments in CALLS.items() if " " not in name},
 }
 # How each kind of input differs from the plain one: its table's suffix, and arguments.

@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import psycopg
@@ -46,6 +47,7 @@ class Bench:
         self.sql(f"CREATE TABLE IF NOT EXISTS {table} AS {query}")
         self.sql(f"VACUUM ANALYZE {table}")
 
+    @cache  # noqa: B019
     def st_clusterdbscan(
         self, table: str, eps: float, min_points: int = 10, repeats: int = REPEATS
     ) -> float:

@@ -1,4 +1,4 @@
-"""The fuzzy, spatio-temporal and varied-density algorithms."""
+"""The algorithms that have no peer of their own."""
 
 from functools import partial
 
@@ -18,6 +18,9 @@ MEASURES = (
 _PLAIN = {"eps": "50 m", "min_points": 10}
 _COUNTS = {"min_points_low": 5, "min_points_high": 15}
 CALLS = {
+    "gdbscan": {"predicate": "ST_Intersects", "min_weight": 2},
+    "eps_hdbscan": {"eps": "50 m", "min_cluster_size": 50},
+    "ao_dbscan": {},
     "fuzzy_core_dbscan": {"eps": "50 m", **_COUNTS},
     "fuzzy_border_dbscan": {"eps_low": "25 m", "eps_high": "50 m", "min_points": 10},
     "fuzzy_dbscan": {"eps_low": "25 m", "eps_high": "50 m", **_COUNTS},

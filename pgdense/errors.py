@@ -44,6 +44,14 @@ class SourceChangedError(SourceError):
         )
 
 
+class SridChangedError(SourceError):
+    def __init__(self, now: int | None, before: int) -> None:
+        super().__init__(
+            f"the source is now in SRID {now}, and the result in {before}",
+            "Run its algorithm again, with replace.",
+        )
+
+
 class OutputError(PgdenseError):
     """The result cannot be written or removed without harm to something else."""
 

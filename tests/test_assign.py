@@ -126,3 +126,14 @@ def test_refusals(db):
         with pytest.raises(PgdenseError, match=message):
             pgdense.assign(db.url, "r", source, output=output, replace=True)
     assert db.contents() == before
+
+
+def test_stray_new_rows_spoil_nothing(db):
+    db.points([(500_000, 5e6)] * 2, g=("int", [1, 1]))
+    db.dbscan(eps="9 m", min_points=2, group_by="g")
+    db.run(
+        "CREATE TABLE new AS SELECT id, '1' AS g, ST_Transform(geom, 4326) AS geom FROM t"
+        " WHERE id = 1 UNION ALL VALUES (2, '1', ST_Point(0, 0, 4326)), (3, '1', 'POINT EMPTY')"
+    )
+    pgdense.assign(db.url, "r", "new")
+    assert db.column("SELECT role FROM r_assigned ORDER BY id") == ["core", "noise", "skipped"]

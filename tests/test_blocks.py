@@ -249,3 +249,16 @@ def test_rows_with_no_place_keep_to_the_budget_too(db):
     db.points([0, 1, 2, *[None, "POINT EMPTY"] * 2000])
     assert db.dbscan(eps=1, memory="100 kB", dry_run=True).plan["memory"] < 102_400
     assert assert_blocks_change_nothing(db, "100 kB", eps=1, min_points=2)["skipped"] == 4000
+
+
+def test_a_pole_is_not_cut_into_slivers(db):
+    rng = np.random.default_rng(0)
+    db.points(rng.uniform([-180, 87], [180, 90], (12_000, 2)), 4326)
+    assert 3 < assert_blocks_change_nothing(db, "1 MB", eps="5 km")["blocks"] < 40
+
+
+def test_a_random_sample_is_drawn_once(db):
+    db.points(city(4000))
+    db.run("CREATE VIEW some_rows AS SELECT * FROM t TABLESAMPLE bernoulli(70)")
+    counts = db.dbscan("some_rows", eps=900, memory="100 kB").counts
+    assert (counts["blocks"] > 3, counts["rows"]) == (True, pytest.approx(2800, abs=200))

@@ -103,7 +103,22 @@ def test_what_other_connections_cannot_see(db, client):
     refused("temporary table", "mine")
     refused("volatile", filter="random() < 2")
     refused("not one integer", key="k")
+    refused("uses now", filter="now() > '2000-01-01'")
+    refused("uses current_setting", filter="current_setting('app.x', true) IS NULL")
     refused("features", features="id")
     with db.connection.transaction():
         refused("caller's transaction")
     assert db.tables() == ["t"]
+
+
+def test_workers_that_see_other_rows_are_caught(db, client):
+    db.points([n // 2 for n in range(100)])
+    db.run(
+        "CREATE FUNCTION shift() RETURNS int STABLE LANGUAGE plpgsql AS"
+        " $$BEGIN RETURN length(coalesce(current_setting('app.x', true), '')); END$$;"
+        " SET app.x = 'y'"
+    )
+    with pytest.raises(PgdenseError, match="the 50 rows that the blocks found are not the 50"):
+        pgdense.dbscan(
+            db.connection, "t", output="r", eps=1, filter="id % 2 = shift()", scheduler=client
+        )

@@ -176,3 +176,10 @@ def test_a_vague_fix_bridges_nothing():
     assert arrays.fdbscan(lonlat, accuracy=accuracy, **arguments).sizes.tolist() == [4, 4]
     with pytest.raises(SourceError, match="accuracy is -100"):
         arrays.fdbscan(lonlat, accuracy=-accuracy, **arguments)
+
+
+def test_soft_dbscan_keeps_antipodes_apart():
+    spain = np.random.default_rng(0).normal([-3.7, 40.4], 0.2, (300, 2))
+    lonlat = np.vstack([spain, spain * [1, -1] + [180, 0]])
+    labels = arrays.soft_dbscan(lonlat, eps="30 km", crs=4326).labels
+    assert set(labels[:300]) & set(labels[300:]) <= {-1}

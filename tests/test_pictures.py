@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from datetime import date, timedelta
 from xml.etree import ElementTree
 
 import numpy as np
@@ -166,3 +167,20 @@ def test_the_report_in_a_browser(db, tmp_path, page):
     assert page.inner_text("#picked").startswith("Cluster 1:")
     assert troubles == []
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
+
+
+def test_a_timeline_of_dates_with_a_sentinel(db):
+    days = [date(2020, 1, 1) + timedelta(n // 2) for n in range(360)] + [date.max, date.min]
+    db.points([0] * 362, day=("date", days), membership=("text", [f"k{n}" for n in range(362)]))
+    made = call(db, "st_dbscan", eps=1, time_eps="1 day", key="membership", min_points=1)
+    figure = made.plot("timeline")
+    figure.draw_without_rendering()
+    assert set(figure.axes[0].patches[0].get_data().values) == {4}
+
+
+def test_a_source_that_was_reprojected_since(db):
+    db.points([(500_000, 5e6), (500_900, 5e6)])
+    made = db.dbscan(eps=1000, min_points=2)
+    db.run("ALTER TABLE t ALTER geom TYPE geometry(Point, 4326) USING ST_Transform(geom, 4326)")
+    dots = made.plot().axes[0].collections[-1].get_offsets()
+    assert sorted(dots[:, 0]) == pytest.approx([500_000, 500_900])

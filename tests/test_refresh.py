@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 import pgdense
 from benchmarks.data import city
 from pgdense import PgdenseError
+from pgdense.api import perform
+from pgdense.progress import Progress
 from tests import oracle
 from tests.commands import run
 
@@ -139,3 +141,45 @@ def test_what_cannot_be_refreshed(db):
     db.run("ALTER TABLE t ALTER geom TYPE geometry(Point, 2263) USING ST_SetSRID(geom, 2263)")
     with pytest.raises(PgdenseError, match="now in SRID 2263"):
         pgdense.refresh(db.url, "r")
+
+
+@pytest.mark.parametrize("more", ["", ", ADD note text"])
+def test_foreign_keys_from_the_labels(db, more):
+    db.points([0, 1, 10, 11])
+    db.dbscan(eps=1, min_points=2)
+    db.run(
+        "ALTER TABLE r ADD FOREIGN KEY (cluster_id) REFERENCES r_clusters,"
+        f" ADD FOREIGN KEY (id) REFERENCES t DEFERRABLE INITIALLY DEFERRED{more}"
+    )
+    db.run("UPDATE t SET geom = ST_Point(id * 9 + 2, 0, 32633) WHERE id < 3")
+    db.run(f"INSERT INTO t VALUES (5, {POINT}), (6, {POINT})", [50, 51])
+    db.run(f"UPDATE t SET geom = {POINT} WHERE id = 1", [-9])
+    pgdense.refresh(db.url, "r")
+    assert db.labels() == [None, None, 2, 2, 3, 3]
+    assert db.column("SELECT cluster_id FROM r_clusters ORDER BY 1") == [2, 3]
+
+
+def test_a_result_that_was_closed_stays_closed(db):
+    role, _ = db.role()
+    db.run(f"ALTER DEFAULT PRIVILEGES IN SCHEMA {db.schema} GRANT SELECT ON TABLES TO {role}")
+    db.points([0, 1])
+    db.dbscan(eps=1, min_points=2)
+    db.run(f"REVOKE ALL ON r, r_clusters, r_run FROM {role}")
+    pgdense.refresh(db.url, "r")
+    pgdense.assign(db.url, "r", "t")
+    may_read = "SELECT has_table_privilege(%s, %s, 'SELECT')"
+    assert [table for table in db.tables() if db.value(may_read, [role, table])] == ["t"]
+
+
+def test_a_label_column_in_a_busy_source(db):
+    db.points([0, 1, 9])
+    db.dbscan(eps=1, min_points=2, label_column="label")
+    db.run(f"UPDATE t SET geom = {POINT} WHERE id = 3", [2])
+
+    class Meddler(Progress):
+        def show(self, label, fraction):
+            if label == "summarise":
+                db.run("UPDATE t SET geom = geom")
+
+    perform("refresh", db.url, {"result": "r"}, Meddler())
+    assert db.column("SELECT label FROM t") == [1, 1, 1]

@@ -196,3 +196,22 @@ def test_years_of_events_at_one_place_are_pruned_by_time():
     found = arrays.st_dbscan(np.zeros((len(time), 2)), eps=1, time=time, time_eps=3e6)
     assert found.sizes.tolist() == [len(time)]
     assert found.candidate_pairs < 200 * len(time)
+
+
+@pytest.mark.parametrize(("start", "step"), [(1.7e12, 250), (1.7e15, 6e7)])
+def test_milliseconds_and_microseconds_since_1970(start, step):
+    time = start + np.arange(200) * step
+    found = arrays.st_dbscan(np.zeros(200), eps=1, time=time, time_eps=step, min_points=2)
+    assert found.sizes.tolist() == [200]
+
+
+@pytest.mark.parametrize("algorithm", [arrays.vdbscan, arrays.dmdbscan])
+def test_levels_do_not_depend_on_the_unit_of_weight(algorithm):
+    points, weight = mixed_densities()[0], np.full(3060, 1000)
+    for light, heavy in (
+        ({"min_points": 8}, {"min_points": 8000}),
+        ({"auto_min_points": True},) * 2,
+    ):
+        if algorithm is arrays.vdbscan or "min_points" in light:
+            expected = algorithm(points, **light).labels.tolist()
+            assert algorithm(points, weight=weight, **heavy).labels.tolist() == expected

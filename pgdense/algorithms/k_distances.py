@@ -22,14 +22,17 @@ def knee(percentiles: Floats) -> float:
     return float(percentiles[np.argmax(chord - percentiles[:100])])
 
 
-def density_levels(distances: Floats, min_points: int) -> list[float]:
-    """One eps for each plateau of the curve: at the foot of each jump, and at the last knee."""
+def density_levels(distances: Floats, rows: float) -> list[float]:
+    """One eps for each plateau of the curve: at the foot of each jump, and at the last knee.
+
+    `rows` is how many each distance reaches over.
+    """
     distances = np.sort(distances[np.isfinite(distances)])
     if not len(distances):
         return []
-    fewest, levels, start = max(2 * min_points, len(distances) // 50), [], 0
+    fewest, levels, start = max(2 * rows, len(distances) // 50), [], 0
     positive = distances[distances > 0]
-    for valley in _valleys(np.log(positive), min_points) if len(positive) >= 2 * fewest else ():
+    for valley in _valleys(np.log(positive), rows) if len(positive) >= 2 * fewest else ():
         stop = int(np.searchsorted(distances, math.exp(valley)))
         if min(stop - start, len(distances) - stop) >= fewest:
             levels.append(distances[stop - 1])
@@ -39,10 +42,10 @@ def density_levels(distances: Floats, min_points: int) -> list[float]:
     return sorted({round_up(level) for level in [*levels, max(knee(rest), rest[50])]})
 
 
-def _valleys(logs: Floats, min_points: int) -> list[float]:
+def _valleys(logs: Floats, rows: float) -> list[float]:
     """A plateau is a peak in the histogram of logarithms, and a jump is a valley between two."""
     # Within one density on a plane, the logarithms scatter by half over the root of k.
-    step = 0.05 / math.sqrt(min_points)
+    step = 0.05 / math.sqrt(rows)
     bell = np.exp(-0.5 * (np.arange(-15, 16) / 5) ** 2)
     heights = np.convolve(np.bincount(((logs - logs[0]) / step).astype(np.int64)), bell)
     valleys, peak, lowest, bottom = [], 0.0, math.inf, 0

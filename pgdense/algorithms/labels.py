@@ -126,7 +126,17 @@ def partition_scores(squares: int, rows: int, clusters: int) -> dict[str, float 
     return {"partition_coefficient": coefficient, "fuzzy_performance_index": index}
 
 
-def for_all_rows(columns: Mapping[str, Any], usable: Flags) -> dict[str, Any]:
+def further_columns(found: Components, labels: Labels, usable: Flags) -> dict[str, Any]:
+    """The algorithm's own columns, for all the rows."""
+    columns = _for_all_rows(found.columns, usable)
+    if shares := labels.memberships:  # a row's best cluster may have been too small to keep
+        best = np.zeros(len(usable))
+        np.maximum.at(best, shares.row, shares.membership)
+        columns["membership"] = np.where(labels.role == NOISE, best, columns["membership"])
+    return columns
+
+
+def _for_all_rows(columns: Mapping[str, Any], usable: Flags) -> dict[str, Any]:
     """Columns of the usable rows, with NaN or NONE put in for the skipped ones."""
     if usable.all():
         return dict(columns)

@@ -61,7 +61,7 @@ class Clustering:
 
 def cluster(function: Callable[..., Any], given: dict[str, Any]) -> Clustering:
     from pgdense.algorithms.labels import (
-        for_all_rows,
+        further_columns,
         label_rows,
         partition_scores,
         rank_clusters,
@@ -78,7 +78,7 @@ def cluster(function: Callable[..., Any], given: dict[str, Any]) -> Clustering:
         sizes,
         found.candidate_pairs,
         found.exact_distances,
-        for_all_rows(found.columns, usable),
+        further_columns(found, labels, usable),
         found.nodes,
         found.chosen,
         labels.memberships,

@@ -97,8 +97,12 @@ class Session(ABC):
         return re.search(r"Index Cond: .*&&.*expand\(", self.plan(query)) is not None
 
     def is_volatile(self, query: str) -> bool:
+        """Whether two statements on one snapshot may get different rows from it."""
         # Only a volatile function keeps the planner from inlining a CTE that is used once.
-        return "CTE Scan on once" in self.plan(f"WITH once AS ({query}) SELECT FROM once")
+        plan = self.plan(f"VERBOSE WITH once AS ({query}) SELECT * FROM once")
+        return bool(
+            re.search(r"CTE Scan on once|statement_timestamp\(|Sampling: (?!.*REPEATABLE)", plan)
+        )
 
     def lock(self, name: str) -> None:
         """Wait for others who hold this name, and hold it until the transaction ends."""

@@ -1,5 +1,6 @@
 """Lets other connections read the very rows that a run's transaction sees."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +10,10 @@ from psycopg.conninfo import make_conninfo
 from pgdense.db.connect import ClientSession, open_session
 from pgdense.db.reading.selection import Selection
 from pgdense.db.session import CALLER_SETTINGS, PINNED_SETTINGS, Session, literal
+
+_OF_THE_SESSION = re.compile(
+    r"\b(current_setting|now|transaction_timestamp|pg_backend_pid)(?=\()|\b(CURRENT_|LOCAL)(DATE|TIME\w*)"
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +45,8 @@ def why_unshareable(selection: Selection) -> str | None:
         return "the key is not one integer, so it is ranked in a copy that only this run can see"
     if not selection.is_repeatable():
         return "the source or the filter is volatile, so each connection would see other rows"
+    if own := _OF_THE_SESSION.search(session.plan(f"VERBOSE SELECT * FROM {selection.sql}")):
+        return f"the source or the filter uses {own[0]}, which differs between connections"
     return None
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from pgdense.db.catalog import StaleSnapshotError
 from pgdense.db.results.output import drop_result
+from pgdense.db.results.stored import StoredResult
 from pgdense.db.selectables import Query
 from pgdense.db.session import PINNED_SETTINGS, Session
 from pgdense.errors import DatabaseError
@@ -40,12 +41,11 @@ def execute(
     query: Query | None = None,
 ) -> dict[str, Any]:
     """Carry out an operation with checked arguments. Returns a report for JSON."""
-    # Updates of a busy source would fail under repeatable read; the reader stages instead.
-    updates = arguments.get("label_column") and not arguments.get("scheduler")
+    isolation = _isolation(session, operation, arguments)
     attempts_left = 1 if session.joins_transaction else _ATTEMPTS
     while True:
         try:
-            with session.transaction("READ COMMITTED" if updates else "REPEATABLE READ"):
+            with session.transaction(isolation):
                 with session.pinned(PINNED_SETTINGS), ExitStack() as resources:
                     call = Call(session, operation, arguments, query, progress, resources)
                     report = _OPERATIONS.get(operation, cluster)(call)
@@ -56,3 +56,16 @@ def execute(
             attempts_left -= session.joins_transaction or not isinstance(error, StaleSnapshotError)
             if error.sqlstate not in _LOST_A_RACE or not attempts_left:
                 raise
+
+
+def _isolation(session: Session, operation: str, arguments: Mapping[str, Any]) -> str:
+    """Updates of a busy source would fail under repeatable read; the reader stages instead."""
+    label_column = arguments.get("label_column")
+    if operation in ("refresh", "recut") and not arguments.get("output"):
+        with session.transaction("READ COMMITTED"):
+            label_column = (
+                StoredResult(session, arguments["result"]).record["parameters"].get("label_column")
+            )
+    return (
+        "READ COMMITTED" if label_column and not arguments.get("scheduler") else "REPEATABLE READ"
+    )

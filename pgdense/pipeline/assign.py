@@ -8,7 +8,7 @@ import numpy as np
 from pgdense.algorithms.crisp.dbscan import Dbscan
 from pgdense.algorithms.crisp.st_dbscan import StDbscan
 from pgdense.algorithms.fuzzy.trio import FuzzyDbscan
-from pgdense.algorithms.labels import Labels, for_all_rows, label_rows
+from pgdense.algorithms.labels import Labels, further_columns, label_rows
 from pgdense.algorithms.memberships import settle
 from pgdense.algorithms.newcomers import Newcomers, as_fuzzy
 from pgdense.db.reading.probes import Crowd, Meeting, Probes
@@ -19,7 +19,7 @@ from pgdense.db.results.stored import StoredResult
 from pgdense.db.results.writer import Writer
 from pgdense.db.session import Scratch, identifier
 from pgdense.db.times import TIME_TYPES
-from pgdense.errors import ParameterError, SourceError
+from pgdense.errors import ParameterError, SourceError, SridChangedError
 from pgdense.pipeline import record
 from pgdense.pipeline.call import Call
 from pgdense.pipeline.cluster import close
@@ -58,7 +58,8 @@ def assign(call: Call) -> dict[str, Any]:
         fit = as_it_was_made(call, stored, {})
         fitted = inspect_source(session, fit.arguments, fit.query, scratch)
         output.check_apart_from(fitted.relation)
-        output.also_reveals(fitted)
+        output.also_reveals(fitted.relation, fitted.condition)
+        output.also_reveals(stored.labels)
         task, scan, meeting = _meet(fit, stored, fitted, new)
     assert scan.whole is not None
     with step("write"):
@@ -108,10 +109,13 @@ def _meet(
     met = replace(fit, arguments={**fit.arguments, **columns}, query=None)
     source = inspect_source(session, met.arguments, None, new.scratch)
     task = met.task(source, new.scratch, Newcomers(method, meeting.clusters, meeting.strengths))
+    task = replace(task, holds_strays=True)
     return task, scan_source(task), meeting
 
 
 def _check_alike(stored: StoredResult, fitted: Source, new: Selection) -> None:
+    if fitted.srid not in (None, stored.srid):
+        raise SridChangedError(fitted.srid, stored.srid)
     times = [source.measures.get("time") for source in (fitted, new.source)]
     if len({time and time.base in TIME_TYPES for time in times}) > 1:
         raise SourceError(
@@ -119,7 +123,7 @@ def _check_alike(stored: StoredResult, fitted: Source, new: Selection) -> None:
         )
     if not fitted.features and new.session.value(
         f"SELECT bool_or(({fitted.postgis}.ST_SRID({new.shape}) = 0) <> {not stored.srid})"
-        f" FROM {new.sql}"
+        f" FROM {new.sql} WHERE NOT {fitted.postgis}.ST_IsEmpty({new.shape})"
     ):
         raise SourceError(
             "only one of the result and the new rows has an SRID", "Set it with ST_SetSRID."
@@ -142,6 +146,8 @@ def _newcomers_only(whole: Part, meeting: Meeting) -> tuple[Part, Labels, dict[s
     shares = labels.memberships and pick(labels.memberships, labels.memberships.row >= first)
     shares = shares and shares._replace(row=shares.row - first)
     rows = replace(whole.rows.take(np.arange(first, len(usable))), keys=meeting.new_keys)
-    columns = {name: column[first:] for name, column in for_all_rows(found.columns, usable).items()}
+    columns = {
+        name: column[first:] for name, column in further_columns(found, labels, usable).items()
+    }
     part = replace(whole, rows=rows, null_geometries=meeting.null_geometries)
     return part, Labels(labels.cluster[first:], labels.role[first:], shares), columns

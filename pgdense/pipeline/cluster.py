@@ -91,6 +91,7 @@ def close(task: Task, output: Output, report: dict[str, Any]) -> dict[str, Any]:
     selection, run_layout = task.selection, layout.run_layout(report["algorithm"])
     with output.filling(run_layout, selection) as table:
         Writer(selection).records(table, run_layout, [report])
+    output.finish()
     selection.scratch.drop_all()
     return report | {"output": output.qualified_name(), "tables": output.written}
 
@@ -133,6 +134,11 @@ def _write(
             yield batch | {"cluster_id": ids[batch["cluster_id"]]} if changes else batch
 
     with output.filling(labels := layout.labels_layout(source, algorithm), selection) as table:
+        # The labels are locked first, as readers lock them; but they may refer to the clusters.
+        clusters = layout.clusters_layout(source, algorithm, selection.srid or 0, task.heights)
+        with output.filling(clusters, selection, keeps_ids=bool(changes)) as target:
+            for summary in tables.clusters:
+                writer.clusters(target, clusters, summary._replace(ids=ids[summary.ids]))
         for batch in renamed(tables.labels):
             selection.check_unique(batch["key"])
             writer.labels(table, labels, batch)
@@ -140,10 +146,6 @@ def _write(
         with output.filling(shares := layout.memberships_layout(source), selection) as table:
             for batch in renamed(tables.memberships):
                 writer.labels(table, shares, batch)
-    clusters = layout.clusters_layout(source, algorithm, selection.srid or 0, task.heights)
-    with output.filling(clusters, selection, keeps_ids=bool(changes)) as table:
-        for summary in tables.clusters:
-            writer.clusters(table, clusters, summary._replace(ids=ids[summary.ids]))
     if algorithm in layout.NESTED:
         with output.filling(layout.TREE, selection) as table:
             if scan.whole and (nodes := scan.whole.found.nodes):

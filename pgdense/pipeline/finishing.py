@@ -15,7 +15,7 @@ from pgdense.algorithms.labels import (
     CORE,
     NONE,
     Labels,
-    for_all_rows,
+    further_columns,
     label_rows,
 )
 from pgdense.kernels import Flags, Floats, Ints, Pool, chunks
@@ -158,7 +158,8 @@ class _Shared:
 
 def _labelled(part: Part, naming: Naming) -> tuple[Labels, dict[str, Any]]:
     found, usable = naming.components(part), part.rows.usable
-    return label_rows(found, usable, naming.ids), for_all_rows(found.columns, usable)
+    labels = label_rows(found, usable, naming.ids)
+    return labels, further_columns(found, labels, usable)
 
 
 def _positions(labels: Labels, ids: Ints) -> Ints:

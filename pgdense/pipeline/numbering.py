@@ -52,12 +52,15 @@ def number_clusters(scan: Scan, min_cluster_size: int | None) -> Numbering:
 def _roots(scan: Scan) -> Iterator[Ints]:
     """For each part's components, a number that is the same all over one cluster."""
     parts = scan.parts
-    rows, limits, halos = zip(*parts.map(_seam, dict.fromkeys(range(len(parts)), ())), strict=True)
-    if scan.rows not in (None, sum(rows)):
+    rows, sums, limits, halos = zip(
+        *parts.map(_seam, dict.fromkeys(range(len(parts)), ())), strict=True
+    )
+    if scan.expected and scan.expected != (sum(rows), sum(sums) % 2**64):
         raise SourceError(
-            f"range queries found {sum(rows):,} rows of the {scan.rows:,} in the source",
-            "Its spatial index may be damaged: REINDEX it. With a scheduler, the source may also"
-            " show the workers' connections other rows.",
+            f"the {sum(rows):,} rows that the blocks found are not the {scan.expected[0]:,} that"
+            " the source showed at first",
+            "If it or the filter can vary between statements or connections, cluster a copy."
+            " Otherwise its spatial index may be damaged: REINDEX it.",
             "XX002",
         )
     firsts = np.cumsum([0, *limits])
@@ -73,8 +76,8 @@ def _roots(scan: Scan) -> Iterator[Ints]:
     return iter(np.split(seams.join(firsts[-1], links), firsts[1:-1]))
 
 
-def _seam(part: Part, pool: Pool) -> tuple[int, int, seams.HaloCores]:
-    return len(part.rows), part.found.limit, part.halo
+def _seam(part: Part, pool: Pool) -> tuple[int, int, int, seams.HaloCores]:
+    return len(part.rows), int(part.rows.keys.view(np.uint64).sum()), part.found.limit, part.halo
 
 
 def _components_at(part: Part, pool: Pool, keys: Ints) -> Ints:

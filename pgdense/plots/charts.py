@@ -27,6 +27,8 @@ from pgdense.plots.subject import Subject, Suggestions
 _MOST_BARS = 1500
 _MOST_NODES = 1500
 _MOST_PERIODS = 25
+_DAYS = (-550_000, 2_500_000)  # about the years 460 and 8800
+_DARK = "#4d5359"
 
 
 def reachability(subject: Subject) -> Figure:
@@ -164,42 +166,45 @@ def k_distance(subject: Subject | Suggestions) -> Figure:
 def timeline(subject: Subject) -> Figure:
     outlines, marks = subject.outlines, subject.marks
     shown = np.argsort(outlines.periods[:_MOST_PERIODS, 0], kind="stable")
-    is_dated = {c.name: c.base for c in subject.stored.part("clusters").columns}[
-        "started_at"
-    ] != "float8"
-    scale = 86_400 if is_dated else 1  # Matplotlib counts days from 1970
+    time_type = {c.name: c.base for c in subject.stored.part("clusters").columns}["started_at"]
+    # Matplotlib counts days from 1970, and has no room for dates that stand for "never".
+    scale, (first, last) = (1, (-np.inf, np.inf)) if time_type == "float8" else (86_400, _DAYS)
     figure = new_figure(f"Timeline of {subject.name}", caption(subject), 2.6 + 0.17 * len(shown))
     counts, periods = figure.subplots(2, sharex=True, height_ratios=[1.7, 0.3 + 0.17 * len(shown)])
-    if marks and len(times := marks.times[np.isfinite(marks.times)] / scale):
-        is_noise = marks.clusters[np.isfinite(marks.times)] == 0
-        edges = np.histogram_bin_edges(times, 120)
-        clustered, every = (
-            np.histogram(some, edges)[0] / marks.share for some in (times[~is_noise], times)
-        )
-        counts.stairs(every, edges, fill=True, color=NOISE, linewidth=0)
-        counts.stairs(clustered, edges, fill=True, color=INK, alpha=0.75, linewidth=0)
-        _key(figure, {"rows in any cluster": INK + "bf", "noise": NOISE})
+    if marks and (is_shown := (marks.times > first * scale) & (marks.times < last * scale)).any():
+        times, edges = marks.times[is_shown] / scale, _whole_steps(marks.times[is_shown]) / scale
+        for some, colour in ((times, NOISE), (times[marks.clusters[is_shown] > 0], _DARK)):
+            heights = np.histogram(some, edges)[0] / marks.share
+            counts.stairs(heights, edges, fill=True, color=colour, linewidth=0)
+        _key(figure, {"rows in any cluster": _DARK, "noise": NOISE})
     counts.set_visible(marks is not None)
     counts.yaxis.set_major_formatter(plain_number)
     tidy(counts, "", "rows")
-    colours = COLOURS[subject.colours_of(outlines.ids[shown])]
-    for lane, (period, colour) in enumerate(
-        zip(outlines.periods[shown] / scale, colours, strict=True)
-    ):
-        # The markers keep a brief cluster in sight.
-        periods.plot(
-            period, [lane] * 2, "-|", color=colour, lw=6, ms=7, mew=2, solid_capstyle="butt"
-        )
+    for lane, colour in enumerate(COLOURS[subject.colours_of(outlines.ids[shown])]):
+        period = outlines.periods[shown[lane]] / scale
+        if first < period[0] and period[1] < last:  # the markers keep a brief cluster in sight
+            periods.plot(
+                period, [lane] * 2, "-|", color=colour, lw=6, ms=7, mew=2, solid_capstyle="butt"
+            )
     names = [f"{outlines.ids[index]}  ({outlines.sizes[index]:,} rows)" for index in shown]
     periods.set_yticks(range(len(shown)), names)
     periods.set_ylim(len(shown) - 0.3, -0.7)
     periods.grid(axis="y", color="#eceef0")
-    if is_dated:
+    if time_type != "float8":
         periods.xaxis.set_major_locator(locator := AutoDateLocator())  # type: ignore[no-untyped-call]
         periods.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    zoned = any(c.base == "timestamptz" for c in subject.stored.part("clusters").columns)
+    zoned = time_type == "timestamptz"
     tidy(periods, subject.parameters["time_column"] + ", UTC" * zoned, "the largest clusters")
     return figure
+
+
+def _whole_steps(times: Floats) -> Floats:
+    """Edges of about 120 bins, each a whole number of the data's own steps, such as days."""
+    distinct = np.unique(times)
+    step = np.diff(distinct).min() if len(distinct) > 1 else max(abs(distinct[0]) * 1e-9, 1)
+    steps = round((distinct[-1] - distinct[0]) / step) + 1
+    width = -(-steps // 120)
+    return distinct[0] + (np.arange(-(-steps // width) + 1.0) * width - 0.5) * step
 
 
 def _log_scale(axes: Any, values: Floats, unit: str) -> tuple[float, float]:

@@ -53,9 +53,7 @@ class Subject:
             )
         self._call = call
         call.resources.enter_context(call.session.pinned(self.stored.settings))
-        self.min_points = self.parameters.get("min_points") or self.record["chosen"].get(
-            "min_points", 5
-        )
+        self.min_points = self.record["chosen"].get("min_points", self.parameters.get("min_points"))
 
     @cached_property
     def _fit(self) -> Call | None:
@@ -65,14 +63,19 @@ class Subject:
     @property
     def kinds(self) -> list[str]:
         has_map = self.parameters["geometry"] is not None
+        # The curve would mislead where a core is more than a count within a distance.
+        has_plain_cores = (
+            self.min_points is not None
+            and self.algorithm not in ("st_dbscan", "fdbscan", "fuzzy_border_dbscan")
+            and not self.parameters.get("standardise")
+        )
         suits = {
             "map": has_map,
             "reachability": self.algorithm == "optics",
             "hierarchy": self.algorithm in NESTED,
             "memberships": self.algorithm in FUZZY,
             "timeline": self.algorithm == "st_dbscan",
-            # Where neighbours must pass other tests too, distance alone would mislead.
-            "k_distance": self.stored.is_ours and self.algorithm not in ("st_dbscan", "gdbscan"),
+            "k_distance": self.stored.is_ours and has_plain_cores,
         }
         return [kind for kind, suited in suits.items() if suited]
 

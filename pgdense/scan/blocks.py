@@ -76,6 +76,7 @@ class Blocks:
 class Plan:
     blocks: Blocks
     rows: int
+    key_sum: int
     regions: list[Region]
     peak: int  # bytes, of the fullest block
     has_index: bool
@@ -109,7 +110,7 @@ def plan_blocks(task: Task, of_points: bool, count: int, workers: int) -> Plan:
     if placeless or not regions:
         regions += placeless_regions(placeless, min(task.budget / each, MOST_POINTS))
         peak = max(peak, each * regions[-1].load)
-    return Plan(blocks, survey.rows, regions, math.ceil(peak), has_index)
+    return Plan(blocks, survey.rows, survey.key_sum, regions, math.ceil(peak), has_index)
 
 
 def _reach(task: Task, survey: Survey, space: Space) -> float:
@@ -148,4 +149,10 @@ def scan_in_blocks(task: Task, plan: Plan) -> Scan:
 
 
 def scan_of(parts: Parts, plan: Plan) -> Scan:
-    return Scan(parts, plan.blocks.space, plan.count, reaching_into(plan.regions), rows=plan.rows)
+    return Scan(
+        parts,
+        plan.blocks.space,
+        plan.count,
+        reaching_into(plan.regions),
+        expected=(plan.rows, plan.key_sum % 2**64),
+    )

@@ -59,7 +59,7 @@ class Scan(NamedTuple):
     blocks: int = 1
     halos: Sequence[Sequence[int]] = ((),)  # for each part, those whose halos may reach into it
     whole: Part | None = None  # the part, if there is only one
-    rows: int | None = None  # that the parts must add up to
+    expected: tuple[int, int] | None = None  # of all the parts: the rows, and the sum of the keys
 
     @classmethod
     def of_one(cls, part: Part, space: Space, pool: Pool, blocks: int = 1) -> "Scan":

@@ -86,6 +86,8 @@ def plan_regions(
             return
         own, halo = float(owned.sizes.sum()), sample.distinct_size() if of_points else load
         spans = np.ptp(owned.rows[:, :2], axis=0) if len(owned.rows) else np.zeros(2)
+        if space.on_spheroid and len(owned.rows):  # or a pole would be cut into slivers
+            spans[0] *= np.cos(np.radians(owned.rows[:, 1])).mean()
         # Rows that all lie in each other's halo would only be read again by each half.
         if halo + own > room and spans.max() > margin:
             for half in _halves(block, owned, int(spans.argmax()), math.ceil(load / room)):

@@ -11,7 +11,7 @@ from pgdense.algorithms.methods import Method, halo_in_eps
 from pgdense.crs import Crs
 from pgdense.db.reading.selection import Selection
 from pgdense.db.reading.source import lookup_crs
-from pgdense.errors import SourceError
+from pgdense.errors import SridChangedError
 from pgdense.kernels import Floats, Pool
 from pgdense.progress import Progress
 from pgdense.space import Space, choose_space, main_distance, recorded_space
@@ -26,6 +26,7 @@ class Task:
     pool: Pool
     progress: Progress
     resources: ExitStack  # for what must last until the result is written
+    holds_strays: bool = False  # new rows, which may lie where the result's plane is out of scale
 
     @property
     def metric(self) -> str:
@@ -55,11 +56,9 @@ class Task:
         # A result with no rows never learned where they would lie.
         if earlier and earlier["counts"]["rows"] > earlier["counts"]["skipped"]:
             if self.selection.srid != earlier["srid"]:
-                raise SourceError(
-                    f"the source is now in SRID {self.selection.srid},"
-                    f" and the result in {earlier['srid']}",
-                    "Run its algorithm again, with replace.",
-                )
-            return recorded_space(earlier, eps, self.crs(), extent)
+                raise SridChangedError(self.selection.srid, earlier["srid"])
+            crs = self.crs()
+            is_checked = not (self.holds_strays and crs and crs.projected)
+            return recorded_space(earlier, eps, crs, extent if is_checked else None)
         geography = self.selection.source.geography
         return choose_space(eps, self.crs(), extent, geography=geography, heights=self.heights)

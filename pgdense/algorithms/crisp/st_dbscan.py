@@ -49,8 +49,8 @@ class StDbscan:
 
     def windows(self, rows: Rows) -> list[Window]:
         assert rows.times is not None
-        # Whole microseconds are exact, where seconds since 1970 are not.
-        windows = [(np.rint(rows.times * 1e6), float(np.rint(self.time_span * 1e6)))]
+        # Seconds since 1970 are rounded by less than half a microsecond.
+        windows = [(rows.times, self.time_span + 5e-7)]
         if self.value_eps is not None:
             assert rows.values is not None
             windows.append((rows.values, self.value_eps * _DECIMAL_SLACK))

@@ -73,12 +73,20 @@ class SoftDbscan:
     ) -> _Shares:
         sums = np.column_stack([np.bincount(own, axis) for axis in points.T])
         centres, threads = sums / np.bincount(own)[:, None], population.pool.threads
+        on_globe = population.space.on_spheroid and population.positions is not None
         clusters = nearest_clusters(points, own, centres, groups, self.nearest_clusters, threads)
+        if on_globe:  # a mean of points on the ground lies under it
+            heights = np.bincount(own, np.linalg.norm(points, axis=1)) / np.bincount(own)
+            centres *= (heights / np.maximum(np.linalg.norm(centres, axis=1), 1))[:, None]
         offsets = (points[:, None] - centres[clusters]) * population.space.reported_per_unit
-        if population.space.on_spheroid and population.positions is not None:
+        if on_globe:
             # On the ground a cluster has no thickness, so each gets a flat map of its own.
-            axes = tangents(centres)
-            offsets = np.dstack([np.einsum("rca,rca->rc", offsets, a[clusters]) for a in axes])
+            east, north = (
+                np.einsum("rca,rca->rc", offsets, a[clusters]) for a in tangents(centres)
+            )
+            # Keeping the chord's length stops the far side of the Earth folding onto the centre.
+            lengths, bearings = np.linalg.norm(offsets, axis=2), np.arctan2(north, east)
+            offsets = np.dstack([lengths * np.cos(bearings), lengths * np.sin(bearings)])
         degrees = np.zeros(clusters.shape)
         degrees[:, 0] = 1
         weights = population.rows.weights

@@ -28,7 +28,7 @@ class Dvbscan:
     def on_population(self, population: Population) -> Components:
         vicinity = Vicinity(population, population.space.eps)
         densities = vicinity.weigh()
-        is_core = densities >= self.min_points
+        is_core = vicinity.weigh(enough=self.min_points) >= self.min_points
         means, variances, ranges = np.zeros((3, len(densities)))
 
         def describe(lists: Lists) -> None:

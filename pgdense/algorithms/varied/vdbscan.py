@@ -34,32 +34,35 @@ class Vdbscan:
         min_points = min_points or self.min_points
         return by_levels(population, self.levels(population, min_points), min_points)
 
-    def curve(self, population: Population, min_points: int) -> tuple[Floats, int]:
-        """A distance for each place, and the rows that it rests on."""
-        return population.core_distances(min_points), min_points
+    def curve(self, population: Population, min_points: int) -> Floats:
+        """A distance for each place."""
+        return population.core_distances(min_points)
 
     def levels(self, population: Population, min_points: int) -> Levels:
         space = population.space
         if self.eps:
             return dict.fromkeys(space.measure("eps", each) for each in self.eps)
-        curve, support = self.curve(population, min_points)
-        groups, distances = population.index.groups, population.lengths(curve)
+        distances = population.lengths(self.curve(population, min_points))
+        groups, weights = population.index.groups, population.rows.weights
+        mean_weights = (
+            np.bincount(population.usable_groups, weights)[groups] / np.bincount(groups)[groups]
+        )
         order = np.argsort(groups, kind="stable")
         order = order[np.isfinite(distances[order])]
-        codes, firsts = np.unique(groups[order], return_index=True)
         levels = defaultdict(list)
-        for code, own in zip(codes.tolist(), np.split(distances[order], firsts)[1:], strict=True):
-            for eps in density_levels(own, support):
-                levels[eps / space.reported_per_unit].append(code)
+        for own in np.split(order, np.unique(groups[order], return_index=True)[1])[1:]:
+            for eps in density_levels(distances[own], max(min_points / mean_weights[own[0]], 1)):
+                levels[eps / space.reported_per_unit].append(int(groups[own[0]]))
         return levels
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dmdbscan(Vdbscan):
-    def curve(self, population: Population, min_points: int) -> tuple[Floats, int]:
-        """The mean distance to the three nearest rows, stretched to hold min_points on a plane."""
-        mean = np.mean([population.core_distances(count) for count in (2, 3, 4)], axis=0)
-        return mean * math.sqrt(0.6 * max(min_points - 1, 1)), 4
+    def curve(self, population: Population, min_points: int) -> Floats:
+        """At a min_points of 4, this rests on the mean distance to the three nearest rows."""
+        distances = [population.core_distances(min_points * share) for share in (0.5, 0.75, 1)]
+        # On an even plane, that mean is about four fifths of the distance that makes a core.
+        return 1.25 * np.mean(distances, axis=0)
 
 
 def by_levels(
@@ -93,4 +96,6 @@ def _choose_min_points(population: Population) -> int | None:
     if not distances.size:
         return None
     ranks = np.abs(distances - distances.mean(where=np.isfinite(distances)) / 2).argmin(axis=1)
-    return int(np.bincount(ranks).argmax()) + 2  # ranks start at 0, and the row counts itself
+    rows = int(np.bincount(ranks).argmax()) + 2  # ranks start at 0, and the row counts itself
+    weights = population.rows.weights
+    return rows if weights is None else math.ceil(rows * min(weights.mean(), 1e15))

@@ -17,6 +17,7 @@ from pgdense.scan.regions import Box, Region, Sample
 
 class Survey(NamedTuple):
     rows: int
+    key_sum: int
     placed: int
     extent: Floats | None  # of the shapes
     widest: float  # the longest diagonal of a shape's box
@@ -60,12 +61,13 @@ class Locator:
         aggregates = [
             "count(*)",
             "count(rank)",
+            "coalesce(sum(rank), 0)::text",
             f"{packed_floats(*sampled)} FILTER (WHERE {chosen})",
             *(f"{each} FILTER (WHERE placed)" for each in ("count(*)", *bounds)),
             *(points.checks() if points else selection.srid_range()),
         ]
         located = ", ".join(f"{sql} AS {name}" for name, sql in corners.items())
-        count, keyed, sample, placed, *rest = selection.session.query(
+        count, keyed, key_sum, sample, placed, *rest = selection.session.query(
             f"SELECT {select_list(aggregates)} FROM (SELECT *, {finite} AS placed FROM ("
             f" SELECT *, {selection.shape} AS shape, {located} FROM {selection.sql} OFFSET 0"
             ") AS located OFFSET 0) AS surveyed"
@@ -77,7 +79,12 @@ class Locator:
         table = unpack(sample, ">f8").reshape(-1, 4)
         sizes = table[:, 3] * placed / max(len(table), 1)
         return Survey(
-            count, placed, extent, rest[len(bounds) - 1] or 0, Sample(table[:, :3], sizes)
+            count,
+            int(key_sum),
+            placed,
+            extent,
+            rest[len(bounds) - 1] or 0,
+            Sample(table[:, :3], sizes),
         )
 
     def has_usable_index(self) -> bool:

@@ -53,7 +53,8 @@ class Probes:
         others = [*self.new.traits, *{"weight"} & source.measures.keys()]
         others += ["features"] * bool(source.features)
         carried = ", ".join([*others, "place"])
-        moved = ", ".join([*others, f"{self._new_place()} AS place"])
+        groups = [f"group_{i}::{c.type} AS group_{i}" for i, c in enumerate(source.groups)]
+        moved = ", ".join([*groups, *others[len(groups) :], f"{self._new_place()} AS place"])
         new = scratch.table(f"SELECT rank, {moved} FROM {self.new.sql}")
         fitted = (
             f"SELECT {', '.join(keys)}, {carried}, cluster_id, strength"
@@ -91,6 +92,8 @@ class Probes:
         if self.fitted.features:
             return f"NULL::{st}.geometry"
         moved = f"{st}.ST_Transform({place}, {srid})" if srid else place
+        empty = f"{st}.ST_SetSRID({place}, {srid})"  # which may have any SRID
+        moved = f"CASE WHEN {st}.ST_IsEmpty({place}) THEN {empty} ELSE {moved} END"
         return f"({moved})::{self._type}"
 
     def _can_probe(self, new: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pgdense.db.reading.selection import packed, packed_floats, select_rows, unpack
 from pgdense.db.reading.source import Source, postgis_schema
+from pgdense.db.results.layout import FUZZY
 from pgdense.db.results.stored import StoredResult
 from pgdense.db.session import Session, select_list
 from pgdense.kernels import Floats, Ints
@@ -39,7 +40,7 @@ class Outlines(NamedTuple):
 
 def read_marks(session: Session, stored: StoredResult, source: Source) -> Marks:
     st, keys = source.postgis, ", ".join(f"key_{index}" for index in range(len(source.key)))
-    is_fuzzy = any(column.name == "membership" for column in stored.labels.columns)
+    is_fuzzy = stored.record["algorithm"] in FUZZY
     rows = (
         f"(SELECT *, place::{st}.geometry AS shape FROM ({select_rows(source, ranked=False)}) AS s)"
         f" AS source JOIN (SELECT {stored.keys()}, cluster_id, {'membership' if is_fuzzy else 1}"
@@ -52,7 +53,10 @@ def read_marks(session: Session, stored: StoredResult, source: Source) -> Marks:
     if share < 1:
         rows += f' WHERE hashtext(ROW({keys})::text COLLATE "C") < {int((2 * share - 1) * 2**31)}'
     time = "time" if "time" in source.measures else "0"
-    shapes, table = _read(session, st, "shape", ["coalesce(cluster_id, 0)", "degree", time], rows)
+    # The source may have been reprojected since.
+    moved = f"CASE WHEN {st}.ST_SRID(shape) > 0 THEN {st}.ST_Transform(shape, {stored.srid}) END"
+    shape = moved if stored.srid and source.srid != stored.srid else "shape"
+    shapes, table = _read(session, st, shape, ["coalesce(cluster_id, 0)", "degree", time], rows)
     return Marks(shapes, table[:, 0].astype(np.int64), table[:, 1], table[:, 2], share)
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from pgdense.db.reading.source import Source
+from pgdense.db.catalog import Relation
 from pgdense.db.session import Session
 
 # `beneath` is the source and, if it is a view, all that it reads. A view may show each role
@@ -38,13 +38,13 @@ WHERE $3::bool OR EXISTS (SELECT FROM personal)
 """
 
 
-def restrict_to_readers(session: Session, table: str, source: Source) -> None:
+def restrict_to_readers(session: Session, table: str, source: Relation, condition: str) -> None:
     """Take back what default privileges have just granted on `table` to such roles."""
     if session.value("SELECT relacl IS NULL FROM pg_class WHERE oid = $1::regclass", table):
         return
     # Which rows pass a subquery says something about the tables that it reads.
-    reads_more = bool(re.search(r"\b(select|table)\b", source.condition, re.IGNORECASE))
-    found = session.query(_OUTSIDERS, table, str(source.relation.oid), str(reads_more))
+    reads_more = bool(re.search(r"\b(select|table)\b", condition, re.IGNORECASE))
+    found = session.query(_OUTSIDERS, table, str(source.oid), str(reads_more))
     outsiders = [name for (name,) in found]
     if outsiders:
         session.query(f"REVOKE ALL ON {table} FROM {', '.join(outsiders)}")

@@ -13,7 +13,7 @@ from pgdense.db.catalog import (
     table_name_parts,
 )
 from pgdense.db.reading.selection import Selection
-from pgdense.db.reading.source import Source, qualified_name
+from pgdense.db.reading.source import qualified_name
 from pgdense.db.results.grants import restrict_to_readers
 from pgdense.db.results.layout import MARK, PARTS, Layout
 from pgdense.db.results.refill import Refill, creating, drop_unless_added_to
@@ -34,7 +34,8 @@ class Output:
     def __init__(self, session: Session, schema: str, name: str) -> None:
         self._session, self.schema, self.name = session, schema, name
         self._leftovers: list[str] = []  # parts that only the result being replaced has
-        self._revealed: list[Source] = []
+        self._deletions: list[str] = []
+        self._revealed: list[tuple[Relation, str]] = []
         self.written: dict[str, object] = {}  # a description of each part
         session.lock(identifier(schema, name))
         # PostgreSQL would cut a name that is too long, perhaps to that of another table.
@@ -96,6 +97,8 @@ class Output:
                 "42P07",
             )
         output._leftovers = leftovers
+        if labels := output._existing.get("labels"):  # its owner may have closed it to some
+            output.also_reveals(labels)
         return output
 
     def _name(self, part: str) -> str:
@@ -107,9 +110,9 @@ class Output:
     def qualified_name(self) -> str:
         return qualified_name(self._session, self.schema, self.name)
 
-    def also_reveals(self, source: Source) -> None:
-        """Keep the new tables from those who cannot read this source either."""
-        self._revealed.append(source)
+    def also_reveals(self, relation: Relation, condition: str = "true") -> None:
+        """Keep the new tables from those who cannot read this either."""
+        self._revealed.append((relation, condition))
 
     def check_apart_from(self, source: Relation) -> None:
         if source.sql in map(self.table, [*self._existing, *self._leftovers]):
@@ -147,13 +150,19 @@ class Output:
             drop_unless_added_to(session, self._lock(self._leftovers.pop()))
         if layout.part not in self._existing:
             with creating(session, table, layout):
-                for source in (selection.source, *self._revealed):
-                    restrict_to_readers(session, table, source)
+                source = selection.source
+                for revealed in [(source.relation, source.condition), *self._revealed]:
+                    restrict_to_readers(session, table, *revealed)
                 yield table
             return
         refill = Refill(session, self._lock(layout.part), layout, keeps_ids)
         with refill.filling(selection.scratch) as target:
             yield target
+        if refill.deletion:
+            self._deletions.append(refill.deletion)
+
+    def finish(self) -> None:
+        self._session.script(self._deletions)
 
     def _lock(self, part: str) -> Relation:
         """Look again under a lock: someone may have added to the table during the run."""

@@ -20,9 +20,10 @@ SELECT format('foreign key %I of %s', conname, conrelid::regclass)
 FROM pg_constraint WHERE confrelid = $1::oid ORDER BY 1
 """
 
-# A view's GROUP BY may rest on the primary key.
+# A view's GROUP BY may rest on the primary key, and a deferred trigger would bar adding it again.
 _PRIMARY_KEY = """
 SELECT quote_ident(conname), NOT indisreplident AND NOT indisclustered
+       AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = conrelid AND tgdeferrable)
        AND NOT EXISTS (SELECT FROM pg_depend WHERE refobjid IN (c.oid, conindid) AND deptype = 'n')
 FROM pg_constraint c JOIN pg_index ON indexrelid = conindid
 WHERE conrelid = $1::oid AND contype = 'p'
@@ -49,6 +50,9 @@ class Refill:
         self._session, self._old, self._layout = session, old, layout
         # Whether a key stands for the same thing as before, so that what refers to it stays true.
         self._keys_hold = keeps_ids or layout.part == "labels"
+        self.deletion: str | None = (
+            None  # left to be run once the labels no longer refer to those rows
+        )
         self._added = _added_columns(old)
         own = {column.name: column for column in old.columns if column not in self._added}
         self._missing = [field for field in layout.fields if field.name not in own]
@@ -91,7 +95,10 @@ class Refill:
         if self._keys_hold and (self._added or self._foreign_keys):
             fresh = scratch.table(f"SELECT {column_list(layout.fields)} FROM {table} LIMIT 0")
             yield fresh
-            session.script(_merge(table, fresh, layout))
+            self.deletion, *others = _merge(table, fresh, layout)
+            if layout.part == "labels":
+                others, self.deletion = [self.deletion, *others], None
+            session.script(others)
             return
         # Unlike TRUNCATE, DELETE fails on a value that was written after our snapshot.
         session.query(f"DELETE FROM {table}" if self._added else f"TRUNCATE {table}")

@@ -7,6 +7,7 @@ import numpy as np
 
 from pgdense.db.catalog import Relation, require_relation
 from pgdense.db.reading.selection import Selection, key_order, number, packed, packed_floats, unpack
+from pgdense.db.reading.source import INTEGER_BYTES
 from pgdense.db.results.layout import FORMAT_VERSION, key_valued
 from pgdense.db.results.output import Output, srid_of
 from pgdense.db.session import CALLER_SETTINGS, Session, identifier, select_list
@@ -68,7 +69,12 @@ class StoredResult:
     def clusters_of(self, selection: Selection, keys: Ints) -> Ints:
         """The stored cluster of each of a selection's sorted keys, or 0."""
         rows = f"(SELECT {self.keys()}, cluster_id FROM {self.labels.sql}) AS labels"
-        rank = "key_0"
+        rank, pairs = "key_0", zip(self.labels.primary_key, selection.source.key, strict=True)
+        if any(a.base != b.base and not {a.base, b.base} <= INTEGER_BYTES.keys() for a, b in pairs):
+            raise OutputError(
+                f"the source's key has another type now than in {self.labels.label}",
+                "Alter the result's key to match, or run its algorithm again, with replace.",
+            )
         if not selection.source.integer_key:
             rows, rank = f"{rows} JOIN {selection.sql} USING ({selection.keys})", "rank"
         columns = self._session.query(
