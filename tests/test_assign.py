@@ -137,3 +137,12 @@ def test_stray_new_rows_spoil_nothing(db):
     )
     pgdense.assign(db.url, "r", "new")
     assert db.column("SELECT role FROM r_assigned ORDER BY id") == ["core", "noise", "skipped"]
+
+
+def test_the_fitted_rows_are_those_that_passed_the_filter_then(db):
+    db.points([0, 1], fresh=("bool", [True, True]), g=("varchar(2)", ["US", "US"]))
+    db.dbscan(eps=1, min_points=2, filter="fresh", group_by="g")
+    db.run("UPDATE t SET fresh = false")
+    db.points([2, 2], table="new", g=("text", ["US", "USA"]))
+    frame = pgdense.assign(db.url, "r", "new").to_geopandas("labels")
+    assert (frame.role.tolist(), frame.crs.to_epsg()) == (["core", "noise"], 32633)

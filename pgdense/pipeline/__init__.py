@@ -12,8 +12,9 @@ from pgdense.db.session import PINNED_SETTINGS, Session
 from pgdense.errors import DatabaseError
 from pgdense.pipeline.assign import assign
 from pgdense.pipeline.call import Call
-from pgdense.pipeline.cluster import cluster, suggest
+from pgdense.pipeline.cluster import cluster
 from pgdense.pipeline.rerun import recut, refresh
+from pgdense.pipeline.suggest import suggest
 from pgdense.progress import Progress
 
 _ATTEMPTS = 3
@@ -63,9 +64,8 @@ def _isolation(session: Session, operation: str, arguments: Mapping[str, Any]) -
     label_column = arguments.get("label_column")
     if operation in ("refresh", "recut") and not arguments.get("output"):
         with session.transaction("READ COMMITTED"):
-            label_column = (
-                StoredResult(session, arguments["result"]).record["parameters"].get("label_column")
-            )
-    return (
-        "READ COMMITTED" if label_column and not arguments.get("scheduler") else "REPEATABLE READ"
-    )
+            recorded = StoredResult(session, arguments["result"]).record["parameters"]
+        label_column = recorded.get("label_column")
+    if label_column and not arguments.get("scheduler"):
+        return "READ COMMITTED"
+    return "REPEATABLE READ"

@@ -22,9 +22,9 @@ from pgdense.db.times import TIME_TYPES
 from pgdense.errors import ParameterError, SourceError, SridChangedError
 from pgdense.pipeline import record
 from pgdense.pipeline.call import Call
-from pgdense.pipeline.cluster import close
 from pgdense.pipeline.finishing import label_columns
 from pgdense.pipeline.rerun import as_it_was_made
+from pgdense.pipeline.writing import close
 from pgdense.ragged import pick
 from pgdense.scan.parts import Part, Scan
 from pgdense.scan.strategy import scan_source
@@ -73,10 +73,8 @@ def assign(call: Call) -> dict[str, Any]:
             with output.filling(each, new) as table:
                 if len(values["key"]):
                     Writer(new).labels(table, each, values)
-    task, facts = (
-        replace(task, selection=new, arguments=call.arguments),
-        record.facts_of(part, labels),
-    )
+    task = replace(task, selection=new, arguments=call.arguments)
+    facts = record.facts_of(part, labels)
     clusters = len(np.unique(labels.cluster[labels.cluster > 0]))
     report = record.make_record("assign", task, scan, facts, clusters, stored.record["fingerprint"])
     return close(task, output, report) | {"hints": []}
@@ -121,10 +119,8 @@ def _check_alike(stored: StoredResult, fitted: Source, new: Selection) -> None:
         raise SourceError(
             "the time is a number in only one of the two sources", "Assign a view that casts it."
         )
-    if not fitted.features and new.session.value(
-        f"SELECT bool_or(({fitted.postgis}.ST_SRID({new.shape}) = 0) <> {not stored.srid})"
-        f" FROM {new.sql} WHERE NOT {fitted.postgis}.ST_IsEmpty({new.shape})"
-    ):
+    new.note_srids(*new.read_srids())
+    if not fitted.features and new.srid is not None and bool(new.srid) != bool(stored.srid):
         raise SourceError(
             "only one of the result and the new rows has an SRID", "Set it with ST_SetSRID."
         )

@@ -20,8 +20,8 @@ from pgdense.errors import ParameterError, SourceError
 from pgdense.kernels import Floats, Ints
 from pgdense.parameters.operations import OPERATIONS
 from pgdense.pipeline.call import Call
-from pgdense.pipeline.cluster import suggest
 from pgdense.pipeline.rerun import as_it_was_made
+from pgdense.pipeline.suggest import suggest
 from pgdense.plots.frame import Frame
 from pgdense.plots.style import PALETTE, contrasting_colours
 from pgdense.progress import Progress

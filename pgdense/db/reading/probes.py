@@ -11,7 +11,7 @@ from pgdense.db.reading.selection import (
     number,
     packed,
     packed_floats,
-    select_rows,
+    select_to_join,
     unpack,
 )
 from pgdense.db.reading.source import Source
@@ -53,12 +53,14 @@ class Probes:
         others = [*self.new.traits, *{"weight"} & source.measures.keys()]
         others += ["features"] * bool(source.features)
         carried = ", ".join([*others, "place"])
-        groups = [f"group_{i}::{c.type} AS group_{i}" for i, c in enumerate(source.groups)]
+        # A cast to a type with a length would cut a value down to another group's.
+        casts = (f"::{column.type}" * (column.modifier < 0) for column in source.groups)
+        groups = [f"group_{i}{cast} AS group_{i}" for i, cast in enumerate(casts)]
         moved = ", ".join([*groups, *others[len(groups) :], f"{self._new_place()} AS place"])
         new = scratch.table(f"SELECT rank, {moved} FROM {self.new.sql}")
         fitted = (
             f"SELECT {', '.join(keys)}, {carried}, cluster_id, strength"
-            f" FROM ({select_rows(source, ranked=False)}) AS source"
+            f" FROM ({select_to_join(source)}) AS source"
             f" JOIN ({self.stored.standing()}) AS standing USING ({', '.join(keys)})"
         )
         if self._can_probe(new):
@@ -112,7 +114,7 @@ class Probes:
         if count * _ROWS_READ_FOR_A_PROBE > self.stored.record["counts"]["rows"]:
             return False
         speck = f"{st}.ST_SetSRID({st}.ST_MakePoint(0, 0), {self.stored.srid})"
-        rows = f"({select_rows(source, ranked=False)}) AS source"
+        rows = f"({select_to_join(source)}) AS source"
         return session.uses_spatial_index(
             f"SELECT FROM {rows} WHERE {st}.ST_DWithin(place, {speck}::{self._type}, 1e-9)"
         )
@@ -147,11 +149,12 @@ class Probes:
             close = probe.format(new, "", fitted, f"{self._in_crowd(crowd)} LIMIT {crowd.weight}")
             weight = "weight" if "weight" in self.fitted.measures else "1"
             left = (
-                f"(SELECT * FROM {new} WHERE rank NOT IN (SELECT asker FROM close"
+                f"(SELECT * FROM {new} WHERE rank NOT IN (SELECT asker FROM pgdense_close"
                 f" GROUP BY asker HAVING sum({weight}) >= {crowd.weight}))"
             )
             rest = probe.format(left, around, fitted, f"{near} OFFSET 0")
-            found = f"WITH close AS MATERIALIZED ({close}) TABLE close UNION ALL {rest}"
+            found = f"WITH pgdense_close AS MATERIALIZED ({close})"
+            found += f" TABLE pgdense_close UNION ALL {rest}"
         return f"SELECT DISTINCT ON ({', '.join(keys)}) * FROM ({found}) AS found"
 
     def _in_crowd(self, crowd: Crowd) -> str:

@@ -7,6 +7,7 @@ than one message for each row.
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -135,6 +136,12 @@ class Selection:
             return [str(self.source.srid)] * 2
         return [self.over_present_shapes(end, "ST_SRID") for end in ("min", "max")]
 
+    def read_srids(self) -> tuple[int | None, int | None]:
+        shapes = f"(SELECT {self.shape} AS shape FROM {self.sql}) AS shapes"
+        return self.session.query(
+            f"SELECT {select_list([*self.srid_range(), 'count(*)'])} FROM {shapes}"
+        )[0][:2]
+
     def note_srids(self, low: int | None, high: int | None) -> None:
         found = sorted({srid for srid in (self.srid, low, high) if srid is not None})
         if len(found) > 1:
@@ -191,6 +198,13 @@ def select_rows(source: Source, ranked: bool = True) -> str:
         present = f"num_nulls({', '.join(column.sql for column in source.features)}) = 0"
         columns.append(f"CASE WHEN {present} THEN {vector} END AS features")
     return f"SELECT {', '.join(columns)} FROM {source.relation.sql} WHERE {source.condition}"
+
+
+def select_to_join(source: Source) -> str:
+    """For a join with stored labels, which know better than the filter who passed it then."""
+    if set(source.key) == set(source.relation.primary_key):
+        source = replace(source, condition="true")
+    return select_rows(source, ranked=False)
 
 
 def key_order(names: Sequence[str], key: Sequence[Column]) -> str:

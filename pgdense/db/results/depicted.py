@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgdense.db.reading.selection import packed, packed_floats, select_rows, unpack
+from pgdense.db.reading.selection import packed, packed_floats, select_to_join, unpack
 from pgdense.db.reading.source import Source, postgis_schema
 from pgdense.db.results.layout import FUZZY
 from pgdense.db.results.stored import StoredResult
@@ -42,7 +42,7 @@ def read_marks(session: Session, stored: StoredResult, source: Source) -> Marks:
     st, keys = source.postgis, ", ".join(f"key_{index}" for index in range(len(source.key)))
     is_fuzzy = stored.record["algorithm"] in FUZZY
     rows = (
-        f"(SELECT *, place::{st}.geometry AS shape FROM ({select_rows(source, ranked=False)}) AS s)"
+        f"(SELECT *, place::{st}.geometry AS shape FROM ({select_to_join(source)}) AS s)"
         f" AS source JOIN (SELECT {stored.keys()}, cluster_id, {'membership' if is_fuzzy else 1}"
         f" AS degree FROM {stored.labels.sql} WHERE role <> 'skipped') AS labels USING ({keys})"
     )

@@ -54,13 +54,14 @@ def as_geopandas(db: Database, report: Mapping[str, Any], part: str) -> "geopand
         raise PgdenseError(
             "to_geopandas needs GeoPandas", "Install it with: pip install geopandas"
         ) from None
-    if part not in ("clusters", "labels"):
-        raise ParameterError(f"table cannot be {part!r}", "Use clusters or labels.")
-    centre = _GEOMETRY.search(report["tables"]["clusters"]["columns"]["centre"])
-    assert centre is not None
+    parts = [each for each in ("clusters", "labels") if each in report.get("tables", ())]
+    if part not in parts:
+        raise ParameterError(
+            f"table cannot be {part!r}", f"This run wrote {' and '.join(parts) or 'none'}."
+        )
     with open_session(db) as session, session.transaction():
         postgis = postgis_schema(session)
-        crs = lookup_crs(session, postgis, int(centre[2]))
+        crs = lookup_crs(session, postgis, report["srid"])
         statement, spatial = _select(report, part, postgis)
         with RawCursor(session.connection, row_factory=tuple_row) as cursor:
             rows = cursor.execute(statement).fetchall()
@@ -71,7 +72,7 @@ def as_geopandas(db: Database, report: Mapping[str, Any], part: str) -> "geopand
         shapes = shapely.from_wkb(frame[name].to_numpy(object, na_value=None))
         frame[name] = geopandas.GeoSeries(shapes, crs=crs and crs.definition)
     return frame.set_geometry(
-        spatial[0] if report["parameters"]["outline"] == "none" else spatial[-1]
+        spatial[0] if report["parameters"].get("outline") == "none" else spatial[-1]
     )
 
 
