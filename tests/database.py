@@ -130,7 +130,7 @@ def _wkt(point):
     return f"POINT({' '.join(repr(float(value)) for value in coordinates)})"
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"

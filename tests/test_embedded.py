@@ -20,11 +20,14 @@ def server():
         yield server
 
 
-def test_the_demo_and_its_data_outlive_a_restart(server):
+def test_the_demo_and_its_data_outlive_a_restart(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     home = {"PGDENSE_HOME": server.home}
     status, out, _ = run("demo", **home)
     assert status == 0
     assert "Tokyo, JP" in out
+    assert out.endswith(f"{(tmp_path / 'pgdense-demo.html').as_uri()}\n")
+    assert "<canvas" in (tmp_path / "pgdense-demo.html").read_text()
 
     assert run("db", "stop", **home)[:2] == (0, "Stopped.\n")
     status, _, err = run("db", "url", **home)

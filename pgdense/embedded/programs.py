@@ -1,6 +1,7 @@
 """Fetches what the embedded server runs, from conda-forge."""
 
 import asyncio
+import filecmp
 import logging
 import re
 import shutil
@@ -90,7 +91,8 @@ def _with_requirements(names: Iterable[str]) -> dict[str, metadata.Distribution]
 
 def _copy(pairs: Iterable[tuple[Path, Path]]) -> None:
     for source, target in pairs:
-        if source.is_file():
+        # A file that has not changed is left alone, as a running engine may be reading it.
+        if source.is_file() and not (target.exists() and filecmp.cmp(source, target)):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(source, target)  # caches of compiled code go by the time of their source
             target.chmod(0o755)
