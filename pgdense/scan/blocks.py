@@ -22,7 +22,8 @@ from pgdense.space import Space
 from pgdense.store import Shelf, Store
 
 MOST_POINTS = 12_000_000  # keeps what one statement returns far below PostgreSQL's 1 GB
-_SAMPLE_PER_BLOCK = 500
+_SAMPLE_PER_BLOCK = 2000
+_BYTES_FOR_A_THIRD_AXIS = 60
 _METRES_PER_DEGREE = 111_700  # at most
 
 
@@ -92,7 +93,7 @@ def plan_blocks(task: Task, of_points: bool, count: int, workers: int) -> Plan:
         selection.stage()
     # Sizes are in rows for points, and in stored bytes for other shapes.
     unit, most = (each, MOST_POINTS) if of_points else (COPIES, MOST_BYTES)
-    sampled = max(_SAMPLE_PER_BLOCK * count * each / task.budget, 20_000)
+    sampled = np.clip(_SAMPLE_PER_BLOCK * count * each / task.budget, 20_000, 1_000_000)
     blocks = Blocks(of_points, Space(None, False, 0.0, ""))
     survey = blocks.locator(task).survey(sampled / max(count, 1))
     blocks = Blocks(of_points, space := task.space(survey.extent))
@@ -101,6 +102,8 @@ def plan_blocks(task: Task, of_points: bool, count: int, workers: int) -> Plan:
     if survey.extent is not None:
         if space.on_spheroid and not space.ground.in_degrees:
             survey = blocks.locator(task).survey(sampled / count)
+        if of_points and (space.on_spheroid or task.heights):
+            unit += _BYTES_FOR_A_THIRD_AXIS
         capacity = min(task.budget / unit, most, 1.3 * survey.sample.sizes.sum() / workers + 1)
         assert survey.extent is not None
         reach = _reach(task, survey, space)

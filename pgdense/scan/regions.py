@@ -11,7 +11,7 @@ from pgdense.kernels import Floats
 from pgdense.neighbours.spheroid import tightest_curvature_radius
 from pgdense.space import Space
 
-_FILL = 0.85  # of a block's capacity; the rest is for sampling error
+_FILL = 0.9  # of a block's capacity; the rest is for sampling error
 
 
 class Box(NamedTuple):
@@ -90,7 +90,7 @@ def plan_regions(
             spans[0] *= np.cos(np.radians(owned.rows[:, 1])).mean()
         # Rows that all lie in each other's halo would only be read again by each half.
         if halo + own > room and spans.max() > margin:
-            for half in _halves(block, owned, int(spans.argmax()), math.ceil(load / room)):
+            for half in _halves(block, owned, int(spans.argmax()), math.ceil(1.02 * load / room)):
                 yield from split(half, sample)
         elif halo < load / 2:
             slices = max(math.ceil(own / max(room - halo, halo, 1)), 1)

@@ -12,7 +12,7 @@ from pgdense.neighbours.shapes import Shapes, parse_wkb
 from pgdense.rows import Rows
 
 COPIES = 8  # of a block's bytes that are in memory at once, while it is read and indexed
-MOST_BYTES = 256 * 2**20  # keeps what one statement returns far below PostgreSQL's 1 GB
+MOST_BYTES = 512 * 2**20  # keeps what one statement returns well below PostgreSQL's 1 GB
 
 _STRAIGHT = ("Point", "LineString", "Polygon")
 _ARRAY_HEADER = 20  # bytes, for one dimension
