@@ -213,7 +213,7 @@ def test_a_budget_that_cannot_be_met_is_refused_with_an_estimate(db):
         "CREATE TABLE t AS SELECT id, ST_Point(id % 500, id / 500) AS geom"
         " FROM generate_series(1, 200000) AS id"
     )
-    with pytest.raises(pgdense.ParameterError, match=r"about 38\.1 MB") as refusal:
+    with pytest.raises(pgdense.ParameterError, match=r"about 43\.9 MB") as refusal:
         db.dbscan(eps=1000, memory="10 MB")
     enough = refusal.value.hint.split("'")[1]
     assert db.tables() == ["t"]

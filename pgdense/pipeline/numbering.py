@@ -64,15 +64,16 @@ def _roots(scan: Scan) -> Iterator[Ints]:
             "XX002",
         )
     firsts = np.cumsum([0, *limits])
-    asked = {
-        number: (np.concatenate([halos[other].keys for other in others]),)
-        for number, others in enumerate(scan.halos)
-        if others
-    }
     links = []
-    for number, owners in zip(asked, parts.map(_components_at, asked), strict=True):
-        seen_as = np.concatenate([halos[n].components + firsts[n] for n in scan.halos[number]])
-        links.append((seen_as[owners != NONE], owners[owners != NONE] + firsts[number]))
+    # One part at a time, as each is asked about the whole halo of all its neighbours.
+    for number, others in enumerate(scan.halos):
+        if not others:
+            continue
+        keys = np.concatenate([halos[other].keys for other in others])
+        [owners] = parts.map(_components_at, {number: (keys,)})
+        seen_as = np.concatenate([halos[other].components + firsts[other] for other in others])
+        pairs = np.unique((seen_as * limits[number] + owners)[owners != NONE])
+        links.append((pairs // limits[number], pairs % limits[number] + firsts[number]))
     return iter(np.split(seams.join(firsts[-1], links), firsts[1:-1]))
 
 

@@ -41,7 +41,7 @@ class Dbscan:
 
     # A row's label needs its neighbours' core flags, which need their own neighbours.
     halo_in_eps = 2
-    bytes_per_row = 200
+    bytes_per_row = 230
 
     def among_candidates(
         self, search: Search, candidates: Filter, weights: Floats | None
