@@ -25,7 +25,7 @@ from pgdense.errors import (
     SourceError,
 )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "DatabaseError",

@@ -64,6 +64,16 @@ class DatabaseError(PgdenseError):
     sqlstate = "08006"
 
 
+class StaleSnapshotError(DatabaseError):
+    """A table has changed in a way that the transaction's snapshot cannot show."""
+
+    sqlstate = "40001"
+
+    def __init__(self, table: str, lock_first: str | None = None) -> None:
+        super().__init__(f"{table} has changed since this transaction began", "Run again.")
+        self.lock_first = lock_first  # a table that the next try should hold before its snapshot
+
+
 class ServerError(PgdenseError):
     """The embedded server or a Dask cluster could not be set up or reached."""
 

@@ -4,10 +4,10 @@
 -- bind the installer or a superuser, and their workers must not run other roles' jobs.
 
 CREATE FUNCTION pgdense._live_workers() RETURNS SETOF bigint LANGUAGE sql AS $$
-    -- A killed worker loses its backend at once; a hung or cut-off one stops its heartbeat.
+    -- A killed worker loses its backend at once; a hung, cut-off or pooled one stops its heartbeat.
     SELECT id FROM pgdense.workers
     WHERE owner = current_user AND seen_at > clock_timestamp() - interval '30 seconds'
-      AND EXISTS (SELECT FROM pg_stat_get_activity(workers.pid))
+      AND (pid IS NULL OR EXISTS (SELECT FROM pg_stat_get_activity(workers.pid)))
 $$;
 COMMENT ON FUNCTION pgdense._live_workers IS 'pgdense: internal.';
 

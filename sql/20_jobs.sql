@@ -30,11 +30,15 @@ BEGIN
     SELECT relname INTO temporary FROM pg_class
     WHERE relnamespace = pg_my_temp_schema() AND relkind IN ('r', 'p', 'v')
       AND (oid = source OR arguments ->> 'filter'
-                           ~* ('(^|\W)' || regexp_replace(relname, '\W', '\\\&', 'g') || '($|\W)'));
+                           ~* (E'(^|\\W)' || regexp_replace(relname, E'\\W', E'\\\\\\&', 'g') || E'($|\\W)'));
     IF FOUND THEN
         RAISE feature_not_supported USING
             MESSAGE = format('a worker cannot see the temporary table %I', temporary),
             HINT = 'Use an ordinary or UNLOGGED table.';
+    END IF;
+    IF arguments ->> 'output' ~* '^ *"?pg_temp(_[0-9]+)?"? *[.]' THEN
+        RAISE feature_not_supported USING MESSAGE = 'a worker cannot write your temporary tables',
+            HINT = 'Put the output in an ordinary schema.';
     END IF;
     IF row_security_active(source) AND (arguments -> 'allow_row_security') IS DISTINCT FROM 'true' THEN
         RAISE insufficient_privilege USING
@@ -53,7 +57,8 @@ BEGIN
     PERFORM pgdense._check_for_worker(arguments);
     INSERT INTO pgdense.jobs (operation, arguments, settings)
     SELECT operation, arguments, jsonb_object_agg(name, current_setting(name))
-    FROM unnest(ARRAY['search_path', 'TimeZone', 'DateStyle', 'IntervalStyle']) AS name
+    FROM unnest(ARRAY['search_path', 'TimeZone', 'DateStyle', 'IntervalStyle',
+                      'standard_conforming_strings']) AS name
     RETURNING id INTO job;
     NOTIFY pgdense_jobs;
     IF NOT EXISTS (SELECT FROM pgdense._live_workers()) THEN

@@ -13,9 +13,17 @@ COMMENT ON FUNCTION pgdense.runner IS
 CREATE PROCEDURE pgdense._run(operation text, arguments jsonb) LANGUAGE plpgsql AS $$
 DECLARE
     job bigint;
+    callers text;
+    is_alone boolean;
+    outcome text;
 BEGIN
     IF pgdense.runner() = 'server' THEN
-        PERFORM pgdense._report(pgdense._run_in_server(operation, arguments::text)::jsonb);
+        -- A commit is ours to make only if the client has sent this CALL and nothing else. The
+        -- stack then holds this procedure, the statement that called it, and the public one.
+        GET DIAGNOSTICS callers = PG_CONTEXT;
+        is_alone := callers ~ E'^[^\n]*\n[^\n]*\n[^\n]*$' AND pg_current_xact_id_if_assigned() IS NULL;
+        CALL pgdense._run_in_server(operation, arguments::text, is_alone, outcome);
+        PERFORM pgdense._report(outcome::jsonb);
         RETURN;
     END IF;
     CALL pgdense._check_can_commit();
@@ -30,15 +38,15 @@ COMMENT ON PROCEDURE pgdense._run IS 'pgdense: internal.';
 
 CREATE FUNCTION pgdense._suggestions(arguments jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-    outcome jsonb;
+    outcome text;
 BEGIN
     IF pgdense.runner() <> 'server' THEN
         RAISE feature_not_supported USING MESSAGE = 'a function cannot wait for a worker',
             HINT = 'CALL pgdense.suggest(source, output => name) writes the same rows to a table.';
     END IF;
-    outcome := pgdense._run_in_server('suggest', arguments::text)::jsonb;
-    PERFORM pgdense._report(outcome - 'summary');
-    RETURN outcome #> '{report,suggestions}';
+    CALL pgdense._run_in_server('suggest', arguments::text, false, outcome);
+    PERFORM pgdense._report(outcome::jsonb - 'summary');
+    RETURN outcome::jsonb #> '{report,suggestions}';
 END
 $$;
 COMMENT ON FUNCTION pgdense._suggestions IS 'pgdense: internal.';

@@ -1,10 +1,10 @@
 """The body of pgdense._run_in_server, which runs in PL/Python on the standard library alone.
 
-It starts the engine as a child process, keeps it for the session, and answers its requests through
+It starts the engine as a child process, keeps it between calls, and answers its requests through
 SPI. Imported into the backend, the engine's shapely and pyproj would bind to PostGIS's own GEOS
 and PROJ, and a crash would restart every session.
 
-The installer appends the call of `run`. Its settings are thereby part of a PL/Python function,
+The installer appends the call of `run`. Its settings are thereby part of a PL/Python routine,
 which only a superuser can write. pgdense/runners/child.py is the other end.
 """
 
@@ -13,24 +13,29 @@ import os
 import pickle
 import select
 import subprocess
+import time
 from pathlib import Path
 
 CANCELED = "57014"
 
 
-def run(plpy, session_state, settings, operation, arguments):
+def run(plpy, session_state, settings, operation, arguments, is_alone):
     """Returns the outcome as JSON. Errors too, since raising would show a Python traceback."""
     # Taken out while in use, so that a call from inside a filter gets a child of its own.
-    child = session_state.pop("child", None)
+    child, keep_until = session_state.pop("child", (None, 0))
     savepoints = []
     try:
-        if child is None or child.poll() is not None:
-            child = start_child(settings["python"])
-        send(child, (settings, operation, arguments))
+        if child is not None and (time.monotonic() > keep_until or child.poll() is not None):
+            stop(child)
+            child = None
+        child = child or start_child(settings["python"])
+        send(child, (settings, operation, arguments, is_alone and can_commit(plpy)))
         while True:
             verb, *details = receive(plpy, child)
             if verb == "finish":
-                session_state["child"], child = child, None
+                # An idle child ends by itself, and must not be given a call just as it does.
+                keep_until = time.monotonic() + 0.9 * settings["idle_seconds"]
+                session_state["child"], child = (child, keep_until), None
                 return details[0]
             send(child, answer(plpy, savepoints, verb, *details))
     except plpy.SPIError as error:
@@ -39,16 +44,28 @@ def run(plpy, session_state, settings, operation, arguments):
         if child is None:
             message = f"the server cannot run {settings['python']}: {error.strerror}"
             return failure(message, "Run `pgdense doctor`.", "58000")
-        child.kill()
-        message = f"the pgdense engine ended unexpectedly, with status {child.wait()}"
+        message = f"the pgdense engine ended unexpectedly, with status {stop(child)}"
         hint = "Nothing was changed. See the server's log; if memory ran out, lower memory."
         return failure(message, hint, "58000")
     finally:
         if child is not None:
-            child.kill()
-            child.wait()
+            stop(child)
         while savepoints:
             roll_back(savepoints)
+
+
+def can_commit(plpy):
+    """Finds out by trying, which does no harm while the transaction holds nothing."""
+    try:
+        plpy.commit()
+    except plpy.SPIError:
+        return False
+    return True
+
+
+def stop(child):
+    child.kill()
+    return child.wait()
 
 
 def start_child(python):
@@ -91,8 +108,10 @@ def answer(plpy, savepoints, verb, text=None, parameters=()):
             plpy.notice(text)
         elif verb == "begin":
             savepoints.append(plpy.subtransaction().enter())
-        elif verb == "commit":
+        elif verb == "release":
             savepoints.pop().exit(None, None, None)
+        elif verb == "commit":
+            plpy.commit()
         elif verb == "rollback":
             roll_back(savepoints)
     except plpy.SPIError as error:

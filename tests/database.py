@@ -94,11 +94,11 @@ class Database:
 
     @contextmanager
     def holding_up_the_last_write(self):
-        """A run on result r gets as far as its record, and waits. Yields a lister of those."""
+        """A run on result r gets as far as writing, and waits. Yields a lister of those."""
         waiting = "SELECT pid FROM pg_locks WHERE relation = 'r_run'::regclass AND NOT granted"
         blocker = self.session()
         with blocker.transaction():
-            blocker.execute("LOCK r_run IN ACCESS SHARE MODE")
+            blocker.execute("LOCK r_run IN SHARE MODE")
             yield lambda: self.column(waiting)
 
     def dbscan(self, source="t", **arguments):

@@ -130,6 +130,7 @@ def test_new_columns_cost_no_index_or_grant_on_the_others(db):
     db.run(
         "CREATE VIEW v AS SELECT id::text AS k, id AS w, ST_Transform(geom, 3857) AS geom FROM t"
     )
+    db.run(f"GRANT SELECT ON v TO {role}")
     db.dbscan("v", eps=2, min_points=2, key="k", weight="w")
     assert db.column("SELECT cluster_id FROM r ORDER BY k") == [2, 2, 1, 1, 1]
     assert db.value("SELECT 'by_cluster'::regclass <> 'by_place'::regclass")

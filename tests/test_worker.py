@@ -227,7 +227,7 @@ def test_a_server_restart_in_mid_run():
         db.points([0, 1, 10, 11, 12])
         db.dbscan(eps=2, min_points=2)
         blocker = db.session()
-        blocker.execute("BEGIN; LOCK r_run IN ACCESS SHARE MODE")
+        blocker.execute("BEGIN; LOCK r_run IN SHARE MODE")
         job = db.value(SUBMIT.format("'r'"))
         wait_until(lambda: db.rows("SELECT FROM pg_locks WHERE NOT granted"))
         server.stop()

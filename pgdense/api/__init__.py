@@ -20,10 +20,12 @@ def perform(
     from pgdense.db.selectables import describe_selectable
     from pgdense.pipeline import execute
 
-    query = None
-    if not isinstance(arguments.get("source"), str | None):
-        source, query = describe_selectable(arguments["source"])
-        arguments = arguments | {"source": source}
-    checked = OPERATIONS[name].check(arguments)
-    with open_session(db) as session:
+    source, query = arguments.get("source"), None
+    is_selectable = not isinstance(source, str | None)
+    checked = OPERATIONS[name].check(
+        arguments | {"source": "select()" if is_selectable else source}
+    )
+    with open_session(db, source if is_selectable else None) as session:
+        if is_selectable:
+            checked["source"], query = describe_selectable(source, session.schema_translations)
         return execute(session, name, checked, progress or Progress(), query)

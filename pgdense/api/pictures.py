@@ -28,10 +28,9 @@ def plot(
     path = None if to is None else _checked(to, "png", "svg", "pdf")
     _require_matplotlib()
     from pgdense.plots.figures import as_bytes, draw
-    from pgdense.plots.subject import open_subject
+    from pgdense.plots.subject import depict
 
-    with open_subject(db, Parameter("").check("result", result)) as subject:
-        figure = draw(subject, kind)
+    figure = depict(db, Parameter("").check("result", result), lambda found: draw(found, kind))
     if path:
         _save(path, as_bytes(figure, path.suffix[1:].lower()))
     return figure
@@ -42,12 +41,14 @@ def report(db: "Database", result: str, *, to: str | PathLike[str]) -> Path:
     path = _checked(to, "html", "htm")
     _require_matplotlib()
     from pgdense.plots.page import render
-    from pgdense.plots.subject import Subject, open_subject
+    from pgdense.plots.subject import Subject, depict
 
-    with open_subject(db, Parameter("").check("result", result)) as subject:
+    def page_of(subject: object) -> str:
         if not isinstance(subject, Subject):
             raise ParameterError(f"{result} holds suggestions, and no clusters", "Use plot.")
-        page = render(subject)
+        return render(subject)
+
+    page = depict(db, Parameter("").check("result", result), page_of)
     _save(path, page.encode())
     return path
 

@@ -2,35 +2,37 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from pgdense.db.session import Session, identifier
-from pgdense.errors import DatabaseError, ParameterError, SourceError
+from pgdense.db.session import Session, as_json, identifier
+from pgdense.errors import DatabaseError, ParameterError, SourceError, StaleSnapshotError
 
 NAME_BYTES = 63
-
-
-class StaleSnapshotError(DatabaseError):
-    def __init__(self, table: str) -> None:
-        super().__init__(f"{table} has changed since this transaction began", "Run again.", "40001")
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
-    type: str  # as it is declared
-    base: str  # the name of the type under any domains
-    modifier: int
-    collation: str | None
-    bytewise: bool  # whether its collation, if any, holds only identical strings equal
-    comment: str | None
-    key_position: int | None
+    type: str = ""  # as it is declared
+    base: str = ""  # the name of the type under any domains
+    base_type: str = ""  # that type as it would be declared
+    modifier: int = -1
+    collation: str | None = None
+    bytewise: bool = True  # whether its collation, if any, holds only identical strings equal
+    equals: str = "="  # its type's operator, which need not be on the search path
+    comment: str | None = None
+    key_position: int | None = None
+    is_generated: bool = False
 
     @property
     def sql(self) -> str:
         return identifier(self.name)
+
+    @property
+    def is_spatial(self) -> bool:
+        return self.base in ("geometry", "geography")
 
     @property
     def is_array(self) -> bool:
@@ -46,10 +48,19 @@ class Relation:
     comment: str | None
     label: str  # its name as the caller would write it
     columns: tuple[Column, ...]
+    has_new_columns: bool  # which the transaction's snapshot is too old to list
+    is_owned: bool  # by us, or by a role whose rights we have
+    filters_rows: bool  # whether row security applies to us
+    is_plain: bool  # whether it holds its own rows, all of them, for anyone who may SELECT
 
     @property
     def sql(self) -> str:
         return identifier(self.schema, self.name)
+
+    @property
+    def only(self) -> str:
+        """The table without those that inherit from it."""
+        return f"ONLY {self.sql}"
 
     @property
     def primary_key(self) -> list[Column]:
@@ -57,31 +68,42 @@ class Relation:
         return sorted(keyed, key=lambda column: column.key_position or 0)
 
 
-_RELATION = """
-SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, c.relkind AS kind,
-       obj_description(c.oid, 'pg_class') AS comment, c.oid::regclass::text AS label
-FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE c.oid = $1::oid
-"""
-
 _COLUMNS = """
 WITH RECURSIVE typed AS (
     SELECT attnum, atttypid AS type, atttypmod AS modifier
-    FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped
+    FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
     UNION ALL
     SELECT attnum, typbasetype, typtypmod
     FROM typed JOIN pg_type t ON t.oid = type AND typtype = 'd'
 )
-SELECT attname AS name, format_type(atttypid, atttypmod) AS type, typname AS base, modifier,
+SELECT attname AS name, format_type(atttypid, atttypmod) AS type, typname AS base,
+       format_type(type, modifier) AS base_type, modifier,
        nullif(attcollation, 0)::regcollation::text AS collation,
        coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = attcollation), true)
            AS bytewise,
+       format('OPERATOR(%s.=)', coalesce(
+           (SELECT opcnamespace::regnamespace FROM pg_opclass
+            WHERE opcintype = type AND opcdefault ORDER BY oid LIMIT 1), 'pg_catalog')) AS equals,
        col_description(attrelid, attnum) AS comment,
        (SELECT array_position(conkey, attnum) FROM pg_constraint
-        WHERE conrelid = attrelid AND contype = 'p') AS key_position
+        WHERE conrelid = attrelid AND contype = 'p') AS key_position,
+       attgenerated <> '' AS is_generated
 FROM typed JOIN pg_type t ON t.oid = type AND typtype <> 'd'
-JOIN pg_attribute USING (attnum) WHERE attrelid = $1::oid
+JOIN pg_attribute USING (attnum) WHERE attrelid = c.oid
 ORDER BY attnum
+"""
+
+# to_regclass and has_column_privilege see past the transaction's snapshot, and the tables do not.
+_RELATIONS = f"""
+SELECT given, c.oid::int8, n.nspname AS schema, c.relname AS name, c.relkind AS kind,
+       obj_description(c.oid, 'pg_class') AS comment, c.oid::regclass::text AS label,
+       (SELECT json_agg(each) FROM ({_COLUMNS}) AS each) AS columns,
+       has_column_privilege(c.oid, (relnatts + 1)::int2, 'SELECT') IS NOT NULL AS has_new_columns,
+       pg_has_role(relowner, 'USAGE') AS is_owned, row_security_active(c.oid) AS filters_rows,
+       relkind IN ('r', 'm') AND NOT relrowsecurity AND NOT relhassubclass AS is_plain
+FROM json_array_elements_text($1::json) AS given CROSS JOIN to_regclass(given) AS found
+LEFT JOIN pg_class c ON c.oid = found LEFT JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE found IS NOT NULL
 """
 
 
@@ -106,15 +128,26 @@ def table_name_parts(session: Session, text: str) -> list[str]:
     return parts
 
 
+def find_relations(session: Session, names: Sequence[str]) -> dict[str, Relation]:
+    """Those of the quoted names that exist."""
+    relations = {}
+    for found in session.records(_RELATIONS, as_json(names)):
+        name = found.pop("given")
+        if found["oid"] is None:
+            raise StaleSnapshotError(name)
+        columns = tuple(Column(**column) for column in found.pop("columns") or ())
+        relations[name] = Relation(**found, columns=columns)
+    return relations
+
+
 def find_relation(session: Session, parts: Sequence[str]) -> Relation | None:
-    oid = session.value("SELECT to_regclass($1)::oid::text", identifier(*parts))
-    if oid is None:
-        return None
-    found = session.records(_RELATION, oid)
-    if not found:  # to_regclass sees past the transaction's snapshot
-        raise StaleSnapshotError(parts[-1])
-    columns = tuple(Column(**column) for column in session.records(_COLUMNS, oid))
-    return Relation(**found[0], columns=columns)
+    name = identifier(*parts)
+    return find_relations(session, [name]).get(name)
+
+
+def same_key(key: Sequence[Column], left: Iterable[str], right: Iterable[str]) -> str:
+    """A condition that two lists of expressions of a key's types are equal."""
+    return " AND ".join(f"{a} {c.equals} {b}" for c, a, b in zip(key, left, right, strict=True))
 
 
 def require_relation(session: Session, text: str) -> Relation:

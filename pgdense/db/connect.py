@@ -2,16 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
-from pgdense.db.session import Session, refusal
+from pgdense.db.session import NEVER_IDLE, Session, configuring, refusal
 from pgdense.errors import DatabaseError, ParameterError
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ Database: TypeAlias = (
     " | sqlalchemy.orm.Session"
 )
 
+OLDEST_POSTGRESQL = 14
+
 _COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _COPY_TRAILER = b"\xff\xff"
 
@@ -30,6 +32,12 @@ class ClientSession(Session):
     can_copy = True
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        if (version := connection.info.server_version // 10_000) < OLDEST_POSTGRESQL:
+            raise DatabaseError(
+                f"pgdense needs PostgreSQL {OLDEST_POSTGRESQL} or later, and this is {version}",
+                "Upgrade the server, or read the rows and use pgdense.arrays.",
+                "0A000",
+            )
         if connection.info.encoding == "ascii":  # psycopg would give all text as bytes
             raise ParameterError(
                 "the connection's client encoding is SQL_ASCII",
@@ -37,6 +45,8 @@ class ClientSession(Session):
             )
         self.connection = connection
         self.joins_transaction = connection.info.transaction_status != TransactionStatus.IDLE
+        self.own_settings: dict[str, str] = {}  # for each transaction that this session begins
+        self.schema_translations: Mapping[str | None, str | None] = {}  # SQLAlchemy's
 
     @contextmanager
     def _cursor(self) -> Iterator[psycopg.RawCursor[tuple[Any, ...]]]:
@@ -56,7 +66,7 @@ class ClientSession(Session):
                     message, info.message_detail, info.message_hint, info.sqlstate
                 ) from None
             raise DatabaseError(
-                f"lost the database: {_first_line(error)}",
+                f"lost the database: {first_line(error)}",
                 "Check that the server is up and run again; an unfinished run leaves nothing.",
             ) from None
 
@@ -75,11 +85,20 @@ class ClientSession(Session):
                 cursor.execute(text, prepare=False)
 
     @contextmanager
-    def transaction(self, isolation: str | None = None) -> Iterator[None]:
-        outermost = self.connection.info.transaction_status == TransactionStatus.IDLE
+    def transaction(
+        self, isolation: str | None = None, lock_first: str | None = None
+    ) -> Iterator[None]:
+        opening = []
+        if self.connection.info.transaction_status == TransactionStatus.IDLE:
+            opening += [f"SET LOCAL {name} = {value}" for name, value in NEVER_IDLE.items()]
+            if isolation:
+                opening.append(f"SET TRANSACTION ISOLATION LEVEL {isolation}")
+            if lock_first:
+                opening.append(f"LOCK {lock_first} IN ACCESS SHARE MODE")
+            if self.own_settings:  # last, as this takes the snapshot
+                opening.append(configuring(self.own_settings))
         with self._errors(), self.connection.transaction():
-            if isolation and outermost:
-                self.script([f"SET TRANSACTION ISOLATION LEVEL {isolation}"])
+            self.script(opening)
             yield
 
     def copy(self, table: str, chunks: Iterable[memoryview]) -> None:
@@ -94,20 +113,28 @@ class ClientSession(Session):
         with self._errors():
             self.connection.cancel_safe(timeout=5)
 
+    @property
+    def is_pooled(self) -> bool:
+        """Whether a pooler, which makes up the process id that it reports, is in between."""
+        return self.value("SELECT pg_backend_pid()") != self.connection.info.backend_pid
+
     def wait_for_notification(self, seconds: float) -> None:
         with self._errors():
             list(self.connection.notifies(timeout=seconds, stop_after=1))
 
 
 @contextmanager
-def open_session(db: Database) -> Iterator[ClientSession]:
+def open_session(db: Database, source: object = None) -> Iterator[ClientSession]:
+    """A SQLAlchemy Session may have an engine of its own for the `source`."""
     with ExitStack() as stack:
         if isinstance(db, str):
-            connection = connect(db)
-            stack.callback(connection.close)
+            yield ClientSession(stack.enter_context(closing(connect(db))))
+        elif isinstance(db, psycopg.Connection):
+            yield ClientSession(db)
         else:
-            connection = db if isinstance(db, psycopg.Connection) else _borrow(db, stack)
-        yield ClientSession(connection)
+            from pgdense.db.engines import borrow_session
+
+            yield borrow_session(db, source, stack)
 
 
 def connect(conninfo: str) -> psycopg.Connection[Any]:
@@ -116,11 +143,7 @@ def connect(conninfo: str) -> psycopg.Connection[Any]:
     try:
         named = re.fullmatch(r"[\w.-]+", conninfo)
         options: dict[str, Any] = {"dbname": conninfo} if named else conninfo_to_dict(conninfo)
-        # An unescaped @ or / in a password spills the rest of it into the fields that are shown.
-        spilled = "://" in conninfo and re.match(
-            r"[^@]*(@[^/?]*@|/[^?]*@)", conninfo.split("://")[1]
-        )
-        if spilled or not re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
+        if _has_spilled(conninfo) or not re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
             raise psycopg.ProgrammingError
     except psycopg.ProgrammingError:  # libpq's message would quote the string
         raise ParameterError(
@@ -138,51 +161,18 @@ def connect(conninfo: str) -> psycopg.Connection[Any]:
         shown = [f"{k}={options[k]}" for k in ("dbname", "host", "port", "user") if k in options]
         raise DatabaseError(
             f"cannot connect to {' '.join(shown) or 'the default database of libpq'}:"
-            f" {_first_line(error)}",
+            f" {first_line(error)}",
             "Check the address and that the server is up. `pgdense db start` runs one for you.",
         ) from None
 
 
-def _first_line(error: Exception) -> str:
+def _has_spilled(conninfo: str) -> bool:
+    """Whether an unescaped @ or / has put part of a password into fields that errors show."""
+    if not re.match(r"\w+://", conninfo):
+        return False
+    after_the_user = re.sub(r"^[^@/]*@", "", conninfo.partition("://")[2])
+    return "@" in after_the_user.partition("?")[0]
+
+
+def first_line(error: Exception) -> str:
     return " ".join(str(error).split("\n")[0].split())
-
-
-def _borrow(db: object, stack: ExitStack) -> psycopg.Connection[Any]:
-    """The psycopg connection behind a SQLAlchemy object, in its transaction if it has one."""
-    from sqlalchemy import URL, Connection, Engine, exc, orm
-
-    if isinstance(db, Engine) and db.dialect.driver != "psycopg":
-        db = db.url
-    if isinstance(db, URL):
-        address = db.translate_connect_args(username="user", database="dbname")
-        options = {name: ",".join(values) for name, values in db.normalized_query.items()}
-        return stack.enter_context(connect(make_conninfo(**address | options)))
-    if isinstance(db, orm.scoped_session):
-        db = db()
-    if not isinstance(db, Engine | Connection | orm.Session):
-        raise ParameterError(
-            f"db cannot be a {type(db).__module__}.{type(db).__name__}",
-            "Pass a URL, a psycopg 3 connection, or a SQLAlchemy Engine, Connection or Session.",
-        )
-    joining = not isinstance(db, Engine) and db.in_transaction()
-    try:
-        if isinstance(db, orm.Session):
-            if not joining:
-                stack.enter_context(db.begin())
-            db.flush()
-            db = db.connection()
-        elif isinstance(db, Engine):
-            db = stack.enter_context(db.connect())
-        if joining:
-            db.exec_driver_sql("SELECT")  # the driver sends BEGIN only with a first statement
-    except exc.OperationalError as error:
-        raise DatabaseError(
-            f"cannot use the database: {_first_line(error)}", "Check that the server is up."
-        ) from None
-    connection = db.connection.driver_connection
-    if not isinstance(connection, psycopg.Connection):
-        raise ParameterError(
-            f"this SQLAlchemy connection uses the driver {db.dialect.driver}",
-            "Create the engine with a postgresql+psycopg:// URL, or pass the Engine itself.",
-        )
-    return connection

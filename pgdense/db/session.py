@@ -20,11 +20,25 @@ _REMEDIES = {
     "57014": "Nothing was changed. If this was a timeout, raise statement_timeout.",
 }
 
+SCRATCH_PREFIX = "pgdense_scratch_"
+
 # What the meaning of a name or of a filter can depend on.
-CALLER_SETTINGS = ("search_path", "TimeZone", "DateStyle", "IntervalStyle")
+CALLER_SETTINGS = (
+    "search_path",
+    "TimeZone",
+    "DateStyle",
+    "IntervalStyle",
+    "standard_conforming_strings",
+)
+# A transaction of ours is idle, as the server sees it, whenever we compute.
+NEVER_IDLE = {"idle_in_transaction_session_timeout": "0"}
 # Compiling a plan costs more than it saves on these statements. The digits make the text of a
 # float, which is how groups travel, read back as the same value.
-PINNED_SETTINGS = {"jit": "off", "extra_float_digits": "3"}
+PINNED_SETTINGS = {"jit": "off", "extra_float_digits": "3", **NEVER_IDLE}
+
+_VOLATILE = re.compile(
+    r"CTE Scan on once|Foreign Scan|statement_timestamp\(|Sampling: (?!.*REPEATABLE)"
+)
 
 
 def identifier(*parts: str) -> str:
@@ -33,6 +47,12 @@ def identifier(*parts: str) -> str:
 
 def literal(text: str) -> str:
     return sql.Literal(text).as_string()
+
+
+def text_array(items: Iterable[str]) -> str:
+    """A parameter that can be cast to an array of any type."""
+    quoted = (item.replace("\\", "\\\\").replace('"', '\\"') for item in items)
+    return "{" + ",".join(f'"{item}"' for item in quoted) + "}"
 
 
 def as_json(value: object) -> str:
@@ -71,8 +91,16 @@ class Session(ABC):
         """Run statements that hold no SQL of the user's."""
 
     @abstractmethod
-    def transaction(self, isolation: str | None = None) -> AbstractContextManager[None]:
-        """All or nothing. Inside another transaction, a savepoint at that one's isolation."""
+    def transaction(
+        self, isolation: str | None = None, lock_first: str | None = None
+    ) -> AbstractContextManager[None]:
+        """All or nothing. Inside another transaction, a savepoint at that one's isolation.
+
+        A new transaction locks the table `lock_first` for reading before it takes its snapshot.
+        """
+
+    def commit(self) -> None:  # noqa: B027
+        """Show the transactions that have ended to other sessions, unless `joins_transaction`."""
 
     def copy(self, table: str, chunks: Iterable[memoryview]) -> None:
         """Load tuples in COPY's binary format, if `can_copy`."""
@@ -100,32 +128,41 @@ class Session(ABC):
         """Whether two statements on one snapshot may get different rows from it."""
         # Only a volatile function keeps the planner from inlining a CTE that is used once.
         plan = self.plan(f"VERBOSE WITH once AS ({query}) SELECT * FROM once")
-        return bool(
-            re.search(r"CTE Scan on once|statement_timestamp\(|Sampling: (?!.*REPEATABLE)", plan)
-        )
+        return _VOLATILE.search(plan) is not None
 
-    def lock(self, name: str) -> None:
+    def has_one_snapshot(self) -> bool:
+        """Whether all the statements of this transaction see the same rows."""
+        return not self.value("SHOW transaction_isolation").startswith("read ")
+
+    def lock(self, name: str, shared: bool = False) -> None:
         """Wait for others who hold this name, and hold it until the transaction ends."""
-        self.query("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))::text", f"pgdense {name}")
+        function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        self.query(f"SELECT {function}(hashtextextended($1, 0))::text", f"pgdense {name}")
 
     def settings(self, names: Collection[str]) -> dict[str, str]:
         return dict(zip(names, self.row(f"current_setting('{n}')" for n in names), strict=True))
 
-    def configure(self, settings: Mapping[str, str], local: bool) -> None:
-        self.row(f"set_config('{n}', {literal(v)}, {local})" for n, v in settings.items())
+    def configure(self, settings: Mapping[str, str]) -> None:
+        """No setting outlives the transaction, as a pooler may lend the connection to another."""
+        self.query(configuring(settings))
 
     @contextmanager
     def pinned(self, settings: Mapping[str, str]) -> Iterator[None]:
         """Use inside a transaction. The caller's settings come back, even if it goes on."""
         before = self.settings(settings)
-        self.configure(settings, local=True)
+        self.configure(settings)
         yield
-        self.configure(before, local=True)  # after an error, rolling back does it
+        self.configure(before)  # after an error, rolling back does it
 
     def roomy_bitmaps(self) -> AbstractContextManager[None]:
         """A block's bitmap that outgrows work_mem makes PostgreSQL test every row of its pages."""
         kilobytes = "SELECT greatest(setting::int, 65536) FROM pg_settings WHERE name = 'work_mem'"
         return self.pinned({"work_mem": str(self.value(kilobytes))})
+
+
+def configuring(settings: Mapping[str, str]) -> str:
+    calls = (f"set_config({literal(n)}, {literal(v)}, true)" for n, v in settings.items())
+    return f"SELECT {select_list(calls)}"
 
 
 def select_list(expressions: Iterable[str]) -> str:
@@ -149,6 +186,15 @@ def budget_bytes(session: Session, size: str, name: str = "memory") -> int:
     return budget
 
 
+def callers_settings(recorded: Mapping[str, str]) -> dict[str, str]:
+    """Those of a job or a record that are to be applied. Earlier releases recorded fewer."""
+    return {name: recorded[name] for name in CALLER_SETTINGS if name in recorded}
+
+
+def is_temporary(schema: str) -> bool:
+    return schema.startswith("pg_temp")
+
+
 class Scratch:
     """Relations that live only inside the run's transaction, so that nobody else sees them.
 
@@ -160,16 +206,18 @@ class Scratch:
         self._drops: list[str] = []
 
     def table(self, query: str) -> str:
-        return self._create("UNLOGGED TABLE", query)
+        return self._create("TABLE" if is_temporary(self.schema) else "UNLOGGED TABLE", query)
 
     def view(self, query: str) -> str:
         return self._create("VIEW", query)
 
     def _create(self, kind: str, query: str) -> str:
-        name = identifier(self.schema, f"pgdense_scratch_{secrets.token_hex(8)}")
+        name = identifier(self.schema, f"{SCRATCH_PREFIX}{secrets.token_hex(8)}")
         self._session.query(f"CREATE {kind} {name} AS {query}")
-        self._drops.append(f"DROP {kind.split()[-1]} {name}")
+        # It may go sooner, with a savepoint that is rolled back.
+        self._drops.append(f"DROP {kind.split()[-1]} IF EXISTS {name}")
         return name
 
     def drop_all(self) -> None:
         self._session.script(reversed(self._drops))
+        self._drops.clear()

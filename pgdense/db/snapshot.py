@@ -9,7 +9,14 @@ from psycopg.conninfo import make_conninfo
 
 from pgdense.db.connect import ClientSession, open_session
 from pgdense.db.reading.selection import Selection
-from pgdense.db.session import CALLER_SETTINGS, PINNED_SETTINGS, Session, literal
+from pgdense.db.session import (
+    CALLER_SETTINGS,
+    PINNED_SETTINGS,
+    SCRATCH_PREFIX,
+    Session,
+    is_temporary,
+    literal,
+)
 
 _OF_THE_SESSION = re.compile(
     r"\b(current_setting|now|transaction_timestamp|pg_backend_pid)(?=\()|\b(CURRENT_|LOCAL)(DATE|TIME\w*)"
@@ -29,7 +36,7 @@ class Snapshot:
             session.script([f"SET TRANSACTION SNAPSHOT {literal(self.name)}"])
             # Behind an ALTER TABLE that waits for the run, a reader would wait for ever, in a
             # circle that PostgreSQL cannot see.
-            session.configure({**self.settings, "lock_timeout": "30s"}, local=True)
+            session.configure({**self.settings, "lock_timeout": "30s"})
             yield session
 
 
@@ -37,15 +44,16 @@ def why_unshareable(selection: Selection) -> str | None:
     session, source = selection.session, selection.source
     if session.joins_transaction:
         return "the run is part of the caller's transaction, and needs one of its own"
-    if source.relation.schema.startswith("pg_temp") or source.relation.name.startswith(
-        "pgdense_scratch_"
-    ):
+    if is_temporary(source.relation.schema) or source.relation.name.startswith(SCRATCH_PREFIX):
         return "other connections cannot see a temporary table or a select()"
     if not source.integer_key:
         return "the key is not one integer, so it is ranked in a copy that only this run can see"
+    plan = session.plan(f"VERBOSE SELECT * FROM {selection.sql}")
+    if "Foreign Scan" in plan:
+        return "connections share no snapshot of a foreign table"
     if not selection.is_repeatable():
         return "the source or the filter is volatile, so each connection would see other rows"
-    if own := _OF_THE_SESSION.search(session.plan(f"VERBOSE SELECT * FROM {selection.sql}")):
+    if own := _OF_THE_SESSION.search(plan):
         return f"the source or the filter uses {own[0]}, which differs between connections"
     return None
 

@@ -15,8 +15,9 @@ from pgdense.db.reading.probes import Crowd, Meeting, Probes
 from pgdense.db.reading.selection import Selection
 from pgdense.db.reading.source import MEASURE_PARAMETERS, Source, inspect_source, lookup_crs
 from pgdense.db.results import layout
+from pgdense.db.results.disclosure import Disclosure
+from pgdense.db.results.label_writer import LabelWriter
 from pgdense.db.results.stored import StoredResult
-from pgdense.db.results.writer import Writer
 from pgdense.db.session import Scratch, identifier
 from pgdense.db.times import TIME_TYPES
 from pgdense.errors import ParameterError, SourceError, SridChangedError
@@ -24,12 +25,13 @@ from pgdense.pipeline import record
 from pgdense.pipeline.call import Call
 from pgdense.pipeline.finishing import label_columns
 from pgdense.pipeline.rerun import as_it_was_made
-from pgdense.pipeline.writing import close
+from pgdense.pipeline.writing import Content, write_result
 from pgdense.ragged import pick
 from pgdense.scan.parts import Part, Scan
 from pgdense.scan.strategy import scan_source
 from pgdense.scan.task import Task
 from pgdense.space import Space, main_distance, recorded_space
+from pgdense.store import Columns
 
 _EXACT = ("dbscan", "st_dbscan", "fuzzy_core_dbscan", "fuzzy_border_dbscan", "fuzzy_dbscan")
 
@@ -37,7 +39,7 @@ _EXACT = ("dbscan", "st_dbscan", "fuzzy_core_dbscan", "fuzzy_border_dbscan", "fu
 def assign(call: Call) -> dict[str, Any]:
     session, given, step = call.session, call.arguments, call.progress.step
     with step("check"):
-        stored = StoredResult(session, given["result"])
+        stored = call.stored_result(for_writing=False)
         algorithm, parameters = stored.record["algorithm"], stored.record["parameters"]
         if algorithm not in _EXACT or parameters.get("delta") is not None:
             raise ParameterError(
@@ -52,32 +54,36 @@ def assign(call: Call) -> dict[str, Any]:
         new_source = inspect_source(session, {**parameters, **given}, call.query, scratch)
         for relation in (new_source.relation, stored.labels):
             output.check_apart_from(relation)
+        disclosure = Disclosure(output.existing, new_source, given)
+        disclosure.add_result(stored.existing)
         new = Selection(session, new_source, scratch)
         new.stage()  # under the caller's settings, before the stored ones apply
     with session.pinned(stored.settings):
         fit = as_it_was_made(call, stored, {})
         fitted = inspect_source(session, fit.arguments, fit.query, scratch)
         output.check_apart_from(fitted.relation)
-        output.also_reveals(fitted.relation, fitted.condition)
-        output.also_reveals(stored.labels)
+        disclosure.add_source(fitted)
         task, scan, meeting = _meet(fit, stored, fitted, new)
     assert scan.whole is not None
-    with step("write"):
-        part, labels, columns = _newcomers_only(scan.whole, meeting)
-        new.check_unique(part.rows.keys)
-        own, shares = label_columns(part.rows, labels, columns)
-        layouts = [(layout.labels_layout(new_source, algorithm), own)]
-        if algorithm in layout.FUZZY:
-            layouts.append((layout.memberships_layout(new_source), shares or {"key": np.empty(0)}))
-        for each, values in layouts:
-            with output.filling(each, new) as table:
-                if len(values["key"]):
-                    Writer(new).labels(table, each, values)
+    part, labels, columns = _newcomers_only(scan.whole, meeting)
+    new.check_unique(part.rows.keys)
+    own, shares = label_columns(part.rows, labels, columns)
     task = replace(task, selection=new, arguments=call.arguments)
-    facts = record.facts_of(part, labels)
-    clusters = len(np.unique(labels.cluster[labels.cluster > 0]))
-    report = record.make_record("assign", task, scan, facts, clusters, stored.record["fingerprint"])
-    return close(task, output, report) | {"hints": []}
+
+    def content(each: layout.Layout, rows: Columns | None) -> Content:
+        batches = [rows] if rows and len(rows["key"]) else []
+        return each, lambda target: LabelWriter(target, new).write(batches)
+
+    def describe() -> dict[str, Any]:
+        facts, fingerprint = record.facts_of(part, labels), stored.record["fingerprint"]
+        clusters = len(np.unique(labels.cluster[labels.cluster > 0]))
+        return record.make_record("assign", task, scan, facts, clusters, fingerprint)
+
+    contents = [content(layout.labels_layout(new_source, algorithm), own)]
+    if algorithm in layout.FUZZY:
+        contents.append(content(layout.memberships_layout(new_source), shares))
+    report = write_result(task, output, disclosure, contents, "assign", describe)
+    return report | {"hints": output.notes}
 
 
 def _meet(

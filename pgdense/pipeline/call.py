@@ -8,13 +8,22 @@ from typing import Any
 from pgdense.algorithms.methods import Method, method_for
 from pgdense.db.reading.selection import Selection
 from pgdense.db.reading.source import Source
-from pgdense.db.results.output import Output
+from pgdense.db.results.label_column import LabelColumn
+from pgdense.db.results.output import Output, find_output
+from pgdense.db.results.stored import StoredResult, find_result, why_not_replayable
 from pgdense.db.selectables import Query
 from pgdense.db.session import Scratch, Session, budget_bytes
 from pgdense.db.times import time_span
 from pgdense.kernels import Pool
 from pgdense.progress import Progress
 from pgdense.scan.task import Task
+
+
+class UpdatesSourceError(Exception):
+    """The call turns out to write a label_column, so it must start again in a way that can."""
+
+    def __init__(self, column: LabelColumn) -> None:
+        self.column = column
 
 
 @dataclass(frozen=True)
@@ -25,11 +34,23 @@ class Call:
     query: Query | None  # if the source is not a name
     progress: Progress
     resources: ExitStack  # closed before the commit
+    may_update_source: bool = False  # whether the transaction is fit for a label_column
 
     def output(self, parts: Collection[str]) -> Output:
-        return Output.for_writing(
-            self.session, self.arguments["output"], self.arguments["replace"], parts
-        )
+        existing = find_output(self.session, self.arguments["output"], parts)
+        output = Output(existing, parts, self.arguments["replace"])
+        if not self.arguments.get("dry_run"):
+            self.resources.enter_context(existing.past_row_security())
+            output.check_is_latest()
+        return output
+
+    def stored_result(self, for_writing: bool) -> StoredResult:
+        """The result that the call names, whose SQL it is to run again."""
+        existing = find_result(self.session, self.arguments["result"], for_writing)
+        self.resources.enter_context(existing.past_row_security())
+        if refusal := why_not_replayable(existing):
+            raise refusal
+        return StoredResult(existing)
 
     def method(self, source: Source) -> Method:
         given = dict(self.arguments)

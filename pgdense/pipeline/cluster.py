@@ -5,30 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from pgdense.algorithms.identities import Changes, match_clusters, sum_overlaps
+from pgdense.algorithms.identities import match_clusters, sum_overlaps
 from pgdense.algorithms.labels import NONE
 from pgdense.algorithms.methods import bytes_per_row
+from pgdense.db.locks import check_snapshot
 from pgdense.db.reading.source import inspect_source
 from pgdense.db.results import layout
+from pgdense.db.results.disclosure import Disclosure
 from pgdense.db.results.label_column import LabelColumn
 from pgdense.db.results.stored import StoredResult
+from pgdense.db.results.stored_labels import StoredLabels
 from pgdense.db.session import Scratch
 from pgdense.db.times import check_seconds
-from pgdense.errors import SourceChangedError
-from pgdense.kernels import Ints
+from pgdense.errors import SourceChangedError, SourceError
 from pgdense.outlines.drawing import Pen
 from pgdense.pipeline import record
-from pgdense.pipeline.call import Call
+from pgdense.pipeline.call import Call, UpdatesSourceError
 from pgdense.pipeline.finishing import Tables, finish
 from pgdense.pipeline.numbering import Numbering, number_clusters
-from pgdense.pipeline.writing import close, write_tables
+from pgdense.pipeline.writing import Succession, contents_of, write_result
 from pgdense.scan.parts import Scan
 from pgdense.scan.strategy import dry_run, scan_source
 from pgdense.scan.task import Task
 
 
-def cluster(call: Call, heir_to: StoredResult | None = None) -> dict[str, Any]:
-    """Clusters take their ids from those of `heir_to`, if it is given."""
+def cluster(
+    call: Call, heir_to: StoredResult | None = None, cut_from: StoredResult | None = None
+) -> dict[str, Any]:
+    """Clusters take their ids from those of `heir_to`. The run is a new cut of `cut_from`."""
     session, algorithm, arguments = call.session, call.operation, call.arguments
     step = call.progress.step
     with step("check"):
@@ -39,8 +43,13 @@ def cluster(call: Call, heir_to: StoredResult | None = None) -> dict[str, Any]:
         output.check_apart_from(source.relation)
         labels_layout = layout.labels_layout(source, algorithm)
         output.check_replaceable(labels_layout)
+        disclosure = Disclosure(output.existing, source, arguments)
+        if cut_from:
+            disclosure.add_result(cut_from.existing)
         name = arguments["label_column"]
-        label_column = name and LabelColumn(session, source, name)
+        label_column = LabelColumn(session, source, name) if name else None
+        if label_column and not (call.may_update_source or arguments.get("dry_run")):
+            raise UpdatesSourceError(label_column)
 
     task = call.task(source, scratch)
     if arguments.get("dry_run"):
@@ -59,26 +68,27 @@ def cluster(call: Call, heir_to: StoredResult | None = None) -> dict[str, Any]:
             raise SourceChangedError
         if time := source.measures.get("time"):
             check_seconds(time, arguments["time_eps"], tables.facts.largest_time)
-        ids, changes = np.arange(len(numbering.sizes) + 1), None
+        succession = None
         if heir_to:
-            ids, changes = _inherit(heir_to, task, tables, numbering)
+            succession = _succession(heir_to, task, tables, numbering, labels_layout)
 
     if task.selection.srid is None:  # no row said, which is no reason to change the columns
-        task.selection.srid = output.earlier_srid()
-    with step("write"):
-        write_tables(
-            algorithm, task, output, scan, numbering, tables, np.append(ids, NONE), changes
-        )
-        if label_column:
-            label_column.write(output.table("labels"), labels_layout)
-    report = record.make_record(
-        algorithm, task, scan, tables.facts, len(numbering.sizes), fingerprint
+        task.selection.srid = output.existing.srid
+
+    def describe() -> dict[str, Any]:
+        clusters = len(numbering.sizes)
+        report = record.make_record(algorithm, task, scan, tables.facts, clusters, fingerprint)
+        if succession:
+            report["chosen"] |= {"last_cluster_id": succession.changes.last_id}
+            report["changes"] = succession.changes.counts()
+        return report
+
+    contents = contents_of(algorithm, task, output, scan, numbering, tables, succession)
+    report = write_result(
+        task, output, disclosure, contents, algorithm, describe, label_column, bool(succession)
     )
-    if changes:
-        report["chosen"] |= {"last_cluster_id": changes.last_id}
-        report["changes"] = changes.counts()
     hints = record.hints(numbering.sizes, report["counts"], arguments)
-    return close(task, output, report) | {"hints": hints}
+    return report | {"hints": hints + output.notes}
 
 
 def _pen(task: Task, scan: Scan) -> Pen:
@@ -89,13 +99,31 @@ def _pen(task: Task, scan: Scan) -> Pen:
     return Pen(task.arguments["outline"], space, source.geography)
 
 
-def _inherit(
-    earlier: StoredResult, task: Task, tables: Tables, numbering: Numbering
-) -> tuple[Ints, Changes]:
+def _succession(
+    earlier: StoredResult, task: Task, tables: Tables, numbering: Numbering, labels: layout.Layout
+) -> Succession:
+    totals, selection = tables.facts.totals, task.selection
+    if earlier.has_usable_rows and not any(totals[role] for role in ("core", "border", "noise")):
+        check_snapshot(selection.session, selection.source.relation)
+        raise SourceError(
+            f"{selection.source.relation.label} has no row left to cluster, so every cluster of"
+            f" {earlier.labels.label} would go",
+            "Nothing was changed. If you mean that, run its algorithm with replace, or drop it.",
+            "55000",
+        )
+    stored = StoredLabels(selection, earlier.labels, labels)
     overlaps = sum_overlaps(
-        (earlier.clusters_of(task.selection, batch["key"]), batch["cluster_id"])
+        (old["cluster_id"], np.append(new["cluster_id"], NONE)[stored.positions(new, old)])
         for batch in tables.labels
+        for new, old in stored.beside(batch)
     )
-    old_ids, old_sizes = earlier.sizes()
+    # A user may have deleted a cluster's row. It then has the size that we can still see.
+    listed, listed_sizes = earlier.sizes()
+    old_ids = np.union1d(listed, overlaps.old)
+    seen = np.bincount(old_ids.searchsorted(overlaps.old), overlaps.rows, len(old_ids))
+    old_sizes = seen.astype(np.int64)
+    old_sizes[old_ids.searchsorted(listed)] = listed_sizes
     last_id = max(earlier.last_cluster_id, int(old_ids.max(initial=0)))
-    return match_clusters(overlaps, old_ids, old_sizes, numbering.sizes, last_id)
+    return Succession(
+        *match_clusters(overlaps, old_ids, old_sizes, numbering.sizes, last_id), stored
+    )

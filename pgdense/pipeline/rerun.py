@@ -44,7 +44,7 @@ def as_it_was_made(call: Call, stored: StoredResult, changes: Mapping[str, Any])
 
 
 def refresh(call: Call) -> dict[str, Any]:
-    stored = StoredResult(call.session, call.arguments["result"])
+    stored = call.stored_result(for_writing=True)
     algorithm, predicate = stored.record["algorithm"], stored.record["parameters"].get("predicate")
     if algorithm == "assign" or str(predicate).startswith(("<", "functools.")):
         raise ParameterError(
@@ -58,7 +58,7 @@ def refresh(call: Call) -> dict[str, Any]:
 
 def recut(call: Call) -> dict[str, Any]:
     session, given = call.session, call.arguments
-    stored = StoredResult(session, given["result"])
+    stored = call.stored_result(for_writing=not given["output"])
     algorithm = stored.record["algorithm"]
     if algorithm not in _CHANGEABLE:
         raise ParameterError(
@@ -93,4 +93,5 @@ def recut(call: Call) -> dict[str, Any]:
         with call.progress.step("read"):
             structure = stored.ordering() if algorithm == "optics" else stored.hierarchy()
     with session.pinned(stored.settings):
-        return cluster(replace(again, arguments={**again.arguments, "stored": structure}))
+        again = replace(again, arguments={**again.arguments, "stored": structure})
+        return cluster(again, cut_from=stored if given["output"] else None)

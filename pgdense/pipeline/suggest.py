@@ -4,7 +4,8 @@ from typing import Any
 
 from pgdense.db.reading.source import inspect_source
 from pgdense.db.results import layout
-from pgdense.db.results.writer import Writer
+from pgdense.db.results.disclosure import Disclosure
+from pgdense.db.results.writer import write_records
 from pgdense.db.session import Scratch
 from pgdense.pipeline.call import Call
 from pgdense.scan.strategy import scan_source
@@ -22,9 +23,15 @@ def suggest(call: Call) -> dict[str, Any]:
     whole = scan_source(task).whole
     assert whole is not None
     report: dict[str, Any] = {"suggestions": [], "curve": []} | dict(whole.found.chosen)
-    for each in (layout.SUGGESTIONS, layout.CURVE) if output else ():
-        assert output is not None
-        with output.filling(each, task.selection) as table:
-            Writer(task.selection).records(table, each, report[each.part])
+    if output:
+        layouts = (layout.SUGGESTIONS, layout.CURVE)
+
+        def write() -> None:
+            for each in layouts:
+                with output.filling(each) as target:
+                    write_records(target, report[each.part])
+
+        disclosure = Disclosure(output.existing, source, call.arguments)
+        output.write(write, layouts, source.relation, disclosure)
     scratch.drop_all()
     return report

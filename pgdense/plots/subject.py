@@ -1,20 +1,21 @@
 """A stored result as the figures see it. Each piece is read when it is first needed."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pgdense.db.catalog import find_relation, require_relation
 from pgdense.db.connect import Database, open_session
+from pgdense.db.locks import retrying
 from pgdense.db.reading.source import inspect_source, lookup_crs, postgis_schema
 from pgdense.db.results import depicted
 from pgdense.db.results.depicted import Marks, Outlines
+from pgdense.db.results.existing import is_ours
 from pgdense.db.results.layout import FUZZY, NESTED, PARTS
-from pgdense.db.results.output import is_ours
-from pgdense.db.results.stored import StoredResult
+from pgdense.db.results.stored import StoredResult, find_result, why_not_replayable
 from pgdense.db.session import PINNED_SETTINGS, Scratch, Session
 from pgdense.errors import ParameterError, SourceError
 from pgdense.kernels import Floats, Ints
@@ -26,6 +27,8 @@ from pgdense.plots.frame import Frame
 from pgdense.plots.style import PALETTE, contrasting_colours
 from pgdense.progress import Progress
 from pgdense.space import main_distance, recorded_space
+
+Picture = TypeVar("Picture")
 
 
 class Suggestions:
@@ -40,10 +43,9 @@ class Suggestions:
 
 class Subject:
     def __init__(self, call: Call) -> None:
-        self._session, self.stored = (
-            call.session,
-            StoredResult(call.session, call.arguments["result"], False),
-        )
+        self._session = call.session
+        self.stored = StoredResult(find_result(call.session, call.arguments["result"], False))
+        self._is_replayable = why_not_replayable(self.stored.existing) is None
         self.record, self.name = self.stored.record, self.stored.labels.label
         self.algorithm, self.parameters = self.record["algorithm"], self.record["parameters"]
         if self.algorithm == "assign":
@@ -52,13 +54,14 @@ class Subject:
                 "Name the result that they are from.",
             )
         self._call = call
-        call.resources.enter_context(call.session.pinned(self.stored.settings))
+        if self._is_replayable:  # another role's search path could make us call its functions
+            call.resources.enter_context(call.session.pinned(self.stored.settings))
         self.min_points = self.record["chosen"].get("min_points", self.parameters.get("min_points"))
 
     @cached_property
     def _fit(self) -> Call | None:
         """Only the owner may evaluate the stored source and filter."""
-        return as_it_was_made(self._call, self.stored, {}) if self.stored.is_ours else None
+        return as_it_was_made(self._call, self.stored, {}) if self._is_replayable else None
 
     @property
     def kinds(self) -> list[str]:
@@ -75,7 +78,7 @@ class Subject:
             "hierarchy": self.algorithm in NESTED,
             "memberships": self.algorithm in FUZZY,
             "timeline": self.algorithm == "st_dbscan",
-            "k_distance": self.stored.is_ours and has_plain_cores,
+            "k_distance": self._is_replayable and has_plain_cores,
         }
         return [kind for kind, suited in suits.items() if suited]
 
@@ -117,7 +120,7 @@ class Subject:
         return table[clusters]
 
     def columns(self, part: str, names: list[str], rest: str = "") -> Mapping[str, Floats]:
-        return depicted.read_columns(self._session, self.stored.part(part).sql, names, rest)
+        return depicted.read_columns(self._session, self.stored.part(part).only, names, rest)
 
     def cluster_table(self, limit: int) -> list[dict[str, Any]]:
         return depicted.read_cluster_table(self._session, self.stored, limit)
@@ -145,16 +148,16 @@ class Subject:
         return [space.eps * space.reported_per_unit]
 
 
-@contextmanager
-def open_subject(db: Database, result: str) -> Iterator[Subject | Suggestions]:
-    with (
-        open_session(db) as session,
-        session.transaction("REPEATABLE READ"),
-        session.pinned(PINNED_SETTINGS),
-        ExitStack() as resources,
-    ):
-        call = Call(session, "plot", {"result": result}, None, Progress(), resources)
-        yield _suggestions(session, result) or Subject(call)
+def depict(db: Database, result: str, draw: Callable[[Subject | Suggestions], Picture]) -> Picture:
+    """Call `draw` with a stored result, all of which it reads on one snapshot."""
+
+    def attempt() -> Picture:
+        with session.pinned(PINNED_SETTINGS), ExitStack() as resources:
+            call = Call(session, "plot", {"result": result}, None, Progress(), resources)
+            return draw(_suggestions(session, result) or Subject(call))
+
+    with open_session(db) as session:
+        return retrying(session, "REPEATABLE READ", attempt)
 
 
 def _suggestions(session: Session, result: str) -> Suggestions | None:
@@ -163,7 +166,7 @@ def _suggestions(session: Session, result: str) -> Suggestions | None:
     if not (is_ours(table, "suggestions") and curve):
         return None
     found = {
-        part: session.records(f"SELECT * FROM {each.sql} ORDER BY 1")
+        part: session.records(f"SELECT * FROM {each.only} ORDER BY 1")
         for part, each in (("suggestions", table), ("curve", curve))
     }
     return Suggestions(table.label, found)

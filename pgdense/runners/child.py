@@ -2,11 +2,12 @@
 
 import json
 import logging
+import math
 import os
 import pickle
-import select
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
@@ -52,14 +53,20 @@ class BackendSession(Session):
             self.ask("script", text)
 
     @contextmanager
-    def transaction(self, isolation: str | None = None) -> Iterator[None]:
+    def transaction(
+        self, isolation: str | None = None, lock_first: str | None = None
+    ) -> Iterator[None]:
         self.ask("begin")
         try:
             yield
         except Exception:
             self.ask("rollback")
             raise
-        self.ask("commit")
+        self.ask("release")
+
+    def commit(self) -> None:
+        if not self.joins_transaction:
+            self.ask("commit")
 
 
 class _Notices(logging.Handler):
@@ -97,11 +104,17 @@ def _serve(session: Session, settings: Mapping[str, Any], name: str, given: str)
     return success(execute(session, operation.name, arguments, Progress()))
 
 
-def _leave_with_the_backend() -> None:
-    hang_up = select.poll()
-    hang_up.register(sys.stdin, select.POLLHUP)
-    hang_up.poll()
-    os._exit(0)
+class _Watchdog(threading.Thread):
+    """Ends this process when its backend has gone, or has had no call for it by the deadline."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.deadline, self._backend = math.inf, os.getppid()
+
+    def run(self) -> None:
+        while os.getppid() == self._backend and time.monotonic() < self.deadline:
+            time.sleep(0.2)
+        os._exit(0)
 
 
 def main() -> None:
@@ -109,17 +122,20 @@ def main() -> None:
     outgoing = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     session = BackendSession(sys.stdin.buffer, outgoing)
-    threading.Thread(target=_leave_with_the_backend, daemon=True).start()
+    watchdog = _Watchdog()
+    watchdog.start()
     logging.basicConfig(format="pgdense: %(message)s")
     logging.getLogger("pgdense.kernels").addHandler(_Notices(session))
     with suppress(EOFError, BrokenPipeError):
         while True:
-            call = session.receive()
+            settings, operation, arguments, may_commit = session.receive()
+            watchdog.deadline, session.joins_transaction = math.inf, not may_commit
             try:
-                outcome = _serve(session, *call)
+                outcome = _serve(session, settings, operation, arguments)
             except Exception as error:
                 outcome = failure(error)
             session.send("finish", as_json(outcome))
+            watchdog.deadline = time.monotonic() + settings["idle_seconds"]
 
 
 if __name__ == "__main__":

@@ -53,8 +53,10 @@ class Worker:
                 time.sleep(_RECONNECT)
 
     def _serve(self, queue: Queue) -> None:
-        warm_up()
         queue.join()
+        if not self.ready.is_set():
+            # With a cold cache this takes a while, and a call should wait for it rather than fail.
+            threading.Thread(target=warm_up, daemon=True).start()
         self.ready.set()
         log.info("Serving the jobs of role %s.", queue.role)
         next_beat = next_tidy = 0.0

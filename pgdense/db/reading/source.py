@@ -12,6 +12,7 @@ from pgdense.db.catalog import (
     require_columns,
     require_relation,
 )
+from pgdense.db.locks import check_snapshot, patiently
 from pgdense.db.selectables import Query
 from pgdense.db.session import Scratch, Session
 from pgdense.db.times import TIME_TYPES
@@ -25,18 +26,23 @@ MEASURE_PARAMETERS = {
     "value": "value_column",
     "accuracy": "accuracy",
 }
-_SPATIAL = ("geometry", "geography")
 
 
 @dataclass(frozen=True)
-class Source:
-    relation: Relation
-    name: str  # for the run record
+class SourceColumns:
+    """The columns of a source that a result's own are modelled on."""
+
     postgis: str  # PostGIS's schema, quoted: it need not be on the search path
-    geometry: Column | None  # there need be none with features
     key: tuple[Column, ...]
     groups: tuple[Column, ...]
     measures: Mapping[str, Column]  # those of rows.MEASURES that the call names
+
+
+@dataclass(frozen=True)
+class Source(SourceColumns):
+    relation: Relation
+    name: str  # for the run record
+    geometry: Column | None  # there need be none with features
     features: tuple[Column, ...]
     condition: str  # the filter, checked and in parentheses
     srid: int | None  # as the column declares it
@@ -54,14 +60,22 @@ class Source:
 def inspect_source(
     session: Session, arguments: Mapping[str, Any], query: Query | None, scratch: Scratch
 ) -> Source:
+    """The source, and all that it reads, then stays locked against being reloaded."""
     postgis = postgis_schema(session)
-    relation = require_relation(session, scratch.view(query.sql) if query else arguments["source"])
-    label = arguments["source"] if query else relation.label
-    if relation.kind not in "rpvmf":
-        raise SourceError(f"{label} is not a table or view", "Name a table or view.", "42809")
+
+    def lock() -> tuple[Relation, str, str]:
+        name = scratch.view(query.sql) if query else arguments["source"]
+        relation = require_relation(session, name)
+        label = arguments["source"] if query else relation.label
+        if relation.kind not in "rpvmf":
+            raise SourceError(f"{label} is not a table or view", "Name a table or view.", "42809")
+        return relation, label, _condition(session, relation, arguments["filter"])
+
+    relation, label, condition = patiently(session, lock, only_locks=True)
+    check_snapshot(session, relation)
     features = _features(session, relation, arguments.get("features"))
     geometry = None
-    if not features or arguments["geometry"] or any(c.base in _SPATIAL for c in relation.columns):
+    if not features or arguments["geometry"] or any(c.is_spatial for c in relation.columns):
         geometry = _geometry(session, relation, label, arguments["geometry"])
     modifier = geometry.modifier if geometry else -1
     shape, srid = session.row(
@@ -69,17 +83,17 @@ def inspect_source(
     )
     groups = arguments.get("group_by")
     return Source(
-        relation,
-        query.sql if query else qualified_name(session, relation.schema, relation.name),
-        postgis,
-        geometry,
-        _key(session, relation, label, arguments["key"] or (query and query.key)),
-        require_columns(session, relation, "group_by", groups) if groups else (),
-        _measures(session, relation, label, arguments),
-        features,
-        _condition(session, relation, arguments["filter"]),
-        srid or None,
-        shape.rstrip("ZM"),
+        postgis=postgis,
+        key=_key(session, relation, label, arguments["key"] or (query and query.key)),
+        groups=require_columns(session, relation, "group_by", groups) if groups else (),
+        measures=_measures(session, relation, label, arguments),
+        relation=relation,
+        name=query.sql if query else qualified_name(session, relation.schema, relation.name),
+        geometry=geometry,
+        features=features,
+        condition=condition,
+        srid=srid or None,
+        shape=shape.rstrip("ZM"),
     )
 
 
@@ -114,7 +128,7 @@ def lookup_crs(session: Session, postgis: str, srid: int) -> Crs | None:
 
 
 def _geometry(session: Session, relation: Relation, label: str, name: str | None) -> Column:
-    spatial = [column for column in relation.columns if column.base in _SPATIAL]
+    spatial = [column for column in relation.columns if column.is_spatial]
     names = ", ".join(column.name for column in spatial)
     if not spatial:
         raise SourceError(
@@ -185,7 +199,9 @@ def _features(session: Session, relation: Relation, names: Any) -> tuple[Column,
 
 
 def _condition(session: Session, relation: Relation, text: str | None) -> str:
+    """Planning a query is also what locks the tables that it reads."""
     if text is None:
+        session.parse(f"SELECT FROM {relation.sql} LIMIT 0")
         return "true"
     try:
         # Text that parses both inside CASE and inside parentheses closes neither, so it is one

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgdense.db.catalog import same_key
 from pgdense.db.reading.selection import packed, packed_floats, select_to_join, unpack
 from pgdense.db.reading.source import Source, postgis_schema
 from pgdense.db.results.layout import FUZZY
@@ -39,19 +40,22 @@ class Outlines(NamedTuple):
 
 
 def read_marks(session: Session, stored: StoredResult, source: Source) -> Marks:
-    st, keys = source.postgis, ", ".join(f"key_{index}" for index in range(len(source.key)))
+    st, names = source.postgis, [f"key_{index}" for index in range(len(source.key))]
+    keys = [f"source.{name}" for name in names]
     is_fuzzy = stored.record["algorithm"] in FUZZY
     rows = (
         f"(SELECT *, place::{st}.geometry AS shape FROM ({select_to_join(source)}) AS s)"
         f" AS source JOIN (SELECT {stored.keys()}, cluster_id, {'membership' if is_fuzzy else 1}"
-        f" AS degree FROM {stored.labels.sql} WHERE role <> 'skipped') AS labels USING ({keys})"
+        f" AS degree FROM {stored.labels.only} WHERE role <> 'skipped') AS labels"
+        f" ON {same_key(source.key, keys, (f'labels.{name}' for name in names))}"
     )
     share = min(_MOST_ROWS / max(stored.record["counts"]["rows"], 1), 1.0)
     if source.shape != "Point":
         stored_bytes = session.value(f"SELECT sum({st}.ST_MemSize(shape))::float8 FROM {rows}")
         share = min(share, _MOST_BYTES / (stored_bytes or 1))
     if share < 1:
-        rows += f' WHERE hashtext(ROW({keys})::text COLLATE "C") < {int((2 * share - 1) * 2**31)}'
+        hashed = f"""hashtext(ROW({", ".join(keys)})::text COLLATE "C")"""
+        rows += f" WHERE {hashed} < {int((2 * share - 1) * 2**31)}"
     time = "time" if "time" in source.measures else "0"
     # The source may have been reprojected since.
     moved = f"CASE WHEN {st}.ST_SRID(shape) > 0 THEN {st}.ST_Transform(shape, {stored.srid}) END"
@@ -91,7 +95,7 @@ def read_columns(
 
 
 def _largest(stored: StoredResult, limit: int) -> str:
-    table = stored.part("clusters").sql
+    table = stored.part("clusters").only
     return f"(SELECT * FROM {table} ORDER BY size DESC, cluster_id LIMIT {limit}) AS largest"
 
 

@@ -1,10 +1,11 @@
 """The columns of the result tables. This is a stored format: see FORMAT_VERSION."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from pgdense.db.catalog import Column
-from pgdense.db.reading.source import Source
+from pgdense.db.catalog import NAME_BYTES, Column
+from pgdense.db.reading.source import MEASURE_PARAMETERS, SourceColumns
 from pgdense.db.session import identifier
 from pgdense.db.times import stored_type
 
@@ -25,12 +26,17 @@ PARTS = {
 }
 
 
+def table_comment(part: str) -> str:
+    return f"{MARK} {part}: {PARTS[part][1]}"
+
+
 @dataclass(frozen=True)
 class Field:
     name: str
     type: str
     comment: str
     collation: str | None = None
+    is_optional: bool = False  # whether it is added to a table when there is first a use for it
 
     @property
     def sql(self) -> str:
@@ -54,6 +60,11 @@ class Layout:
     @property
     def key(self) -> tuple[Field, ...]:
         return self.fields[: self.key_length]
+
+    @property
+    def required(self) -> "Layout":
+        """Without the optional fields, which a run leaves empty when it loads the table."""
+        return replace(self, fields=tuple(each for each in self.fields if not each.is_optional))
 
     def describe(self, schema: str, output: str) -> dict[str, object]:
         return {
@@ -118,6 +129,16 @@ CHANGES = Layout(
         Field("previous_size", "bigint", "NULL if it is new or has split off."),
     ),
     1,
+)
+
+# For a result to whose clusters the user has added columns.
+CHANGES_WITH_USER_VALUES = replace(
+    CHANGES,
+    fields=(
+        *CHANGES.fields,
+        Field("user_values", "jsonb", "Your columns of a cluster that ended.", is_optional=True),
+        Field("ended_at", "timestamp with time zone", "When it did.", is_optional=True),
+    ),
 )
 
 SUGGESTIONS = Layout(
@@ -189,21 +210,36 @@ def further_parts(algorithm: str) -> list[str]:
 
 def key_valued(name: str, key_names: Sequence[str]) -> list[str]:
     """The names of the columns that hold another row's key."""
-    return [name] if len(key_names) == 1 else [f"{name}_{each}" for each in key_names]
+    if len(key_names) == 1:
+        return [name]
+    names = [_cut(f"{name}_{each}", NAME_BYTES) for each in key_names]
+    if len(set(names)) < len(names):
+        return [f"{name}_{position}" for position in range(1, len(names) + 1)]
+    return names
 
 
-def _key_fields(name: str, source: Source, comment: str) -> list[Field]:
+def _cut(name: str, size: int) -> str:
+    return name.encode()[:size].decode(errors="ignore")
+
+
+def _key_fields(
+    name: str, source: SourceColumns, comment: str, nullable: bool = False
+) -> list[Field]:
     names = key_valued(name, [column.name for column in source.key])
-    return [Field(n, c.type, comment, c.collation) for n, c in zip(names, source.key, strict=True)]
+    return [
+        # A key's domain may forbid NULL.
+        Field(name, column.base_type if nullable else column.type, comment, column.collation)
+        for name, column in zip(names, source.key, strict=True)
+    ]
 
 
-def labels_layout(source: Source, algorithm: str) -> Layout:
+def labels_layout(source: SourceColumns, algorithm: str) -> Layout:
     own = (
         Field("cluster_id", "integer", "The row's cluster; NULL if it is in none."),
         Field("role", "text", "core, border, noise or skipped."),
         *_FURTHER.get(algorithm, ()),
         *(
-            _key_fields("predecessor", source, "Key of the core that reached it.")
+            _key_fields("predecessor", source, "Key of the core that reached it.", nullable=True)
             * (algorithm == "optics")
         ),
     )
@@ -211,7 +247,7 @@ def labels_layout(source: Source, algorithm: str) -> Layout:
     return Layout("labels", (*key, *own), len(key))
 
 
-def memberships_layout(source: Source) -> Layout:
+def memberships_layout(source: SourceColumns) -> Layout:
     own = (
         Field("cluster_id", "integer", "A cluster that the row is in."),
         Field("role", "text", "core or border, in that cluster."),
@@ -221,7 +257,7 @@ def memberships_layout(source: Source) -> Layout:
     return Layout("memberships", (*key, *own), len(key) + 1)
 
 
-def cluster_facts(source: Source, algorithm: str) -> list[Field]:
+def cluster_facts(source: SourceColumns, algorithm: str) -> list[Field]:
     """The columns of OUTPUT_clusters that only some runs have."""
     facts = [Field("weight", _REAL, "Sum of the members' weights.")] * ("weight" in source.measures)
     if time := source.measures.get("time"):
@@ -233,7 +269,7 @@ def cluster_facts(source: Source, algorithm: str) -> list[Field]:
     return facts + [Field("eps", _REAL, "The level that found it.")] * (algorithm in _BY_LEVELS)
 
 
-def clusters_layout(source: Source, algorithm: str, srid: int, heights: bool) -> Layout:
+def clusters_layout(source: SourceColumns, algorithm: str, srid: int, heights: bool) -> Layout:
     geometry = f"{source.postgis}.geometry"
     own = [
         Field("cluster_id", "integer", "From 1, largest first."),
@@ -247,6 +283,28 @@ def clusters_layout(source: Source, algorithm: str, srid: int, heights: bool) ->
     own += _key_fields("representative", source, "Key of the member nearest the centre.")
     own += cluster_facts(source, algorithm)
     return Layout("clusters", (*own, *_borrow(source.groups, "The cluster's group.", own)), 1)
+
+
+def recorded_columns(record: Mapping[str, Any]) -> dict[str, set[str]]:
+    """For each part, the names of the columns that the run of this record gave it."""
+    parameters, algorithm = record.get("parameters") or {}, record.get("algorithm") or ""
+    source = SourceColumns(
+        postgis="",
+        key=tuple(map(Column, parameters.get("key") or ())),
+        groups=tuple(map(Column, parameters.get("group_by") or ())),
+        measures={m: Column(p) for m, p in MEASURE_PARAMETERS.items() if parameters.get(p)},
+    )
+    layouts = (
+        labels_layout(source, algorithm),
+        clusters_layout(source, algorithm, 0, False),
+        memberships_layout(source),
+        run_layout(algorithm),
+        TREE,
+        CHANGES_WITH_USER_VALUES,
+        SUGGESTIONS,
+        CURVE,
+    )
+    return {each.part: {field.name for field in each.fields} for each in layouts}
 
 
 def _borrow(columns: Sequence[Column], comment: str, own: Sequence[Field]) -> list[Field]:

@@ -1,199 +1,203 @@
 """Creates, replaces and drops result tables, and harms nothing else on the way."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import compress
+from typing import TypeVar
 
 from pgdense.db.catalog import (
     NAME_BYTES,
     Relation,
-    StaleSnapshotError,
-    find_relation,
+    find_relations,
     require_relation,
     table_name_parts,
 )
-from pgdense.db.reading.selection import Selection
+from pgdense.db.locks import check_snapshot, patiently
 from pgdense.db.reading.source import qualified_name
-from pgdense.db.results.grants import restrict_to_readers
-from pgdense.db.results.layout import MARK, PARTS, Layout
-from pgdense.db.results.refill import Refill, creating, drop_unless_added_to
-from pgdense.db.session import Session, identifier, literal
-from pgdense.errors import OutputError, ParameterError
+from pgdense.db.results.disclosure import Disclosure
+from pgdense.db.results.existing import ExistingResult
+from pgdense.db.results.grants import check_triggers
+from pgdense.db.results.label_column import LabelColumn
+from pgdense.db.results.layout import PARTS, Layout
+from pgdense.db.results.refill import Refill, Target, creating, drop_unless_added_to
+from pgdense.db.session import Session, identifier, is_temporary
+from pgdense.errors import DatabaseError, OutputError, ParameterError, StaleSnapshotError
 
-# Both functions see past the transaction's snapshot: to a TRUNCATE, and to a new column.
-_HAS_CHANGED = """
-SELECT pg_relation_filenode(oid) <> relfilenode
-    OR has_column_privilege(oid, (relnatts + 1)::int2, 'SELECT') IS NOT NULL
-FROM pg_class WHERE oid = $1::oid
+Result = TypeVar("Result")
+
+_MAY_CREATE = """
+SELECT CASE WHEN $1 = 'pg_temp' THEN has_database_privilege(current_database(), 'TEMPORARY')
+       ELSE (SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1) END
 """
 
 
-class Output:
-    """The tables under one result's name, locked against other runs until the transaction ends."""
-
-    def __init__(self, session: Session, schema: str, name: str) -> None:
-        self._session, self.schema, self.name = session, schema, name
-        self._leftovers: list[str] = []  # parts that only the result being replaced has
-        self._deletions: list[str] = []
-        self._revealed: list[tuple[Relation, str]] = []
-        self.written: dict[str, object] = {}  # a description of each part
-        session.lock(identifier(schema, name))
-        # PostgreSQL would cut a name that is too long, perhaps to that of another table.
-        parts = [part for part in PARTS if len(self._name(part).encode()) <= NAME_BYTES]
-        found = session.row(f"to_regclass({literal(self.table(p))}) IS NOT NULL" for p in parts)
-        self._existing = {
-            part: relation for part in compress(parts, found) if (relation := self._find(part))
-        }
-
-    def _find(self, part: str) -> Relation | None:
-        relation = find_relation(self._session, [self.schema, self._name(part)])
-        if (
-            relation
-            and is_ours(relation, part)
-            and self._session.value(_HAS_CHANGED, str(relation.oid))
-        ):
-            raise StaleSnapshotError(relation.label)
-        return relation
-
-    @classmethod
-    def for_writing(
-        cls, session: Session, text: str, replace: bool, parts: Collection[str]
-    ) -> "Output":
-        *schemas, name = table_name_parts(session, text)
-        room = NAME_BYTES - max(len(PARTS[part][0]) for part in ("clusters", *parts))
-        if len(name.encode()) > room:
-            raise ParameterError(
-                f"output {name} is too long to take suffixes such as _clusters",
-                f"Use a name of at most {room} bytes.",
-            )
-        schema = schemas[0] if schemas else session.value("SELECT current_schema()::text")
-        allowed = schema and session.value(
-            "SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1",
-            schema,
+def find_output(session: Session, text: str, parts: Collection[str]) -> ExistingResult:
+    *schemas, name = table_name_parts(session, text)
+    room = NAME_BYTES - max(len(PARTS[part][0]) for part in ("clusters", *parts))
+    if len(name.encode()) > room:
+        raise ParameterError(
+            f"output {name} is too long to take suffixes such as _clusters",
+            f"Use a name of at most {room} bytes.",
         )
-        if not allowed:
-            problem = "you may not create tables in" if allowed is False else "there is no"
+    schema = schemas[0] if schemas else session.value("SELECT current_schema()::text")
+    allowed = schema and session.value(_MAY_CREATE, schema)
+    if not allowed:
+        problem = "you may not create tables in" if allowed is False else "there is no"
+        raise OutputError(
+            f"{problem} schema {schema or 'on the search path'}",
+            "Put a schema where you have CREATE in front of the output: myschema.name.",
+            "42501" if allowed is False else "3F000",
+        )
+    return ExistingResult(session, schema, name, for_writing=True)
+
+
+class Output:
+    """The tables that a run is to write. Making one refuses if they are not ours to write."""
+
+    def __init__(self, existing: ExistingResult, parts: Collection[str], replace: bool) -> None:
+        self._session, self.existing, self._parts = existing.session, existing, parts
+        self.schema, self.table = existing.schema, existing.table
+        self._keeps_ids = False
+        self._targets: list[Target] = []
+        self.notes: list[str] = []  # for the run's summary
+        self._check_names()
+        if existing.parts and not replace:
             raise OutputError(
-                f"{problem} schema {schema or 'on the search path'}",
-                "Put a schema where you have CREATE in front of the output: myschema.name.",
-                "42501" if allowed is False else "3F000",
-            )
-        output = cls(session, schema, name)
-        leftovers = [
-            part for part, r in output._existing.items() if part not in parts and is_ours(r, part)
-        ]
-        output._existing = {part: r for part, r in output._existing.items() if part in parts}
-        for part, relation in output._existing.items():
-            if not is_ours(relation, part):
-                raise OutputError(
-                    f"{relation.label} exists, and is not the {part} table of a pgdense result",
-                    "Choose another output; pgdense replaces only its own tables.",
-                    "42P07",
-                )
-        if (output._existing or leftovers) and not replace:
-            raise OutputError(
-                f"the result {text} already exists",
+                f"the result {self.qualified_name()} already exists",
                 "Use replace to overwrite it, or choose another output.",
                 "42P07",
             )
-        output._leftovers = leftovers
-        if labels := output._existing.get("labels"):  # its owner may have closed it to some
-            output.also_reveals(labels)
-        return output
 
-    def _name(self, part: str) -> str:
-        return self.name + PARTS[part][0]
-
-    def table(self, part: str) -> str:
-        return identifier(self.schema, self._name(part))
+    def _check_names(self) -> None:
+        for part in self.existing.others.keys() & set(self._parts):
+            raise OutputError(
+                f"{self.existing.others[part].label} exists, and is not the {part} table of a"
+                " pgdense result",
+                "Choose another output; pgdense replaces only its own tables.",
+                "42P07",
+            )
+        for table in self.existing.parts.values():
+            if not table.is_owned:
+                raise OutputError(
+                    f"only the owner of {table.label} can replace it",
+                    "Call as that role, or choose another output.",
+                    "42501",
+                )
 
     def qualified_name(self) -> str:
-        return qualified_name(self._session, self.schema, self.name)
+        return qualified_name(self._session, self.schema, self.existing.name)
 
-    def also_reveals(self, relation: Relation, condition: str = "true") -> None:
-        """Keep the new tables from those who cannot read this either."""
-        self._revealed.append((relation, condition))
+    def check_is_latest(self) -> None:
+        """Another run may have finished while this one, its snapshot taken, waited its turn."""
+        if record := self.existing.parts.get("run"):
+            try:
+                self._session.query(f"SELECT FROM {record.only} FOR KEY SHARE")
+            except DatabaseError as error:
+                if error.sqlstate == StaleSnapshotError.sqlstate:
+                    raise StaleSnapshotError(record.label) from None
+                raise
 
     def check_apart_from(self, source: Relation) -> None:
-        if source.sql in map(self.table, [*self._existing, *self._leftovers]):
+        if any(table.oid == source.oid for table in self.existing.parts.values()):
             raise OutputError(
                 f"the output would overwrite its source, {source.label}", "Choose another output."
             )
 
-    def drop(self) -> list[str]:
-        ours = [relation for part, relation in self._existing.items() if is_ours(relation, part)]
-        if ours:
-            self._session.query(f"DROP TABLE {', '.join(relation.sql for relation in ours)}")
-        return [relation.label for relation in ours]
-
-    def earlier_srid(self) -> int:
-        """That of the result being replaced, or 0."""
-        return srid_of(self._existing.get("clusters"))
-
-    def existing(self, part: str) -> Relation | None:
-        relation = self._existing.get(part)
-        return relation if relation and is_ours(relation, part) else None
-
     def check_replaceable(self, layout: Layout) -> None:
         """Refuse before the work is done, where it is clear already that `filling` would."""
-        if old := self._existing.get(layout.part):
-            Refill(self._session, old, layout)
+        if layout.part in self.existing.parts:
+            Refill(self.existing, layout).check()
+
+    def write(
+        self,
+        work: Callable[[], Result],
+        layouts: Sequence[Layout],
+        source: Relation,
+        disclosure: Disclosure,
+        label_column: LabelColumn | None = None,
+        keeps_ids: bool = False,
+    ) -> Result:
+        """Call `work`, which fills each layout's table, until no other session is in its way."""
+        session, existing, self._keeps_ids = self._session, self.existing, keeps_ids
+        old = [each for each in layouts if each.part in existing.parts]
+        old_tables = [self.table(each.part) for each in old]
+        altered = [self.table(each.part) for each in old if Refill(existing, each).changes_columns]
+        altered += [self.table(part) for part in existing.parts.keys() - set(self._parts)]
+        altered += disclosure.unguarded(old_tables)
+        untold = disclosure.untold() if old else set()
+
+        def attempt() -> Result:
+            self._begin(source)
+            new = [self.table(each.part) for each in layouts if each.part not in existing.parts]
+            result = work()
+            siblings = [table for part, table in existing.parts.items() if part in self._parts]
+            disclosure.restrict_new(new, siblings)
+            self.notes = self._notes(disclosure.restrict_old(old_tables, untold))
+            return result
+
+        def only(tables: list[str]) -> list[str]:
+            return [f"ONLY {table}" for table in tables]
+
+        return patiently(
+            session,
+            attempt,
+            altered=[*(label_column.altered if label_column else ()), *only(altered)],
+            updated=[*(label_column.updated if label_column else ()), *only(old_tables)],
+        )
+
+    def _begin(self, source: Relation) -> None:
+        """Look again under a lock: someone may have added to the tables during the run."""
+        session, existing, self._targets = self._session, self.existing, []
+        if held := [table.only for table in existing.parts.values()]:
+            session.script([f"LOCK {', '.join(held)} IN ROW EXCLUSIVE MODE"])
+            existing.look()
+            check_triggers(session, [table.sql for table in existing.parts.values()])
+        self._check_names()
+        check_snapshot(session, source)
+        for part in existing.parts.keys() - set(self._parts):
+            drop_unless_added_to(existing, part)
 
     @contextmanager
-    def filling(
-        self, layout: Layout, selection: Selection, keeps_ids: bool = False
-    ) -> Iterator[str]:
-        """Gives a table to load the layout's columns into, and makes that the result's part."""
-        session, table = self._session, self.table(layout.part)
-        self.written[layout.part] = layout.describe(self.schema, self.name)
-        while self._leftovers:
-            drop_unless_added_to(session, self._lock(self._leftovers.pop()))
-        if layout.part not in self._existing:
-            with creating(session, table, layout):
-                source = selection.source
-                for revealed in [(source.relation, source.condition), *self._revealed]:
-                    restrict_to_readers(session, table, *revealed)
-                yield table
-            return
-        refill = Refill(session, self._lock(layout.part), layout, keeps_ids)
-        with refill.filling(selection.scratch) as target:
+    def filling(self, layout: Layout) -> Iterator[Target]:
+        """Gives the table of one part, ready for its rows."""
+        if layout.part in self.existing.parts:
+            filling = Refill(self.existing, layout, self._keeps_ids).filling()
+        else:
+            filling = creating(self._session, self.table(layout.part), layout)
+        with filling as target:
+            self._targets.append(target)
             yield target
-        if refill.deletion:
-            self._deletions.append(refill.deletion)
 
-    def finish(self) -> None:
-        self._session.script(self._deletions)
+    def delete_old_rows(self) -> None:
+        """In the reverse order of filling, as a user's foreign keys would have it."""
+        while self._targets:
+            for deletion in self._targets.pop().deletions:
+                self._session.query(*deletion)
 
-    def _lock(self, part: str) -> Relation:
-        """Look again under a lock: someone may have added to the table during the run."""
-        self._session.query(f"LOCK {self.table(part)}")
-        old = self._find(part)
-        if old is None or not is_ours(old, part):
-            raise StaleSnapshotError(self.table(part))
-        return old
+    def _notes(self, revoked: Sequence[str]) -> list[str]:
+        notes = []
+        if revoked:
+            notes.append(
+                f"Revoked the result from {', '.join(revoked)}: it now shows what they may not be"
+                " able to read. GRANT it again if they should see it."
+            )
+        if is_temporary(self.schema):
+            notes.append("The result is temporary, and goes when this connection closes.")
+        return notes
 
 
 def drop_result(session: Session, text: str) -> list[str]:
-    parts = table_name_parts(session, text)
+    *schema, name = table_name_parts(session, text)
     # Any part that is left leads to the others.
-    parts_left = (
-        find_relation(session, [*parts[:-1], parts[-1] + suffix]) for suffix, _ in PARTS.values()
-    )
-    found = next(filter(None, parts_left), None) or require_relation(session, text)
-    dropped = Output(session, found.schema, parts[-1]).drop()
-    if not dropped:
+    names = [identifier(*schema, name + suffix) for suffix, _ in PARTS.values()]
+    left = find_relations(session, names)
+    found = next((left[n] for n in names if n in left), None) or require_relation(session, text)
+    tables = ExistingResult(session, found.schema, name, for_writing=True).parts.values()
+    if not tables:
         raise OutputError(
             f"{text} is not a pgdense result",
             "Give the name that was used as output. Other tables need DROP TABLE.",
             "42809",
         )
-    return dropped
-
-
-def srid_of(clusters: Relation | None) -> int:
-    types = "".join(c.type for c in (clusters.columns if clusters else ()) if c.name == "centre")
-    return int(types.partition(",")[2].rstrip(")") or 0)
-
-
-def is_ours(relation: Relation, part: str) -> bool:
-    return relation.kind == "r" and (relation.comment or "").startswith(f"{MARK} {part}:")
+    drop = f"DROP TABLE {', '.join(table.sql for table in tables)}"
+    patiently(session, lambda: session.query(drop), altered=[table.only for table in tables])
+    return [table.label for table in tables]

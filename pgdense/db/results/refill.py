@@ -1,17 +1,28 @@
-"""Fills one result table, new or old, and loses nothing that a user has added to an old one."""
+"""Fills one result table, new or old, and loses nothing that a user has added to an old one.
+
+An old table changes only by INSERT, UPDATE and DELETE. After TRUNCATE, a reader whose snapshot is
+older than our commit would find it empty.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from pgdense.db.catalog import Column, Relation
-from pgdense.db.results.layout import MARK, PARTS, Field, Layout, column_list
-from pgdense.db.session import Scratch, Session, literal
+from pgdense.db.catalog import Column, Relation, same_key
+from pgdense.db.locks import try_to_lock
+from pgdense.db.results.existing import ExistingResult
+from pgdense.db.results.layout import MARK, Field, Layout, column_list, table_comment
+from pgdense.db.session import Session, literal
 from pgdense.errors import OutputError
 
-_DEPENDENT_VIEWS = """
-SELECT DISTINCT 'view ' || r.ev_class::regclass
+# With fewer rows, building the primary key anew saves too little to be worth a lock.
+_MANY_ROWS = 50_000
+
+_DEPENDENTS = """
+SELECT 'view ' || r.ev_class::regclass
 FROM pg_depend d JOIN pg_rewrite r ON r.oid = d.objid
 WHERE d.classid = 'pg_rewrite'::regclass AND d.refobjid = $1::oid AND r.ev_class <> $1::oid
+UNION SELECT 'table ' || inhrelid::regclass FROM pg_inherits WHERE inhparent = $1::oid
 ORDER BY 1
 """
 
@@ -25,124 +36,205 @@ _PRIMARY_KEY = """
 SELECT quote_ident(conname), NOT indisreplident AND NOT indisclustered
        AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = conrelid AND tgdeferrable)
        AND NOT EXISTS (SELECT FROM pg_depend WHERE refobjid IN (c.oid, conindid) AND deptype = 'n')
+       AND NOT EXISTS (SELECT FROM pg_inherits WHERE conrelid IN (inhparent, inhrelid))
 FROM pg_constraint c JOIN pg_index ON indexrelid = conindid
 WHERE conrelid = $1::oid AND contype = 'p'
 """
 
+_LACKS_REPLICA_IDENTITY = """
+SELECT relreplident = 'd' AND EXISTS (SELECT FROM pg_publication) FROM pg_class WHERE oid = $1::oid
+"""
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where the rows of one part go."""
+
+    session: Session
+    table: str
+    layout: Layout
+    old: Relation | None = None  # if the rows are to be merged with those that it holds
+    # A user's foreign keys may need the rows that go until the other parts are written.
+    deletions: list[tuple[str, ...]] = field(default_factory=list)
+
+    def load(self, query: str, *parameters: str | bytes) -> None:
+        """Store the rows of a query that has the layout's columns. No others are touched."""
+        columns = column_list(self.layout.fields)
+        insert = f"INSERT INTO {self.table} ({columns})"
+        if self.old is None:
+            self.session.query(f"{insert} {query}", *parameters)
+            return
+        values = self.layout.fields[self.layout.key_length :]
+        old, new = (", ".join(f"{side}.{f.sql}" for f in values) for side in ("old", "new"))
+        same = self.same_key([f"new.{each.sql}" for each in self.layout.key])
+        self.session.query(
+            f"WITH new ({columns}) AS ({query}), updated AS ("
+            f" UPDATE {self.old.only} AS old SET ({column_list(values)}) = ({new}) FROM new"
+            # As text, since a geometry's operators need not be on the search path.
+            f" WHERE {same} AND ROW({old})::text <> ROW({new})::text"
+            f") {insert} SELECT * FROM new"
+            f" WHERE NOT EXISTS (SELECT FROM {self.old.only} AS old WHERE {same})",
+            *parameters,
+        )
+
+    def same_key(self, values: Sequence[str]) -> str:
+        """A condition that the key of the table, known as `old`, starts with these values."""
+        assert self.old is not None
+        by_name = {column.name: column for column in self.old.columns}
+        key = [by_name[each.name] for each in self.layout.key[: len(values)]]
+        return same_key(key, [f"old.{column.sql}" for column in key], values)
+
+    def delete_later(self, condition: str, *parameters: str, using: str = "") -> None:
+        assert self.old is not None
+        others = f"USING {using}" if using else ""
+        statement = f"DELETE FROM {self.old.only} AS old {others} WHERE {condition}"
+        self.deletions.append((statement, *parameters))
+
 
 @contextmanager
-def creating(session: Session, table: str, layout: Layout) -> Iterator[str]:
-    mark = literal(f"{MARK} {layout.part}: {PARTS[layout.part][1]}")
-    create = f"CREATE TABLE {table} ({', '.join(field.definition for field in layout.fields)})"
-    session.script(
-        [create, f"COMMENT ON TABLE {table} IS {mark}", *_comments(table, layout.fields)]
-    )
-    yield table
+def creating(session: Session, table: str, layout: Layout) -> Iterator[Target]:
+    statements = [
+        f"CREATE TABLE {table} ({', '.join(each.definition for each in layout.fields)})",
+        f"COMMENT ON TABLE {table} IS {literal(table_comment(layout.part))}",
+        *_comments(table, layout.fields),
+    ]
+    session.script(statements if layout.key else [*statements, _replica_identity(table)])
+    yield Target(session, table, layout.required)
     _add_primary_key(session, table, layout)
 
 
 class Refill:
-    """An old table, and the layout that it is to have. Making one refuses if that would do harm."""
+    """An old table, and the layout that it is to have."""
 
-    def __init__(
-        self, session: Session, old: Relation, layout: Layout, keeps_ids: bool = False
-    ) -> None:
-        self._session, self._old, self._layout = session, old, layout
-        # Whether a key stands for the same thing as before, so that what refers to it stays true.
-        self._keys_hold = keeps_ids or layout.part == "labels"
-        self.deletion: str | None = (
-            None  # left to be run once the labels no longer refer to those rows
-        )
-        self._added = _added_columns(old)
-        own = {column.name: column for column in old.columns if column not in self._added}
-        self._missing = [field for field in layout.fields if field.name not in own]
+    def __init__(self, existing: ExistingResult, layout: Layout, keeps_ids: bool = False) -> None:
+        self._session, self._layout, self._keeps_ids = existing.session, layout, keeps_ids
+        self.old, self._added = existing.parts[layout.part], existing.user_columns(layout.part)
+        own = {column.name: column for column in self.old.columns if column not in self._added}
+        self._missing = [each for each in layout.fields if each.name not in own]
         self._retyped = [f for f in layout.fields if f.name in own and not _fits(own[f.name], f)]
-        self._spare = [own[name] for name in own.keys() - {field.name for field in layout.fields}]
-        self._foreign_keys = self._names(_FOREIGN_KEYS)
-        self._refuse_harm()
+        self._spare = [own[name] for name in own.keys() - {each.name for each in layout.fields}]
+        # Whether a key stands for the same thing as before, so that what refers to it stays true.
+        self._keys_hold = layout.part == "labels" or (
+            keeps_ids and layout.part in ("clusters", "memberships")
+        )
+
+    @property
+    def changes_columns(self) -> bool:
+        return bool(self._missing or self._retyped or self._spare)
 
     def _names(self, query: str) -> list[str]:
-        return [name for (name,) in self._session.query(query, str(self._old.oid))]
+        return [name for (name,) in self._session.query(query, str(self.old.oid))]
 
-    def _refuse_harm(self) -> None:
-        if self._missing or self._retyped or self._spare:
-            problem = "it needs other columns now"
-            obstacles = self._names(_DEPENDENT_VIEWS) + self._foreign_keys
-            obstacles += [f"column {column.name}" for column in self._added]
-        elif self._keys_hold:
-            return
-        else:
-            problem = "its rows are made anew"
-            obstacles = [
-                f"the values in column {c.name}" for c in self._added if self._has_values(c)
-            ]
-            obstacles += self._foreign_keys
-        if obstacles:
-            raise _refusal(self._old, problem, obstacles)
+    def check(self) -> bool:
+        """Refuse if filling the table would do harm. Returns whether its rows must stay."""
+        foreign_keys = self._names(_FOREIGN_KEYS) if self._layout.key else []
+        if self._retyped or self._spare or not all(each.is_optional for each in self._missing):
+            obstacles = self._names(_DEPENDENTS) + foreign_keys + _listed(self._added)
+            _refuse(self.old, "it needs other columns now", obstacles)
+        elif not self._keys_hold:
+            _refuse(self.old, "its rows are made anew", self._user_values() + foreign_keys)
+        return self._keys_hold and bool(self._added or foreign_keys)
 
-    def _has_values(self, column: Column) -> bool:
-        return self._session.value(
-            f"SELECT EXISTS (SELECT FROM {self._old.sql} WHERE num_nonnulls({column.sql}) > 0)"
-            " AND attgenerated = '' FROM pg_attribute WHERE attrelid = $1::oid AND attname = $2",
-            str(self._old.oid),
-            column.name,
-        )
+    def _user_values(self) -> list[str]:
+        return [
+            f"the values in column {c.name}" for c in _filled(self._session, self.old, self._added)
+        ]
 
     @contextmanager
-    def filling(self, scratch: Scratch) -> Iterator[str]:
-        """Gives a table to load. The old one stays, and with it its grants, indexes and views."""
-        session, table, layout = self._session, self._old.sql, self._layout
-        if self._keys_hold and (self._added or self._foreign_keys):
-            fresh = scratch.table(f"SELECT {column_list(layout.fields)} FROM {table} LIMIT 0")
-            yield fresh
-            self.deletion, *others = _merge(table, fresh, layout)
-            if layout.part == "labels":
-                others, self.deletion = [self.deletion, *others], None
-            session.script(others)
-            return
-        # Unlike TRUNCATE, DELETE fails on a value that was written after our snapshot.
-        session.query(f"DELETE FROM {table}" if self._added else f"TRUNCATE {table}")
-        changes = [f"DROP COLUMN {column.sql}" for column in self._spare]
-        changes += [f"ADD COLUMN {field.definition}" for field in self._missing]
-        changes += [f"ALTER COLUMN {f.sql} TYPE {f.full_type} USING NULL" for f in self._retyped]
-        keys = session.query(_PRIMARY_KEY, str(self._old.oid))
-        keeps_key = bool(keys) and not keys[0][1] and not changes
-        if keys and not keeps_key:
-            changes.insert(0, f"DROP CONSTRAINT {keys[0][0]}")
-        if changes:
-            session.script(
-                [f"ALTER TABLE {table} {', '.join(changes)}", *_comments(table, self._missing)]
-            )
-        yield table
-        if not keeps_key:
+    def filling(self) -> Iterator[Target]:
+        """The table stays, and with it its grants, indexes, policies and views."""
+        session, table, layout = self._session, self.old.sql, self._layout
+        rows_stay, has_key = self.check(), bool(self.old.primary_key)
+        # The record and the changes are new in every refresh.
+        may_merge = self._keeps_ids and layout.part not in ("run", "changes")
+        if rows_stay or (may_merge and not self.changes_columns):
+            yield Target(session, table, layout, self.old)
+        else:
+            if not has_key and session.value(_LACKS_REPLICA_IDENTITY, str(self.old.oid)):
+                session.query(_replica_identity(table))
+            has_key = self._alter(self._empty())
+            yield Target(session, table, layout.required)
+        if not has_key:
             _add_primary_key(session, table, layout)
 
+    def _empty(self) -> int:
+        """Returns the number of rows that went. Those with a user's values do not."""
+        optional = [each for each in self._layout.fields if each.is_optional]
+        kept = [each.sql for each in optional if each not in self._missing]
+        kept += [column.sql for column in self._added if not column.is_generated]
+        is_ours = f"num_nonnulls({', '.join(kept)}) = 0" if kept else "true"
+        count = self._session.value(
+            f"WITH gone AS (DELETE FROM {self.old.only} WHERE {is_ours} RETURNING 1)"
+            " SELECT count(*) FROM gone"
+        )
+        # Someone may have written one since the check.
+        _refuse(self.old, "its rows are made anew", self._user_values())
+        return count
 
-def drop_unless_added_to(session: Session, old: Relation) -> None:
-    if added := _added_columns(old):
-        raise _refusal(old, "the new result has no such table", [f"column {c.name}" for c in added])
+    def _alter(self, rows_gone: int) -> bool:
+        """Give the emptied table its new columns. Returns whether it still has its primary key."""
+        session, table = self._session, self.old.sql
+        changes = [f"DROP COLUMN {column.sql}" for column in self._spare]
+        changes += [f"ADD COLUMN {each.definition}" for each in self._missing]
+        changes += [f"ALTER COLUMN {f.sql} TYPE {f.full_type} USING NULL" for f in self._retyped]
+        has_key = bool(self.old.primary_key)
+        old_key = [column.name for column in self.old.primary_key]
+        key_changes = old_key != [each.name for each in self._layout.key]
+        if has_key and (key_changes or (rows_gone >= _MANY_ROWS and not self._keeps_ids)):
+            [(name, is_free)] = session.query(_PRIMARY_KEY, str(self.old.oid))
+            # Loading is three times as fast without the key, but not worth waiting for a reader.
+            if key_changes or (is_free and try_to_lock(session, self.old.only)):
+                changes, has_key = [f"DROP CONSTRAINT {name}", *changes], False
+        if changes:
+            alter = f"ALTER TABLE {table} {', '.join(changes)}"
+            session.script([alter, *_comments(table, self._missing)])
+        return has_key
+
+
+def drop_unless_added_to(existing: ExistingResult, part: str) -> None:
+    session, old = existing.session, existing.parts[part]
+    kept = [column for column in old.columns if (part, column.name) == ("changes", "user_values")]
+    obstacles = _listed(existing.user_columns(part))
+    obstacles += [f"the values in column {c.name}" for c in _filled(session, old, kept)]
+    _refuse(old, "the new result has no such table", obstacles)
     session.query(f"DROP TABLE {old.sql}")
 
 
-def _added_columns(table: Relation) -> tuple[Column, ...]:
-    # A user's columns come after ours, since ours change only while there are none of theirs.
-    marked = [(column.comment or "").startswith(f"{MARK}: ") for column in table.columns]
-    return table.columns[len(marked) - marked[::-1].index(True) if any(marked) else 0 :]
+def _filled(session: Session, table: Relation, columns: Sequence[Column]) -> list[Column]:
+    """Those that have a value in some row, other than a generated one."""
+    return [
+        column
+        for column in columns
+        if not column.is_generated
+        and session.value(
+            f"SELECT EXISTS (SELECT FROM {table.only} WHERE num_nonnulls({column.sql}) > 0)"
+        )
+    ]
 
 
-def _refusal(table: Relation, problem: str, obstacles: list[str]) -> OutputError:
-    return OutputError(
-        f"cannot replace {table.label}: {problem}, which would cost {', '.join(obstacles)}",
-        "Drop or move those first, or choose another output.",
-        "2BP01",
-    )
+def _listed(columns: Sequence[Column]) -> list[str]:
+    return [f"column {column.name}" for column in columns]
+
+
+def _refuse(table: Relation, problem: str, obstacles: list[str]) -> None:
+    if obstacles:
+        raise OutputError(
+            f"cannot replace {table.label}: {problem}, which would cost {', '.join(obstacles)}",
+            "Drop or move those first, or choose another output.",
+            "2BP01",
+        )
 
 
 def _comments(table: str, fields: Sequence[Field]) -> list[str]:
     return [
-        f"COMMENT ON COLUMN {table}.{field.sql} IS {literal(f'{MARK}: {field.comment}')}"
-        for field in fields
+        f"COMMENT ON COLUMN {table}.{each.sql} IS {literal(f'{MARK}: {each.comment}')}"
+        for each in fields
     ]
+
+
+def _replica_identity(table: str) -> str:
+    """A table with no key that is in a publication would otherwise refuse DELETE."""
+    return f"ALTER TABLE {table} REPLICA IDENTITY FULL"
 
 
 def _add_primary_key(session: Session, table: str, layout: Layout) -> None:
@@ -152,7 +244,8 @@ def _add_primary_key(session: Session, table: str, layout: Layout) -> None:
 
 
 def _fits(column: Column, field: Field) -> bool:
-    return _plain(column.type) == _plain(field.type) and field.collation in (None, column.collation)
+    types = {_plain(column.type), column.base_type}
+    return _plain(field.type) in types and field.collation in (None, column.collation)
 
 
 def _plain(type_name: str) -> str:
@@ -160,21 +253,3 @@ def _plain(type_name: str) -> str:
     return (
         type_name.rpartition(".")[2].replace(",0)", ")") if "geometry(" in type_name else type_name
     )
-
-
-def _merge(table: str, fresh: str, layout: Layout) -> list[str]:
-    """Statements that bring a table in line with `fresh`, and leave its other columns alone."""
-    same_key = " AND ".join(f"new.{field.sql} = old.{field.sql}" for field in layout.key)
-    values = layout.fields[layout.key_length :]
-    new_values = ", ".join(f"new.{field.sql}" for field in values)
-    old_values = ", ".join(f"old.{field.sql}" for field in values)
-    # As text, since a geometry's operators need not be on the search path.
-    differs = f"ROW({old_values})::text <> ROW({new_values})::text"
-    return [
-        f"DELETE FROM {table} AS old"
-        f" WHERE NOT EXISTS (SELECT FROM {fresh} AS new WHERE {same_key})",
-        f"UPDATE {table} AS old SET ({column_list(values)}) = ({new_values}) FROM {fresh} AS new"
-        f" WHERE {same_key} AND {differs}",
-        f"INSERT INTO {table} ({column_list(layout.fields)}) SELECT * FROM {fresh} AS new"
-        f" WHERE NOT EXISTS (SELECT FROM {table} AS old WHERE {same_key})",
-    ]

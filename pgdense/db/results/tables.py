@@ -11,10 +11,11 @@ from psycopg import RawCursor
 from psycopg.rows import tuple_row
 from sqlalchemy.dialects.postgresql.base import ischema_names
 
+from pgdense.db.catalog import require_relation, same_key
 from pgdense.db.connect import Database, open_session
 from pgdense.db.reading.source import lookup_crs, postgis_schema
-from pgdense.db.selectables import is_query
-from pgdense.db.session import identifier
+from pgdense.db.selectables import as_table
+from pgdense.db.session import Session, identifier
 from pgdense.errors import ParameterError, PgdenseError
 
 if TYPE_CHECKING:
@@ -62,40 +63,42 @@ def as_geopandas(db: Database, report: Mapping[str, Any], part: str) -> "geopand
     with open_session(db) as session, session.transaction():
         postgis = postgis_schema(session)
         crs = lookup_crs(session, postgis, report["srid"])
-        statement, spatial = _select(report, part, postgis)
+        statement, shape = _select(session, report, part, postgis)
         with RawCursor(session.connection, row_factory=tuple_row) as cursor:
             rows = cursor.execute(statement).fetchall()
             names = [column.name for column in cursor.description or ()]
     frame = geopandas.GeoDataFrame.from_records(rows, columns=names)
     frame["cluster_id"] = frame["cluster_id"].astype("Int64")
-    for name in spatial:
-        shapes = shapely.from_wkb(frame[name].to_numpy(object, na_value=None))
-        frame[name] = geopandas.GeoSeries(shapes, crs=crs and crs.definition)
-    return frame.set_geometry(
-        spatial[0] if report["parameters"].get("outline") == "none" else spatial[-1]
-    )
+    shapes = shapely.from_wkb(frame[shape].to_numpy(object, na_value=None))
+    frame[shape] = geopandas.GeoSeries(shapes, crs=crs and crs.definition)
+    return frame.set_geometry(shape)
 
 
-def _select(report: Mapping[str, Any], part: str, postgis: str) -> tuple[str, list[str]]:
-    """A query for one table's frame, and which of its columns are WKB."""
+def _select(
+    session: Session, report: Mapping[str, Any], part: str, postgis: str
+) -> tuple[str, str]:
+    """A query for one table's frame, and the name of its one column of WKB."""
     table, parameters = report["tables"][part], report["parameters"]
-    name = identifier(table["schema"], table["name"])
+    relation = require_relation(session, identifier(table["schema"], table["name"]))
+    name = relation.only
     order = ", ".join(f"result.{identifier(column)}" for column in table["key"])
     if part == "clusters":
-        spatial = ["centre", "outline"]
+        # A file has room for one geometry, so the other comes as text.
+        shape = "centre" if parameters["outline"] == "none" else "outline"
+        formats = {"centre": "ST_AsText", "outline": "ST_AsText", shape: "ST_AsBinary"}
         columns = ", ".join(
-            f"{postgis}.ST_AsBinary({c}) AS {c}" if c in spatial else identifier(c)
+            f"{postgis}.{formats[c]}({c}) AS {c}" if c in formats else identifier(c)
             for c in table["columns"]
         )
-        return f"SELECT {columns} FROM {name} AS result ORDER BY {order}", spatial
+        return f"SELECT {columns} FROM {name} AS result ORDER BY {order}", shape
     if parameters["geometry"] is None:
         raise ParameterError(
             "the source has no geometry to put with the labels", "Read run.labels."
         )
-    source = report["source"]
-    source = f"({source}) AS selected" if is_query(source) else source
+    source = as_table(report["source"])
     keys = ", ".join(f"{identifier(key)} AS key_{i}" for i, key in enumerate(parameters["key"]))
-    same = " AND ".join(f"result.{identifier(key)} = key_{i}" for i, key in enumerate(table["key"]))
+    key = relation.primary_key
+    same = same_key(key, (f"result.{c.sql}" for c in key), (f"key_{i}" for i in range(len(key))))
     # Shapely knows neither curves nor surfaces.
     shape = f"{postgis}.ST_ForceSFS({identifier(parameters['geometry'])}::{postgis}.geometry)"
     return (
@@ -103,5 +106,5 @@ def _select(report: Mapping[str, Any], part: str, postgis: str) -> tuple[str, li
         f" SELECT {keys}, {postgis}.ST_AsBinary({shape}) AS wkb"
         f" FROM {source} WHERE ({parameters['filter'] or 'true'}\n)"
         f") AS source ON {same} ORDER BY {order}",
-        ["geometry"],
+        "geometry",
     )

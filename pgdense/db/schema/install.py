@@ -10,8 +10,10 @@ from typing import Any
 import pgdense
 from pgdense.db.results.layout import MARK
 from pgdense.db.schema.procedures import generated_routines
-from pgdense.db.session import Session, literal
+from pgdense.db.session import Session, literal, text_array
 from pgdense.errors import OutputError, PgdenseError
+
+IDLE_SECONDS = 180  # after which a session's engine ends, and gives its memory back
 
 _TABLES = ("pgdense.jobs", "pgdense.workers", "pgdense.schema_revision")
 
@@ -99,7 +101,7 @@ def install_schema(session: Session) -> None:
     session.script([*_routines(), f"COMMENT ON SCHEMA pgdense IS {literal(_schema_comment())}"])
     # Who may use pgdense is decided by USAGE on the schema, which an upgrade leaves alone.
     session.query(f"GRANT EXECUTE ON ROUTINE {session.value(_OUR_ROUTINES)} TO PUBLIC")
-    extras = session.query(_EXTRA_GRANTEES, "{" + ",".join(_TABLES) + "}")
+    extras = session.query(_EXTRA_GRANTEES, text_array(_TABLES))
     session.script(f"REVOKE {right} ON {table} FROM {role}" for table, role, right in extras)
 
 
@@ -164,15 +166,17 @@ def install_shim(session: Session, python: str, max_memory: int, max_threads: in
         "version": pgdense.__version__,
         "max_memory": max_memory,
         "max_threads": max_threads,
+        "idle_seconds": IDLE_SECONDS,
     }
-    body = f"{_shim()}\n\nreturn run(plpy, SD, {settings!r}, operation, arguments)\n"
+    body = f"{_shim()}\n\nreturn [run(plpy, SD, {settings!r}, operation, arguments, is_alone)]\n"
     session.script(
         [
             "CREATE EXTENSION IF NOT EXISTS plpython3u",
-            "CREATE FUNCTION pgdense._run_in_server(operation text, arguments text) RETURNS text"
+            "CREATE PROCEDURE pgdense._run_in_server("
+            "operation text, arguments text, is_alone boolean, INOUT outcome text)"
             f" LANGUAGE plpython3u AS {literal(body)}",
-            f"COMMENT ON FUNCTION pgdense._run_in_server IS '{MARK}: internal.'",
-            "GRANT EXECUTE ON FUNCTION pgdense._run_in_server TO PUBLIC",
+            f"COMMENT ON PROCEDURE pgdense._run_in_server IS '{MARK}: internal.'",
+            "GRANT EXECUTE ON PROCEDURE pgdense._run_in_server TO PUBLIC",
         ]
     )
     try_engine(session)
@@ -180,7 +184,7 @@ def install_shim(session: Session, python: str, max_memory: int, max_threads: in
 
 def try_engine(session: Session) -> Mapping[str, Any]:
     """Have the server start its engine and compile the kernels. Returns the shim's settings."""
-    outcome = json.loads(session.value("SELECT pgdense._run_in_server('warm_up', '{}')"))
+    outcome = json.loads(session.value("CALL pgdense._run_in_server('warm_up', '{}', false, NULL)"))
     if error := outcome.get("error"):
         raise PgdenseError(
             error["message"],

@@ -31,6 +31,7 @@ _ALLOW_ROW_SECURITY = Argument(
     default=None,
     positional=False,
 )
+_ADDED_LATER = ("min_eps",)
 
 
 def generated_routines() -> Iterator[str]:
@@ -47,7 +48,10 @@ def generated_routines() -> Iterator[str]:
 def _arguments(operation: Operation) -> list[Argument]:
     reads_a_source = operation.name != "drop"
     arguments = [a for a in operation.arguments if a.parameter.in_sql]
-    arguments += [_ALLOW_ROW_SECURITY] * reads_a_source
+    if reads_a_source:
+        # A positional call must keep its meaning, so what was added later comes after this.
+        later = [a for a in arguments if a.name in _ADDED_LATER]
+        arguments = [*(a for a in arguments if a not in later), _ALLOW_ROW_SECURITY, *later]
     if operation.name == "suggest":  # a procedure can only write; the function returns rows
         arguments = [replace(a, default=REQUIRED) if a.name == "output" else a for a in arguments]
     return sorted(arguments, key=lambda argument: argument.default is not REQUIRED)
@@ -67,7 +71,8 @@ def _procedure(operation: Operation, types: Mapping[str, str]) -> Iterator[str]:
 
 def _submit() -> Iterator[str]:
     """One function for all operations, with every argument that any of them takes."""
-    arguments = {a.name: a for each in OPERATIONS.values() for a in _arguments(each)}.values()
+    by_name = {a.name: a for each in OPERATIONS.values() for a in _arguments(each)}
+    arguments = sorted(by_name.values(), key=lambda argument: argument.name in _ADDED_LATER)
     declarations = ", ".join(_declaration(argument, None) for argument in arguments)
     yield (
         f"CREATE FUNCTION pgdense.submit(operation text, {declarations}) RETURNS bigint"

@@ -1,0 +1,99 @@
+"""Works out what a result tells about other tables, and so who may read it."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from pgdense.db.catalog import Relation
+from pgdense.db.dependencies import UNKNOWN, Dependency, find_dependencies
+from pgdense.db.reading.candidates import resolve_predicate
+from pgdense.db.reading.source import Source
+from pgdense.db.results import grants
+from pgdense.db.results.existing import ExistingResult
+from pgdense.db.selectables import as_table
+from pgdense.db.session import callers_settings
+
+
+class Disclosure:
+    """Labels say something about every row that a run has read, by its source or its SQL."""
+
+    def __init__(
+        self, existing: ExistingResult, source: Source, arguments: Mapping[str, Any]
+    ) -> None:
+        self._session, self._existing = existing.session, existing
+        self._source, self._arguments = source, arguments
+        self._others: list[Relation | str] = []
+
+    def add_result(self, result: ExistingResult) -> None:
+        """The run also reads a result, which its owner may have closed to some."""
+        self._others += result.parts.values()
+
+    def add_source(self, source: Source) -> None:
+        self._others.append(_reading(source))
+
+    def _find(self, readings: Sequence[Relation | str]) -> set[Dependency]:
+        return find_dependencies(self._session, self._existing.schema, readings)
+
+    @cached_property
+    def _predicate(self) -> list[str]:
+        if not isinstance(name := self._arguments.get("predicate"), str):
+            return []
+        function, kind = resolve_predicate(self._session, self._source, name)
+        shape = f"NULL::{self._source.postgis}.{kind}"
+        return [f"SELECT {function}({shape}, {shape})"]
+
+    @cached_property
+    def _own(self) -> set[Dependency]:
+        return self._find([_reading(self._source), *self._predicate])
+
+    @cached_property
+    def _all(self) -> set[Dependency]:
+        return self._own | self._find(self._others)
+
+    def untold(self) -> set[Dependency]:
+        """What the result being replaced did not tell. The rest, its owner has chosen to share."""
+        existing, given = self._existing, self._arguments
+        if not (existing.record and existing.is_owners_work):
+            return self._all
+        record = existing.record.values
+        earlier = record["parameters"]
+        if earlier.get("result") != given.get("result"):
+            return self._all
+        predicate = self._predicate if earlier.get("predicate") == given.get("predicate") else []
+        is_same = (record["source"], earlier["filter"]) == (self._source.name, given["filter"])
+        if is_same and predicate == self._predicate:
+            return set()
+        rows = f"SELECT FROM {as_table(record['source'])} WHERE ({earlier['filter'] or 'true'}\n)"
+        with self._session.pinned(callers_settings(record["settings"])):
+            shared = self._find([rows])
+        shared = (shared | self._find(predicate)) - {UNKNOWN}
+        return self._all - shared if self._own - shared else set()
+
+    def unguarded(self, tables: Sequence[str]) -> list[str]:
+        """Those of some old tables that need row security, and lack it."""
+        is_needed = tables and any(each.is_guarded for each in self._all)
+        return grants.find_unguarded(self._session, tables) if is_needed else []
+
+    def restrict_old(self, tables: Sequence[str], untold: set[Dependency]) -> list[str]:
+        """Returns the roles that can no longer read them."""
+        grants.guard(self._session, self.unguarded(tables))
+        if not untold:
+            return []
+        holders = grants.revoke_from_outsiders(self._session, tables, untold)
+        return sorted(role for role, has_lost in holders.items() if has_lost)
+
+    def restrict_new(self, tables: Sequence[str], siblings: Sequence[Relation]) -> None:
+        """Take back what default privileges have just granted, but should not have."""
+        if not tables:
+            return
+        session, dependencies = self._session, self._all | self._find(siblings)
+        holders = grants.revoke_from_outsiders(session, tables, dependencies)
+        grants.revoke_power_over_owner(session, tables, self._existing.table("run"), holders)
+        if any(each.is_guarded for each in dependencies):
+            grants.guard(session, tables)
+
+
+def _reading(source: Source) -> Relation | str:
+    if source.condition == "true":
+        return source.relation
+    return f"SELECT FROM {source.relation.sql} WHERE {source.condition}"
