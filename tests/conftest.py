@@ -2,7 +2,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 import psycopg
@@ -12,6 +12,7 @@ from psycopg.conninfo import make_conninfo
 
 import pgdense
 from pgdense.embedded.server import EmbeddedServer
+from tests.commands import worker_thread
 from tests.database import Database
 
 pytest_plugins = ["pgdense.testing", "pytester"]
@@ -115,6 +116,17 @@ def managed_url(server_url):
 def managed(managed_url):
     with Database(managed_url) as database:
         yield database
+
+
+@pytest.fixture(params=["python", "server", "worker"])
+def interface(request, server_url):
+    """A `db` whose `call` runs an operation in each of the three ways."""
+    db = request.getfixturevalue(
+        {"python": "db", "server": "in_server", "worker": "managed"}[request.param]
+    )
+    db.calls_in_sql = request.param != "python"
+    with worker_thread(db.url) if request.param == "worker" else nullcontext():
+        yield db
 
 
 @pytest.fixture

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 
 import numpy as np
 import psycopg
+from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
 import pgdense
+from pgdense.progress import Progress
 
 UTM = 32633
 
@@ -19,6 +21,7 @@ class Database:
         self.url = make_conninfo(url, options=f"-c search_path={self.schema},public")
         self.connection = psycopg.connect(self.url, autocommit=True)
         self._roles, self._sessions = [], []
+        self.calls_in_sql, self._caller = False, None
         self.run(f"CREATE SCHEMA {self.schema}")
 
     def __enter__(self):
@@ -101,6 +104,22 @@ class Database:
             blocker.execute("LOCK r_run IN SHARE MODE")
             yield lambda: self.column(waiting)
 
+    def call(self, operation, **arguments):
+        """Run an operation on a connection of its own: from Python, or else by CALL."""
+        if not self.calls_in_sql:
+            getattr(pgdense, operation)(self.url, **arguments)
+            return
+        named = (f"{name} => {sql.Literal(value).as_string()}" for name, value in arguments.items())
+        self._caller = self._caller or self.session()  # it keeps the server's child between calls
+        self._caller.execute(f"CALL pgdense.{operation}({', '.join(named)})")
+
+    def waiting(self):
+        """Whether some session of this database waits for a lock."""
+        return self.value(
+            "SELECT EXISTS (SELECT FROM pg_stat_activity"
+            " WHERE datname = current_database() AND wait_event_type = 'Lock')"
+        )
+
     def dbscan(self, source="t", **arguments):
         return pgdense.dbscan(self.url, source, **{"output": "r", "replace": True} | arguments)
 
@@ -128,6 +147,18 @@ def _wkt(point):
         return point
     coordinates = point if isinstance(point, tuple | list) else (point, 0)
     return f"POINT({' '.join(repr(float(value)) for value in coordinates)})"
+
+
+class Meddler(Progress):
+    """Acts once in the middle of a run, as the step of that name starts."""
+
+    def __init__(self, step, action):
+        super().__init__()
+        self._pending = {step: action}
+
+    def show(self, label, fraction):
+        if action := self._pending.pop(label, None):
+            action()
 
 
 def wait_until(condition, seconds=120):

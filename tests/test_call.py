@@ -16,7 +16,7 @@ CALL = "CALL pgdense.dbscan('t', output => 'r', eps => {}, min_points => 2, repl
 
 
 @pytest.fixture(params=["in_server", "managed"])
-def way(request):
+def way(request, server_url):
     db = request.getfixturevalue(request.param)
     db.points([0, 1, 10, 11, 12])
     if request.param == "in_server":

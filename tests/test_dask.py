@@ -101,6 +101,12 @@ def test_what_other_connections_cannot_see(db, client):
             pgdense.dbscan(db.connection, source, output="r", eps=1, scheduler=client, **arguments)
 
     refused("temporary table", "mine")
+    db.run("CREATE EXTENSION file_fdw; CREATE SERVER files FOREIGN DATA WRAPPER file_fdw")
+    db.run(
+        "CREATE FOREIGN TABLE remote (id int, geom geometry(Point, 32633)) SERVER files"
+        " OPTIONS (program 'echo 1,', format 'csv')"
+    )
+    refused("foreign table", "remote", key="id")
     refused("volatile", filter="random() < 2")
     refused("not one integer", key="k")
     refused("uses now", filter="now() > '2000-01-01'")

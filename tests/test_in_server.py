@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import psycopg
 import pytest
 
 import pgdense
+from pgdense.db.schema import install
 from tests.database import wait_until
 from tests.test_call import CALL
 
@@ -98,6 +101,32 @@ def test_the_child_is_kept_for_the_session_and_no_longer(in_server):
     assert children(caller) == [child]
     caller.close()
     wait_until(lambda: not process_state(child))
+
+
+def test_an_idle_child_ends_and_the_next_call_starts_another(
+    new_database, server_python, monkeypatch
+):
+    db = new_database("CREATE EXTENSION postgis")
+    monkeypatch.setattr(install, "IDLE_SECONDS", 0.3)
+    pgdense.install(db.url, python=server_python)
+    db.points([0, 1])
+    caller = db.session()
+    for eps, labels in ((2, [1, 1]), (0.5, [None, None])):
+        caller.execute(CALL.format(eps))
+        assert db.labels() == labels
+        wait_until(lambda: not children(caller), 20)
+
+
+def test_a_busy_child_ends_with_its_parent():
+    """It may be computing, and so not reading its pipe, when its backend is killed."""
+    child = "from pgdense.runners import child; child._Watchdog().start(); print()\nwhile 1: pass"
+    parent = (
+        f"import subprocess, sys; command = [sys.executable, '-uc', {child!r}];"
+        " child = subprocess.Popen(command, stdout=subprocess.PIPE);"
+        " child.stdout.readline(); print(child.pid)"
+    )
+    pid = int(subprocess.check_output([sys.executable, "-c", parent], stderr=subprocess.DEVNULL))
+    wait_until(lambda: not process_state(pid), 20)
 
 
 def test_no_child_outlives_a_terminated_backend(in_server):

@@ -79,6 +79,26 @@ def test_a_later_release_upgrades_in_place(db, tmp_path, monkeypatch):
         pgdense.install(db.url, runner="worker")
 
 
+def test_the_queue_of_the_first_revision_is_upgraded(db, tmp_path, monkeypatch):
+    for name in ("sql", "migrations"):
+        shutil.copytree(install._shipped(name), tmp_path / name)
+    for revision in (tmp_path / "migrations/versions").glob("*.py"):
+        if not revision.name.startswith("0001"):
+            revision.unlink()
+    with monkeypatch.context() as earlier:
+        earlier.setattr(install, "_shipped", lambda name: tmp_path / name)
+        pgdense.install(db.url, runner="worker")
+    job = db.value("SELECT pgdense.submit('dbscan', 't', 'r', eps => 2, min_points => 2)")
+    db.run("UPDATE pgdense.jobs SET settings = settings - 'standard_conforming_strings'")
+    assert db.value("TABLE pgdense.schema_revision") == "0001"
+
+    pgdense.install(db.url, runner="worker")
+    assert db.value("TABLE pgdense.schema_revision") > "0001"
+    with worker_thread(db.url):
+        db.run(f"CALL pgdense.wait({job})")
+    assert db.labels() == [2, 2, 1, 1, 1]
+
+
 def test_a_failed_install_leaves_nothing(db, server_python):
     with pytest.raises(pgdense.PgdenseError, match="cannot run /nowhere/python"):
         pgdense.install(db.url, python="/nowhere/python")

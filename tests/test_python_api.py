@@ -2,10 +2,11 @@
 
 from contextlib import contextmanager
 
+import geopandas
 import psycopg
 import pytest
 import sqlalchemy as sa
-from geoalchemy2 import Geometry
+from geoalchemy2 import Geometry, WKTElement
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from sqlalchemy import orm
@@ -112,6 +113,47 @@ def test_a_select_with_values_in_it(db):
     assert run.to_geopandas("labels").geometry.x.tolist() == [0, 1]
 
 
+def test_a_select_with_a_geometry_in_it(db):
+    box = WKTElement("POLYGON((9 -1, 13 -1, 13 1, 9 1, 9 -1))", 32633)
+    for condition in (Place.geom.intersects(box), Place.geom.ST_Within(f"SRID=32633;{box.data}")):
+        cluster(db.url, sa.select(Place).where(condition))
+        assert db.rows("SELECT id, cluster_id FROM r ORDER BY id") == [(3, 1), (4, 1), (5, 1)]
+
+
+@pytest.fixture
+def tenant(db):
+    """Another schema, whose table t has only two of the rows."""
+    schema = f"{db.schema}_tenant"
+    db.run(f"CREATE SCHEMA {schema}; CREATE TABLE {schema}.t AS SELECT * FROM t WHERE id < 3")
+    yield schema
+    db.run(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.mark.parametrize("source", [Place, Place.__table__, sa.select(Place), "t"], ids=type)
+def test_a_schema_translation_is_followed(db, engine, tenant, source):
+    translated = engine.execution_options(schema_translate_map={None: tenant})
+    assert cluster(translated, source).counts["rows"] == 2
+    with orm.Session(translated) as session, session.begin():
+        assert pgdense.refresh(session, "r").counts["rows"] == 2
+        assert session.scalar(sa.text("SELECT current_schema()")) == db.schema
+    assert db.labels(f"{tenant}.r") == [1, 1]
+    assert db.tables() == ["t"]
+
+
+@pytest.mark.parametrize("how", ["connect_args", "event"])
+def test_a_psycopg2_engines_settings_are_followed(db, tenant, how):
+    url = sa.URL.create("postgresql+psycopg2", query=conninfo_to_dict(db.url))
+    options = {"application_name": "mine"}
+    if how == "connect_args":
+        options["options"] = f"-c search_path={tenant},public"
+    engine = sa.create_engine(url, connect_args=options, poolclass=sa.NullPool)
+    if how == "event":
+        path = f"SET search_path = {tenant}, public; COMMIT"
+        sa.event.listen(engine, "connect", lambda driver, _: driver.cursor().execute(path))
+    run = cluster(engine, filter="current_setting('application_name') = 'mine'")
+    assert (run.output, run.counts["rows"]) == (f"{tenant}.r", 2)
+
+
 def test_a_run_gives_sqlalchemy_tables(db, engine):
     run = cluster(engine)
     clusters = run.clusters
@@ -139,3 +181,12 @@ def test_a_run_gives_geopandas_frames(db):
     assert labels.within(clusters.geometry[0]).tolist() == labels["cluster_id"].notna().tolist()
     assert cluster(db.url, outline="none").to_geopandas().geometry.x.tolist() == [11, 0.5]
     assert cluster(db.url, min_cluster_size=9).to_geopandas().empty
+
+
+@pytest.mark.parametrize("part", ["clusters", "labels"])
+def test_those_frames_can_be_saved(db, tmp_path, part):
+    frame = cluster(db.url).to_geopandas(part)
+    frame.to_file(tmp_path / "r.gpkg")
+    saved = geopandas.read_file(tmp_path / "r.gpkg")
+    assert saved["cluster_id"].tolist() == frame["cluster_id"].tolist()
+    assert saved.geometry.geom_equals(frame.geometry).all()

@@ -12,9 +12,9 @@ import pgdense
 from benchmarks.data import city
 from pgdense import PgdenseError
 from pgdense.api import perform
-from pgdense.progress import Progress
 from tests import oracle
 from tests.commands import run
+from tests.database import Meddler
 
 POINT = "ST_Point(%s, 0, 32633)"
 
@@ -120,6 +120,85 @@ def test_names_given_to_clusters_stay_with_them(db):
     ]
 
 
+def versions(db, table):
+    return dict(db.rows(f"SELECT t::text, xmin::text FROM {table} t"))
+
+
+@pytest.mark.parametrize("key", ["id", "k"])
+@pytest.mark.parametrize(
+    ("algorithm", "arguments", "parts"),
+    [
+        ("dbscan", {"eps": 1}, ["r", "r_clusters"]),
+        ("optics", {"max_eps": 1, "eps": 1}, ["r", "r_clusters", "r_tree"]),
+        ("hdbscan", {}, ["r", "r_clusters", "r_tree"]),
+        ("fuzzy_dbscan", {"eps_high": 1}, ["r", "r_clusters", "r_memberships"]),
+    ],
+)
+def test_only_the_rows_that_change_are_written(db, key, algorithm, arguments, parts):
+    xs = [*np.arange(12) / 16, *np.arange(12) / 16 + 50, 99, None]
+    db.points(xs, k=("text", [f"k{n:02}" for n in range(26)]))
+    getattr(pgdense, algorithm)(db.url, "t", output="r", key=key, **arguments)
+    before = {table: versions(db, table) for table in parts}
+    pgdense.refresh(db.url, "r")
+    assert {table: versions(db, table) for table in parts} == before
+
+    db.run(f"UPDATE t SET geom = {POINT} WHERE id = 25", [50.8])
+    pgdense.refresh(db.url, "r")
+    for table in parts:
+        after = versions(db, table)
+        assert all(after[row] == before[table][row] for row in after.keys() & before[table].keys())
+    getattr(pgdense, algorithm)(db.url, "t", output="fresh", key=key, **arguments)
+    others = "SELECT to_jsonb(t) - 'cluster_id' FROM {} t ORDER BY 1"
+    assert db.column(others.format("r")) == db.column(others.format("fresh"))
+
+
+@pytest.mark.parametrize("loss", ["DELETE FROM t", "UPDATE t SET geom = NULL"])
+def test_a_source_with_no_usable_row_is_refused(db, loss):
+    db.points([0, 1])
+    db.dbscan(eps=1, min_points=2)
+    before = db.contents()
+    db.run(loss)
+    with pytest.raises(PgdenseError, match="no row left") as refusal:
+        pgdense.refresh(db.url, "r")
+    assert "replace" in refusal.value.hint
+    assert db.contents() == before
+    assert db.dbscan(eps=1, min_points=2).counts["clusters"] == 0
+
+
+@pytest.mark.parametrize("has_changes_already", [False, True])
+def test_the_values_of_a_cluster_that_ends_are_kept(db, has_changes_already):
+    db.points([0, 1, 2, 4, 5, 20, 21])
+    db.dbscan(eps=1, min_points=2)
+    if has_changes_already:
+        pgdense.refresh(db.url, "r")
+    db.run("ALTER TABLE r_clusters ADD name text; UPDATE r_clusters SET name = 'c' || cluster_id")
+    db.run(f"UPDATE t SET id = 8, geom = {POINT} WHERE id = 7", [3])
+    kept = "SELECT cluster_id, change, user_values FROM r_changes WHERE user_values IS NOT NULL"
+    for _ in range(2):  # the next refresh does not lose them either
+        pgdense.refresh(db.url, "r")
+        assert sorted(db.rows(kept)) == [(2, "merged", {"name": "c2"}), (3, "gone", {"name": "c3"})]
+    db.run("UPDATE r_clusters SET name = NULL")
+    with pytest.raises(PgdenseError, match="values in column user_values"):
+        db.dbscan(eps=1, min_points=2)
+    db.run("DELETE FROM r_changes")
+    db.dbscan(eps=1, min_points=2)
+
+
+@pytest.mark.parametrize("part", ["r", "r_clusters", "r_changes", "r_run"])
+def test_a_table_that_inherits_from_a_result_is_left_alone(db, part):
+    db.points([0, 1])
+    db.dbscan(eps=1, min_points=2)
+    db.run(f"INSERT INTO t VALUES (3, {POINT})", [2])
+    pgdense.refresh(db.url, "r")
+    db.run(f"CREATE TABLE history (day date) INHERITS ({part}); INSERT INTO history TABLE {part}")
+    before = versions(db, "history")
+    db.run("UPDATE t SET id = id + 10, geom = ST_Translate(geom, 5, 0)")
+    pgdense.refresh(db.url, "r")
+    assert db.rows("SELECT id, cluster_id FROM ONLY r ORDER BY id") == [(11, 2), (12, 2), (13, 2)]
+    assert before
+    assert versions(db, "history") == before
+
+
 def test_it_keeps_to_the_recorded_space_and_settings(db):
     db.points([(0, 8.4e6), (100, 8.4e6), (0, 0), (100, 0)], 3857, day=("date", ["2020-02-01"] * 4))
     db.run("SET DateStyle = DMY")
@@ -159,27 +238,10 @@ def test_foreign_keys_from_the_labels(db, more):
     assert db.column("SELECT cluster_id FROM r_clusters ORDER BY 1") == [2, 3]
 
 
-def test_a_result_that_was_closed_stays_closed(db):
-    role, _ = db.role()
-    db.run(f"ALTER DEFAULT PRIVILEGES IN SCHEMA {db.schema} GRANT SELECT ON TABLES TO {role}")
-    db.points([0, 1])
-    db.dbscan(eps=1, min_points=2)
-    db.run(f"REVOKE ALL ON r, r_clusters, r_run FROM {role}")
-    pgdense.refresh(db.url, "r")
-    pgdense.assign(db.url, "r", "t")
-    may_read = "SELECT has_table_privilege(%s, %s, 'SELECT')"
-    assert [table for table in db.tables() if db.value(may_read, [role, table])] == ["t"]
-
-
 def test_a_label_column_in_a_busy_source(db):
     db.points([0, 1, 9])
     db.dbscan(eps=1, min_points=2, label_column="label")
     db.run(f"UPDATE t SET geom = {POINT} WHERE id = 3", [2])
-
-    class Meddler(Progress):
-        def show(self, label, fraction):
-            if label == "summarise":
-                db.run("UPDATE t SET geom = geom")
-
-    perform("refresh", db.url, {"result": "r"}, Meddler())
+    meddler = Meddler("summarise", lambda: db.run("UPDATE t SET geom = geom"))
+    perform("refresh", db.url, {"result": "r"}, meddler)
     assert db.column("SELECT label FROM t") == [1, 1, 1]

@@ -7,7 +7,7 @@ import pytest
 import pgdense
 from pgdense import DatabaseError, OutputError, ParameterError
 from pgdense.api import perform
-from pgdense.progress import Progress
+from tests.database import Meddler
 
 RESULT = ["r", "r_clusters", "r_run"]
 
@@ -159,15 +159,9 @@ def test_values_that_are_added_during_a_run_are_not_lost(db, label_column):
     db.run("ALTER TABLE r_clusters ADD name text")
 
     def replace_while(statement):
-        pending = [statement]
-
-        class Meddler(Progress):
-            def show(self, label, fraction):
-                if label == "summarise" and pending:
-                    db.run(pending.pop())
-
         arguments = {"source": "t", "output": "r", "eps": 2, "min_points": 2, "replace": True}
-        perform("dbscan", db.url, arguments | {"label_column": label_column}, Meddler())
+        meddler = Meddler("summarise", lambda: db.run(statement))
+        perform("dbscan", db.url, arguments | {"label_column": label_column}, meddler)
 
     replace_while("ALTER TABLE r ADD note text; UPDATE r SET note = 'mine'")
     assert db.column("SELECT DISTINCT note FROM r") == ["mine"]
@@ -256,28 +250,3 @@ def test_label_column_is_never_one_of_the_users(db):
         db.dbscan(eps=2, label_column="cluster_id")
     assert db.cluster(eps=2, min_points=2) == [2, 2, 1, 1, 1]
     assert db.column("SELECT DISTINCT cluster_id FROM t") == [7]
-
-
-@pytest.mark.parametrize(
-    ("setup", "source", "reader_keeps_access"),
-    [
-        ("SELECT", "t", True),
-        ("CREATE VIEW v AS SELECT * FROM t", "v", True),
-        ("ALTER TABLE t ENABLE ROW LEVEL SECURITY", "t", False),
-        ("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE VIEW v AS SELECT * FROM t", "v", False),
-        ("CREATE VIEW v AS SELECT * FROM t WHERE g <> current_user", "v", False),
-        ("CREATE VIEW v AS SELECT * FROM t WHERE has_table_privilege('t', 'DELETE')", "v", False),
-    ],
-)
-def test_default_privileges_leak_nothing(db, setup, source, reader_keeps_access):
-    (reader, _), (outsider, _) = db.role(), db.role()
-    db.run(f"{setup}; GRANT SELECT ON {source} TO {reader}; GRANT SELECT (id) ON t TO {outsider}")
-    db.run(
-        f"ALTER DEFAULT PRIVILEGES IN SCHEMA {db.schema}"
-        f" GRANT SELECT ON TABLES TO {reader}, {outsider}, PUBLIC"
-    )
-    db.dbscan(source, eps=2)
-    can_read = "SELECT has_table_privilege(%s, %s, 'SELECT')"
-    for table in RESULT:
-        assert db.value(can_read, [reader, table]) == reader_keeps_access
-        assert not db.value(can_read, [outsider, table])

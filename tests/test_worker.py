@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -10,6 +11,7 @@ from psycopg import errors
 from psycopg.conninfo import make_conninfo
 
 import pgdense
+from pgdense.db.schema import jobs
 from pgdense.runners.worker import Worker
 from tests.commands import worker_process, worker_thread
 from tests.conftest import temporary_server
@@ -61,6 +63,24 @@ def test_a_plain_role_calls_without_plpython(db, ann):
         assert not any(finding.remedy for finding in pgdense.doctor(ann.url))
     assert db.labels() == [2, 2, 1, 1, 1]
     assert "2 clusters in 5 rows" in ann.session.notices[-1]
+
+
+def test_a_call_waits_for_a_worker_that_is_still_compiling(db, ann, monkeypatch):
+    compiled = threading.Event()
+    monkeypatch.setattr("pgdense.runners.worker.warm_up", compiled.wait)
+    with worker_thread(ann.url):
+        ann.run(CALL.format(2))
+    compiled.set()
+    assert db.labels() == [2, 2, 1, 1, 1]
+
+
+def test_a_server_that_cannot_watch_its_clients(db, ann, monkeypatch):
+    """One on Windows refuses any interval but 0, as all of them refuse a negative one."""
+    monkeypatch.setitem(jobs.WATCH_THE_CLIENT, "client_connection_check_interval", "-1")
+    db.run(f"ALTER ROLE {ann.name} SET idle_in_transaction_session_timeout = 200")
+    with worker_thread(ann.url):
+        ann.run(CALL.format(2))
+    assert db.labels() == [2, 2, 1, 1, 1]
 
 
 def test_submit_wait_and_cancel(db, ann):
@@ -173,10 +193,10 @@ def test_a_worker_will_not_stand_in_for_another_role(db, ann):
 def test_two_workers_share_one_queue(db, ann):
     with worker_thread(ann.url), worker_thread(ann.url):
         with ann.session.transaction():
-            jobs = [ann.submit(f"r{n}") for n in range(12)]
-        for job in jobs:
+            submitted = [ann.submit(f"r{n}") for n in range(12)]
+        for job in submitted:
             ann.run(f"CALL pgdense.wait({job})")
-    assert {ann.job(job) for job in jobs} == {("done", 1)}
+    assert {ann.job(job) for job in submitted} == {("done", 1)}
     assert ann.run("SELECT count(DISTINCT worker) FROM pgdense.jobs").fetchone() == (2,)
     assert ann.run("SELECT FROM pgdense.workers").fetchall() == []
 
