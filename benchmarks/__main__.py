@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import breadth, calls, hierarchies, objects, points, scale, variants
+from benchmarks import breadth, calls, hierarchies, objects, points, scale, stored, variants
 from benchmarks.harness import bench_database
 
 available = {
@@ -14,6 +14,7 @@ available = {
         *hierarchies.BENCHMARKS,
         *variants.BENCHMARKS,
         *scale.BENCHMARKS,
+        *stored.BENCHMARKS,
         *breadth.BENCHMARKS,
     )
 }

@@ -7,7 +7,7 @@ import numpy as np
 
 import pgdense
 from benchmarks.calls import both_runners
-from benchmarks.harness import Bench, heading, row, seconds
+from benchmarks.harness import Bench, heading, row
 from benchmarks.points import command_line
 from benchmarks.variants import CALLS, MEASURES
 
@@ -66,13 +66,13 @@ def load(bench: Bench, count: int) -> str:
 def _ways(
     bench: Bench, name: str, table: str, given: dict[str, object]
 ) -> dict[str, Callable[[], object]]:
-    arguments = {"output": "broad", "geometry": "geom", **ALGORITHMS[name], **given}
+    arguments = {"output": "ours", "geometry": "geom", **ALGORITHMS[name], **given}
     named = ", ".join(f"{parameter} => {value!r}" for parameter, value in arguments.items())
     options = [f"--{option.replace('_', '-')}={value}" for option, value in arguments.items()]
     return {
-        "Python": partial(getattr(pgdense, name), bench.url, table, replace=True, **arguments),
-        "SQL": partial(bench.sql, f"CALL pgdense.{name}('{table}', {named}, replace => true)"),
-        "CLI": partial(command_line, name, table, *options, "--replace", "--db", bench.url),
+        "Python": partial(getattr(pgdense, name), bench.url, table, **arguments),
+        "SQL": partial(bench.sql, f"CALL pgdense.{name}('{table}', {named})"),
+        "CLI": partial(command_line, name, table, *options, "--db", bench.url),
     }
 
 
@@ -87,7 +87,7 @@ def interfaces(bench: Bench) -> None:
         for name in ALGORITHMS:
             ways = [_ways(bench, name, table, {}).values() for table in tables]
             times = [
-                [seconds(way, index == 0, 1 if index else 3) for way in each]
+                [bench.seconds_to_write(way, index == 0, 1 if index else 3) for way in each]
                 for index, each in enumerate(ways)
             ]
             row(f"`{name}`", *(" / ".join(f"{took:.2g}" for took in each) for each in times))
@@ -103,14 +103,16 @@ def inputs(bench: Bench) -> None:
             *INPUTS,
         )
         for name in ALGORITHMS:
-            plain = seconds(_ways(bench, name, table, {})["Python"], repeats > 1, repeats)
+            plain = bench.seconds_to_write(
+                _ways(bench, name, table, {})["Python"], repeats > 1, repeats
+            )
             cells = []
             for suffix, given in INPUTS.values():
                 if name == "ao_dbscan" and "group_by" in given:
                     cells.append("")
                     continue
                 work = _ways(bench, name, table + suffix, given)["Python"]
-                cells.append(f"{seconds(work, repeats > 1, repeats) / plain:.1f}")
+                cells.append(f"{bench.seconds_to_write(work, repeats > 1, repeats) / plain:.1f}")
             row(f"`{name}`", f"{plain:.2g}", *cells)
 
 

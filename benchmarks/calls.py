@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from functools import partial
 
 import pgdense
-from benchmarks.harness import Bench, heading, row, seconds, versus
+from benchmarks.harness import Bench, heading, row, versus
 from benchmarks.points import COLUMNS, load_city
 from pgdense.embedded.server import EmbeddedServer
 
-CALL = "CALL pgdense.dbscan('{}', output => 'ours', eps => {}, min_points => 10, replace => true)"
+CALL = "CALL pgdense.dbscan('{}', output => 'ours', eps => {}, min_points => 10)"
 
 
 @contextmanager
@@ -35,8 +35,12 @@ def calls(bench: Bench) -> None:
     with both_runners(bench):
         for runner in ("server", "worker"):
             bench.sql(f"SET pgdense.runner = {runner}")
-            large[runner] = seconds(partial(bench.sql, CALL.format("city", 50)), repeats=5)
-            small[runner] = seconds(partial(bench.sql, CALL.format("hamlet", 2000)), repeats=21)
+            large[runner] = bench.seconds_to_write(
+                partial(bench.sql, CALL.format("city", 50)), repeats=5
+            )
+            small[runner] = bench.seconds_to_write(
+                partial(bench.sql, CALL.format("hamlet", 2000)), repeats=21
+            )
     heading("CALL on city 1M at eps 50, beside ST_ClusterDBSCAN", *COLUMNS)
     versus("In the server", large["server"], peer, "7x")
     versus("By a worker", large["worker"], peer, "7x")

@@ -12,6 +12,7 @@ import psycopg
 import shapely
 from psycopg.conninfo import make_conninfo
 
+from pgdense.db.results.layout import PARTS
 from pgdense.embedded.server import EmbeddedServer
 
 REPEATS = 3
@@ -46,6 +47,15 @@ class Bench:
     def derive(self, table: str, query: str) -> None:
         self.sql(f"CREATE TABLE IF NOT EXISTS {table} AS {query}")
         self.sql(f"VACUUM ANALYZE {table}")
+
+    def drop(self, output: str) -> None:
+        self.sql(f"DROP TABLE IF EXISTS {', '.join(output + end for end, _ in PARTS.values())}")
+
+    def seconds_to_write(
+        self, work: Callable[[], object], warm_up: bool = True, repeats: int = REPEATS
+    ) -> float:
+        """The median time of a call whose output, `ours`, is new each time."""
+        return seconds(work, warm_up, repeats, before=lambda: self.drop("ours"))
 
     @cache  # noqa: B019
     def st_clusterdbscan(
@@ -86,16 +96,20 @@ def bench_database() -> Iterator[Bench]:
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-def seconds(work: Callable[[], object], warm_up: bool = True, repeats: int = REPEATS) -> float:
-    """The median time of some work."""
-    if warm_up:
-        work()
+def seconds(
+    work: Callable[[], object],
+    warm_up: bool = True,
+    repeats: int = REPEATS,
+    before: Callable[[], object] = lambda: None,
+) -> float:
+    """The median time of some work. What comes `before` each run of it is not timed."""
     times = []
-    for _ in range(repeats):
+    for _ in range(warm_up + repeats):
+        before()
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)
-    return statistics.median(times)
+    return statistics.median(times[warm_up:])
 
 
 def heading(title: str, *columns: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import pgdense
 from benchmarks import data, slow_strategies
 from benchmarks.harness import Bench, heading, row, seconds, versus
-from benchmarks.objects import EXPERIMENT, compare, track_setting
+from benchmarks.objects import EXPERIMENT, compare, integrated_cost, track_setting
 from benchmarks.points import COLUMNS, load_city
 from benchmarks.slow_strategies import Cost
 from pgdense.embedded.programs import fetch
@@ -68,15 +68,12 @@ def nested_tables(bench: Bench) -> None:
     ):
         arguments = arguments | {"min_points": 10}
         alone = seconds(partial(getattr(pgdense.arrays, name), points, **arguments))
-        whole = seconds(
-            partial(
-                getattr(pgdense, name), bench.url, "city", output=name, replace=True, **arguments
-            )
-        )
+        run = partial(getattr(pgdense, name), bench.url, "city", output="ours", **arguments)
+        whole = bench.seconds_to_write(run)
         row(name, whole, whole - alone, "at most 2")
         row(
             f"recut of {name}",
-            seconds(partial(pgdense.recut, bench.url, name, **change), False, 1),
+            seconds(partial(pgdense.recut, bench.url, "ours", **change), False, 1),
             "",
             "",
         )
@@ -86,13 +83,13 @@ def track_optics(bench: Bench) -> None:
     eps = 0.05
     figures, candidates, filtering = track_setting(bench, eps)
     for name in ("hausdorff", "frechet"):
-        arguments = {"output": "ordered", "max_eps": f"{eps} deg", "metric": name, "replace": True}
+        arguments = {"output": "ours", "max_eps": f"{eps} deg", "metric": name}
         run = partial(pgdense.optics, bench.connection, "tracks", **arguments)
         metric = shape_metric(SHAPE_METRICS[name], figures)
         refined = slow_strategies.refine(metric, candidates, eps, stop_early=False)
         heading(f"OPTICS on 1,395 ship tracks, {name}, max_eps {eps} deg", *EXPERIMENT)
         compare(
-            Cost(seconds(run, repeats=5), run().exact_distances),
+            integrated_cost(bench, run),
             ST_DWithin_then_refine=Cost(filtering + refined.seconds, refined.exact_distances),
             full_scan=slow_strategies.full_scan(metric, eps, 20_000, stop_early=False),
         )

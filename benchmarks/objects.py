@@ -1,5 +1,6 @@
 """Polygons, tracks and feature vectors."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -58,6 +59,10 @@ def polygons(bench: Bench) -> None:
     )
 
 
+def integrated_cost(bench: Bench, run: Callable[..., pgdense.Run]) -> Cost:
+    return Cost(bench.seconds_to_write(run, repeats=5), run(replace=True).exact_distances)
+
+
 def compare(integrated: Cost, **others: Cost) -> None:
     row("integrated", integrated.seconds, f"{integrated.exact_distances:,}", "")
     for name, cost in others.items():
@@ -93,7 +98,6 @@ def tracks(bench: Bench) -> None:
             "eps": f"{eps} deg",
             "min_points": 5,
             "metric": name,
-            "replace": True,
         }
         run = partial(pgdense.dbscan, bench.connection, "tracks", **arguments)
         metric = shape_metric(SHAPE_METRICS[name], figures)
@@ -101,13 +105,18 @@ def tracks(bench: Bench) -> None:
         early = slow_strategies.refine(metric, candidates, eps)
         heading(f"1,395 ship tracks, {name}, eps {eps} deg, min_points 5", *EXPERIMENT)
         compare(
-            Cost(seconds(run, repeats=5), run().exact_distances),
+            integrated_cost(bench, run),
             ST_DWithin_then_refine=Cost(filtering + refined.seconds, refined.exact_distances),
             the_same_stopping_early=Cost(filtering + early.seconds, early.exact_distances),
             full_scan=slow_strategies.full_scan(metric, eps, 20_000, stop_early=False),
             full_scan_stopping_early=slow_strategies.full_scan(metric, eps, 200_000),
         )
-        row("integrated, on the spheroid at 5 km", seconds(partial(run, eps="5 km")), "", "")
+        row(
+            "integrated, on the spheroid at 5 km",
+            bench.seconds_to_write(partial(run, eps="5 km")),
+            "",
+            "",
+        )
 
 
 def vectors(bench: Bench) -> None:

@@ -16,14 +16,16 @@ COLUMNS = ("Work", "pgdense, s", "Peer, s", "Faster by", "Target")
 PEAK = """
 import re, sys, pgdense
 pgdense.dbscan(sys.argv[1], sys.argv[2], output="ours", eps=sys.argv[3], min_points=10,
-               replace=True, memory=sys.argv[4])
+               memory=sys.argv[4])
 print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024)
 """
 
 
 def ours(bench: Bench, table: str, eps: object, repeats: int = 5, **arguments: object) -> float:
-    arguments = {"output": "ours", "eps": eps, "min_points": 10, "replace": True} | arguments
-    return seconds(partial(pgdense.dbscan, bench.url, table, **arguments), repeats=repeats)
+    arguments = {"output": "ours", "eps": eps, "min_points": 10} | arguments
+    return bench.seconds_to_write(
+        partial(pgdense.dbscan, bench.url, table, **arguments), repeats=repeats
+    )
 
 
 def load_city(bench: Bench) -> None:
@@ -50,9 +52,9 @@ def tables(bench: Bench) -> None:
         peer = bench.st_clusterdbscan("city", eps)
         versus(f"Python, eps {eps}", ours(bench, "city", eps), peer, target)
         if eps == 50:
-            command = f"dbscan city --output ours --eps {eps} --min-points 10 --replace --db"
+            command = f"dbscan city --output ours --eps {eps} --min-points 10 --db"
             run = partial(command_line, *command.split(), bench.url)
-            versus(f"Whole CLI process, eps {eps}", seconds(run), peer, "5x")
+            versus(f"Whole CLI process, eps {eps}", bench.seconds_to_write(run), peer, "5x")
 
 
 def real(bench: Bench) -> None:
@@ -116,6 +118,7 @@ def memory(bench: Bench) -> None:
     heading("Peak memory of the Python process", "Run", "MB")
     runs = [("hamlet", 50, "2 GB"), *(("city", eps, "2 GB") for eps in (20, 50, 200, 20_000))]
     for table, eps, budget in [*runs, ("city", 50, "50 MB")]:
+        bench.drop("ours")
         command = [sys.executable, "-c", PEAK, bench.url, table, str(eps), budget]
         rows = "1,000 rows" if table == "hamlet" else "city 1M"
         row(f"{rows}, eps {eps}, memory {budget}", int(subprocess.check_output(command)))

@@ -1,4 +1,4 @@
-"""Sources that outgrow the budget, and results that live on."""
+"""Sources that outgrow the budget."""
 
 import re
 import subprocess
@@ -11,7 +11,7 @@ import psycopg
 
 import pgdense
 from benchmarks import data
-from benchmarks.harness import Bench, heading, row, seconds
+from benchmarks.harness import Bench, heading, row
 from benchmarks.points import load_city
 
 ORIGIN = np.array([450_000, 5_000_000])
@@ -19,6 +19,7 @@ ORIGIN = np.array([450_000, 5_000_000])
 
 def peaks(bench: Bench, table: str, output: str, eps: float, memory: str) -> tuple[float, ...]:
     """In a process of its own: seconds, blocks, its MB above idle, and the backend's own MB."""
+    bench.drop(output)
     command = [sys.executable, "-m", "benchmarks.scale", bench.url, table, output, str(eps), memory]
     return tuple(map(float, subprocess.check_output(command).split()))
 
@@ -29,10 +30,11 @@ def _megabytes(pid: object, field: str) -> int:
 
 def _measure(url: str, table: str, output: str, eps: str, memory: str) -> None:
     with psycopg.connect(url, autocommit=True) as db:
-        run = partial(pgdense.dbscan, db, output=output, min_points=10, replace=True)
-        run("hamlet", eps=2000, memory="50 kB")  # loads all that an idle process has
+        run = partial(pgdense.dbscan, db, min_points=10)
+        # This loads all that an idle process has.
+        run("hamlet", output="pg_temp.warm", eps=2000, memory="50 kB")
         idle = _megabytes("self", "VmHWM")
-        made = run(table, eps=eps, memory=memory)
+        made = run(table, output=output, eps=eps, memory=memory)
         backend = db.info.backend_pid
         private = _megabytes(backend, "VmHWM") - _megabytes(backend, "RssShmem")
     print(made.timings["total"], made.counts["blocks"], _megabytes("self", "VmHWM") - idle, private)
@@ -95,49 +97,17 @@ def dask(bench: Bench) -> None:
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         for name, scheduler in (("one process", None), ("two Dask workers", client)):
             arguments = {"eps": 10, "min_points": 10, "memory": "256 MB", "scheduler": scheduler}
-            runs = [
-                pgdense.dbscan(
-                    bench.url, "city10", output="ours", replace=True, **arguments
-                ).timings
-                for _ in range(3)
-            ]
+            runs = []
+            for _ in range(3):
+                bench.drop("ours")
+                runs.append(pgdense.dbscan(bench.url, "city10", output="ours", **arguments).timings)
             total, plan, write = (
                 np.median([t[s] for t in runs]) for s in ("total", "plan", "write")
             )
             row(name, total, plan, total - plan - write, write)
 
 
-def living(bench: Bench) -> None:
-    load_city(bench)
-    bench.derive("moving", "TABLE city")
-    bench.sql("ALTER TABLE moving ADD PRIMARY KEY (id); CREATE INDEX ON moving USING gist (geom)")
-    bench.derive(
-        "arrivals",
-        "SELECT id, ST_Translate(geom, 3, 4)::geometry(Point, 32633) AS geom"
-        " FROM city WHERE id < 1000",
-    )
-    heading("Stored results, 1M rows at eps 50", "Work", "Seconds", "Of a full run", "Target")
-    for name, arguments in (
-        ("dbscan", {"eps": 50, "min_points": 10}),
-        ("fuzzy_dbscan", {"eps_high": 50}),
-    ):
-        fit = partial(getattr(pgdense, name), bench.url, "moving", output="kept", replace=True)
-        full = seconds(partial(fit, **arguments), repeats=5)
-        took = seconds(
-            partial(pgdense.assign, bench.url, "kept", "arrivals", replace=True), repeats=5
-        )
-        row(f"`assign` of 1,000 rows, `{name}`", took, f"{took / full:.2f}", "under 0.5")
-        times = []
-        for turn in range(5):
-            bench.sql(
-                f"UPDATE moving SET geom = ST_Translate(geom, 90, 0) WHERE id % 1000 = {turn}"
-            )
-            times.append(seconds(partial(pgdense.refresh, bench.url, "kept"), False, 1))
-        took = float(np.median(times))
-        row(f"`refresh` after 0.1% move, `{name}`", took, f"{took / full:.2f}", "at most 2")
-
-
-BENCHMARKS = (budget, fifty_million, dask, living)
+BENCHMARKS = (budget, fifty_million, dask)
 
 if __name__ == "__main__":
     _measure(*sys.argv[1:])

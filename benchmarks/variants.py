@@ -6,7 +6,7 @@ import numpy as np
 
 import pgdense
 from benchmarks import data
-from benchmarks.harness import Bench, heading, row, seconds
+from benchmarks.harness import Bench, heading, row
 from benchmarks.points import load_city
 
 # Thirty days of times, values from 0 to 4, and accuracies from 2 to 30 m with most under 10.
@@ -40,8 +40,8 @@ CALLS = {
 
 def time_call(bench: Bench, name: str, table: str, repeats: int = 3, **arguments: object) -> float:
     function = getattr(pgdense, name.replace(",", " ").split()[0])
-    call = partial(function, bench.url, table, output="ours", replace=True, **arguments)
-    return seconds(call, repeats=repeats, warm_up=repeats > 1)
+    call = partial(function, bench.url, table, output="ours", **arguments)
+    return bench.seconds_to_write(call, repeats=repeats, warm_up=repeats > 1)
 
 
 def families(bench: Bench) -> None:
