@@ -2,7 +2,17 @@
 
 import sys
 
-from benchmarks import breadth, calls, hierarchies, objects, points, scale, stored, variants
+from benchmarks import (
+    breadth,
+    budgets,
+    calls,
+    hierarchies,
+    objects,
+    points,
+    scale,
+    stored,
+    variants,
+)
 from benchmarks.harness import bench_database
 
 available = {
@@ -15,6 +25,7 @@ available = {
         *variants.BENCHMARKS,
         *scale.BENCHMARKS,
         *stored.BENCHMARKS,
+        *budgets.BENCHMARKS,
         *breadth.BENCHMARKS,
     )
 }

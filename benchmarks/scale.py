@@ -24,7 +24,7 @@ def peaks(bench: Bench, table: str, output: str, eps: float, memory: str) -> tup
     return tuple(map(float, subprocess.check_output(command).split()))
 
 
-def _megabytes(pid: object, field: str) -> int:
+def megabytes_of(pid: object, field: str) -> int:
     return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) // 1024
 
 
@@ -33,11 +33,13 @@ def _measure(url: str, table: str, output: str, eps: str, memory: str) -> None:
         run = partial(pgdense.dbscan, db, min_points=10)
         # This loads all that an idle process has.
         run("hamlet", output="pg_temp.warm", eps=2000, memory="50 kB")
-        idle = _megabytes("self", "VmHWM")
+        idle = megabytes_of("self", "VmHWM")
         made = run(table, output=output, eps=eps, memory=memory)
         backend = db.info.backend_pid
-        private = _megabytes(backend, "VmHWM") - _megabytes(backend, "RssShmem")
-    print(made.timings["total"], made.counts["blocks"], _megabytes("self", "VmHWM") - idle, private)
+        private = megabytes_of(backend, "VmHWM") - megabytes_of(backend, "RssShmem")
+    print(
+        made.timings["total"], made.counts["blocks"], megabytes_of("self", "VmHWM") - idle, private
+    )
 
 
 COLUMNS = ("Run", "Seconds", "Blocks", "Client above idle, MB", "Backend, MB")

@@ -1,21 +1,19 @@
-"""How numba kernels are compiled, cached and spread over threads."""
+"""How numba kernels are compiled, and spread over threads."""
 
-import hashlib
 import logging
-import re
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from itertools import pairwise
-from pathlib import Path
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from itertools import islice, pairwise
 from typing import Any, Self, TypeVar
 
 import numba
 import numpy as np
-import platformdirs
 from numba.core import event
 from numpy.typing import NDArray
 
+from pgdense.budget import Budget
+from pgdense.kernel_cache import KernelCache
 from pgdense.progress import Progress
 
 Floats = NDArray[np.float64]
@@ -27,18 +25,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
 CHUNK_ROWS = 32_768
-_DECORATED = re.compile(rb"@(kernel|inline|helper)")
-
-
-@cache
-def _cache_directory() -> str:
-    # numba checks only the file that defines a kernel, and would keep one whose helpers in
-    # another file have changed. So the directory is named after all the kernel sources.
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(s for s in sources if _DECORATED.search(s)))
-    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("pgdense")
-    return str(Path(root, f"kernels-{digest.hexdigest()[:12]}"))
-
+_CALLS_AHEAD = 1024  # a future takes 2 kB, and there may be a call for each of millions of clusters
+_SECONDS_BETWEEN_REPORTS = 0.1
 
 # Kernels allocate nothing, so they can do without numba's runtime. Its atomic reference counts
 # would otherwise be contended by every thread that passes the same arrays to a helper.
@@ -47,11 +35,9 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first need, and cache it on disk."""
-    users_directory, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_directory()
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = users_directory
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
 
 
 def inline(function: Function) -> Function:
@@ -93,24 +79,61 @@ def available_threads() -> int:
 
 
 class Pool:
-    """Runs kernels on ordinary threads, which leaves the caller's free to report and cancel."""
+    """Runs work on ordinary threads, which leaves the caller's free to report and cancel.
 
-    def __init__(self, threads: int | None = None, progress: Progress | None = None) -> None:
+    An exception that leaves its `with` block sets `abandoned[0]`. A kernel whose chunk may be long
+    looks at that for each row, and then returns with any answer, which is never handed on.
+    """
+
+    def __init__(
+        self,
+        threads: int | None = None,
+        progress: Progress | None = None,
+        budget: Budget | None = None,
+    ) -> None:
         self.threads = threads or available_threads()
         self._executor = ThreadPoolExecutor(self.threads, thread_name_prefix="pgdense")
+        self._driver = ThreadPoolExecutor(1, thread_name_prefix="pgdense-driver")
         self.progress = progress or Progress()
-        self.closed = False  # for long tasks to see that they are no longer wanted
+        self.budget = budget or Budget()
+        self.abandoned: Flags = np.zeros(1, np.bool_)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.closed = True
-        self._executor.shutdown(wait=False, cancel_futures=True)
+    def __exit__(self, interruption: object, *details: object) -> None:
+        if interruption:
+            self.abandoned[0] = True
+        for executor in (self._driver, self._executor):
+            executor.shutdown(wait=False, cancel_futures=True)
+
+    @property
+    def closed(self) -> bool:
+        """For long tasks to see that they are no longer wanted."""
+        return bool(self.abandoned[0])
 
     def serial(self) -> "Pool":
         """A pool of one thread, for calling a user's code, which need not be thread-safe."""
-        return Pool(1, self.progress)
+        pool = Pool(1, self.progress, self.budget)
+        pool.abandoned = self.abandoned
+        return pool
+
+    def start(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        """Begin work that itself uses the pool, and needs no database, on one further thread."""
+        return self._driver.submit(function, *arguments)
+
+    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """As `start`, to the end. So not even one long sort holds up a cancel."""
+        return self.result(self.start(function, *arguments))
+
+    def result(self, future: Future[Result]) -> Result:
+        # A future that a shutdown has cancelled is done, but wakes no waiter.
+        while not future.done():
+            if wait([future], _SECONDS_BETWEEN_REPORTS).not_done:
+                self.progress.repeat()
+        if self.closed:
+            raise CancelledError
+        return future.result()
 
     def map(
         self,
@@ -122,11 +145,13 @@ class Pool:
 
         `progress` is what to report as done and as the total, if not the calls.
         """
-        futures = [self._executor.submit(function, *arguments) for arguments in calls]
-        results = []
-        for future in futures:
-            results.append(future.result())
-            self.progress.advance(*progress or (len(results), len(futures)))
+        calls = list(calls)
+        submitted = (self._executor.submit(function, *arguments) for arguments in calls)
+        futures, results = deque(islice(submitted, _CALLS_AHEAD)), []
+        while futures:
+            results.append(self.result(futures.popleft()))
+            futures.extend(islice(submitted, 1))
+            self.progress.advance(*progress or (len(results), len(calls)))
         return results
 
     def over(self, count: int, function: Callable[..., Result], *arguments: Any) -> list[Result]:

@@ -12,6 +12,7 @@ class Progress:
     def __init__(self) -> None:
         self.timings: dict[str, float] = {}
         self._label, self._started = "", perf_counter()
+        self._fraction: float | None = None
 
     @property
     def elapsed(self) -> float:
@@ -19,17 +20,22 @@ class Progress:
 
     @contextmanager
     def step(self, name: str, detail: str = "") -> Iterator[None]:
-        self._label = f"{name} {detail}".strip()
-        self.show(self._label, None)
+        self._label, self._fraction = f"{name} {detail}".strip(), None
+        self.repeat()
         started = perf_counter()
         yield
         self.timings[name] = self.timings.get(name, 0.0) + perf_counter() - started
 
     def advance(self, done: int, total: int) -> None:
-        self.show(self._label, done / total)
+        self._fraction = done / total
+        self.repeat()
+
+    def repeat(self) -> None:
+        """Show where the run is, which is also its chance to be cancelled."""
+        self.show(self._label, self._fraction)
 
     def show(self, label: str, fraction: float | None) -> None:
-        """Called as a step starts, with no fraction, and between its chunks of work."""
+        """Called as a step starts, with no fraction, and several times a second as it computes."""
 
     def finishing(self, report: Mapping[str, Any]) -> None:
         """Called last inside the run's transaction, so this is the last chance to cancel."""

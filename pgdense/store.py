@@ -1,5 +1,7 @@
 """Where bulky things live: in memory, or in nameless temporary files."""
 
+import errno
+import math
 import os
 import pickle
 import tempfile
@@ -11,10 +13,38 @@ from typing import IO, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from pgdense.errors import PgdenseError
 from pgdense.kernels import Floats, chunks
 
 Item = TypeVar("Item")
 Columns = dict[str, NDArray[Any]]
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_ZEROS_AT_ONCE = 2**20
+
+
+@contextmanager
+def temporary_file() -> Iterator[IO[bytes]]:
+    """A nameless file. If room runs out while it is open, the error is our own."""
+    try:
+        directory = tempfile.gettempdir()
+    except FileNotFoundError:
+        raise _no_room("no directory for temporary files can be written") from None
+    try:
+        with tempfile.TemporaryFile() as file:
+            yield file
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise _no_room(f"there is no room for temporary files in {directory}") from None
+
+
+def _no_room(message: str) -> PgdenseError:
+    return PgdenseError(
+        message,
+        "Make room, point TMPDIR at a disk that has some, or raise memory until the source fits.",
+        "53100",
+    )
 
 
 class Stacker:
@@ -28,7 +58,7 @@ class Stacker:
     def add(self, block: Floats) -> None:
         self._shape = (self._shape[0] + len(block), block.shape[1])
         if self._file:
-            block.tofile(self._file)
+            self._file.write(block.ravel().data)
         else:
             self._blocks.append(block)
 
@@ -47,16 +77,20 @@ class Store:
     def empty(self, *shape: int) -> Floats:
         if not self.on_disk:
             return np.empty(shape)
-        with tempfile.TemporaryFile() as file:
+        with temporary_file() as file:
+            # A hole in a mapped file gets its room when first written, or kills the process.
+            for start, stop in chunks(8 * math.prod(shape), _ZEROS_AT_ONCE):
+                file.write(bytes(stop - start))
             return _mapped(file, shape)
 
     @contextmanager
     def stacker(self) -> Iterator[Stacker]:
-        with tempfile.TemporaryFile() if self.on_disk else nullcontext() as file:
+        with temporary_file() if self.on_disk else nullcontext() as file:
             yield Stacker(file)
 
 
 def _mapped(file: IO[bytes], shape: tuple[int, ...]) -> Floats:
+    file.flush()
     return (
         np.empty(shape)
         if 0 in shape

@@ -76,7 +76,12 @@ def start_child(python):
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         cwd="/",
-        env={"PATH": os.defpath, "NUMBA_CACHE_DIR": str(cache), "OPENBLAS_NUM_THREADS": "1"},
+        env={
+            "PATH": os.defpath,
+            "NUMBA_CACHE_DIR": str(cache),
+            "OPENBLAS_NUM_THREADS": "1",
+            "TMPDIR": os.environ.get("TMPDIR", ""),
+        },
         # PostgreSQL signals a backend's whole process group when it cancels any statement.
         start_new_session=True,
     )

@@ -14,6 +14,8 @@ from pgdense import PgdenseError
 from pgdense.api import perform
 from pgdense.progress import Progress
 from tests.commands import run, worker_thread
+from tests.database import wait_until
+from tests.test_cancelling import SECONDS, Impatient, scatter
 from tests.test_variant_tables import ARGUMENTS, call, everything, load_events
 
 
@@ -128,3 +130,16 @@ def test_workers_that_see_other_rows_are_caught(db, client):
         pgdense.dbscan(
             db.connection, "t", output="r", eps=1, filter="id % 2 = shift()", scheduler=client
         )
+
+
+def test_a_cancel_stops_the_blocks_that_are_running(db, client):
+    def running():
+        return sum(client.run(lambda dask_worker: dask_worker.state.executing_count).values())
+
+    scatter(db, 80_000)
+    heavy = {"eps_high": 9000, "min_points_high": 70_000, "scheduler": client}
+    arguments = {"source": "t", "key": "id", "output": "r", **heavy}
+    perform("fuzzy_dbscan", db.url, arguments | {"filter": "id < 9", "output": "compiled"})
+    with pytest.raises(KeyboardInterrupt):
+        perform("fuzzy_dbscan", db.url, arguments, Impatient())
+    wait_until(lambda: not running(), SECONDS)

@@ -134,7 +134,7 @@ def test_what_recut_refuses(places):
 def test_too_little_memory_is_refused_with_an_estimate(places):
     for memory in ("10 kB", "300 kB"):
         with pytest.raises(
-            PgdenseError, match=r"all 901 rows in memory at once, which takes about 0.4 MB"
+            PgdenseError, match=r"all 901 rows in memory at once, which takes about 0.5 MB"
         ):
             call(places, "hdbscan", memory=memory)
 

@@ -76,7 +76,7 @@ class Population:
     def index(self) -> Index:
         tree = build_tree(self.boxes, self.groups, self.pool)
         scale, slack = (bound_scale(self.metric), self.metric.slack) if self.metric else (1.0, 0.0)
-        return Index(tree, self.groups[tree.rows], scale, slack)
+        return Index(tree, self.groups[tree.rows], scale, slack, self.pool.abandoned)
 
     @cached_property
     def ranks(self) -> Ints:

@@ -3,7 +3,9 @@
 import numpy as np
 
 from pgdense.algorithms.labels import NONE, Components
-from pgdense.kernels import Floats, Ints
+from pgdense.kernels import Floats, Ints, Pool, chunks
+
+_VALUES_AT_ONCE = 2**16
 
 
 def clustered_rows(found: Components) -> tuple[Ints, Ints, Ints]:
@@ -14,7 +16,7 @@ def clustered_rows(found: Components) -> tuple[Ints, Ints, Ints]:
 
 
 def nearest_clusters(
-    points: Floats, own: Ints, centres: Floats, groups: Ints, count: int, threads: int
+    points: Floats, own: Ints, centres: Floats, groups: Ints, count: int, pool: Pool
 ) -> Ints:
     """For each point, its own cluster and then the others of its group with the nearest centres.
 
@@ -26,13 +28,21 @@ def nearest_clusters(
     # One more axis puts the groups farther apart than any two points.
     span = 2 * float(np.linalg.norm(np.ptp(points, axis=0))) + 1
     heights = groups * (2 * span)
-    _, nearest = KDTree(np.column_stack([centres, heights])).query(
-        np.column_stack([points, heights[own]]),
-        range(1, count + 1),
-        distance_upper_bound=span,
-        workers=threads,
-    )
-    # A point's own cluster, or else the farthest, makes way at the end.
-    order = np.argsort(nearest == own[:, None], axis=1, kind="stable")[:, :-1]
-    others = np.take_along_axis(nearest, order, axis=1)
-    return np.column_stack([own, np.where(others < len(centres), others, NONE)])
+    tree = KDTree(np.column_stack([centres, heights]))
+    clusters = np.empty((len(points), count), np.int64)
+
+    def search(start: int, stop: int) -> None:
+        theirs = own[start:stop]
+        _, nearest = tree.query(
+            np.column_stack([points[start:stop], heights[theirs]]),
+            range(1, count + 1),
+            distance_upper_bound=span,
+        )
+        # A point's own cluster, or else the farthest, makes way at the end.
+        order = np.argsort(nearest == theirs[:, None], axis=1, kind="stable")[:, :-1]
+        others = np.take_along_axis(nearest, order, axis=1)
+        clusters[start:stop, 0] = theirs
+        clusters[start:stop, 1:] = np.where(others < len(centres), others, NONE)
+
+    pool.map(search, chunks(len(points), _VALUES_AT_ONCE // (count * points.shape[1]) + 1))
+    return clusters

@@ -63,7 +63,8 @@ class Vicinity:
             boxes = np.dstack([boxes, *(np.column_stack([axis, axis]) for axis in further)])
         is_own = twins == np.arange(len(twins))
         tree = build_tree(boxes, np.where(is_own, groups, -1), population.pool)
-        self.scope = Scope(Index(tree, groups[tree.rows], 1.0, 0.0), radius, limits, bend)
+        index = Index(tree, groups[tree.rows], 1.0, 0.0, population.pool.abandoned)
+        self.scope = Scope(index, radius, limits, bend)
 
         self.all = np.arange(len(tree.rows))
         self.rows = (np.cumsum(groups >= 0) - 1)[tree.rows]  # of each place, the lowest usable row

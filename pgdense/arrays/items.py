@@ -59,7 +59,7 @@ def cluster_items(algorithm: str, given: Given) -> tuple[Components, Flags]:
         is_features = cluster is _cluster_numbers and crs is None
         given["items"] = objects.standardised(matrix("items", items) if is_features else None)
     with Pool(given["threads"]) as pool:
-        rows, found = cluster(method, bare_rows(len(given["items"]), given), given, pool)
+        rows, found = pool.run(cluster, method, bare_rows(len(given["items"]), given), given, pool)
     return settle(found), rows.usable
 
 

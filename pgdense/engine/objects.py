@@ -130,6 +130,7 @@ def find_object_components(
     """
     if not rows.usable.any():
         return no_components()
+    metric = metric._replace(abandoned=pool.abandoned)
     codes = np.where(rows.usable, 0 if groups is None else groups, -1)
     if isinstance(method, Dbscan):
         twins = None if metric.predicate else find_twins(metric, codes)

@@ -21,7 +21,10 @@ from pgdense.space import Space, plain_space
 
 
 def run_on(method: PopulationMethod, population: Population) -> Components:
-    found = method.on_population(population)
+    try:
+        found = method.on_population(population)
+    finally:
+        del population.dbscan  # it refers back, and a cycle would keep a block's arrays alive
     return found._replace(
         candidate_pairs=found.candidate_pairs + sum(population.candidate_pairs),
         exact_distances=found.exact_distances + int(sum(population.exact_distances)),

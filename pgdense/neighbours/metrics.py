@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.kernels import Floats, Ints, Pool, helper, inline
+from pgdense.kernels import Flags, Floats, Ints, Pool, helper, inline
 from pgdense.neighbours.edges import squared_gap, vector_at
 from pgdense.neighbours.figures import Figures, build_figures, squared_limits
 from pgdense.neighbours.gaps import STACK_SIZE, shape_distance
@@ -35,6 +35,7 @@ class Metric(NamedTuple):
     users_distance: int = 0
     users_bound: int = 0
     predicate: int = 0
+    abandoned: Flags = np.zeros(1, np.bool_)  # the pool's; once it is set, nothing is measured
 
 
 class Workspace(NamedTuple):
@@ -121,6 +122,8 @@ def exact_distance(
     metric: Metric, a: int, b: int, enough: float, limit: float, space: Workspace
 ) -> float:
     """Exact between `enough` and `limit`. Infinite for a pair that fails the predicate."""
+    if metric.abandoned[0]:
+        return math.inf
     a, b = min(a, b), max(a, b)  # symmetric to the last bit
     space.exact_distances[0] += 1
     figures = metric.figures
@@ -130,7 +133,9 @@ def exact_distance(
         distance = hausdorff(figures, a, b, enough, limit, space.stack)
     elif metric.kind == FRECHET:
         is_short = enough > 0 and greedy_leash(figures, a, b, enough)
-        distance = enough if is_short else frechet(figures, a, b, limit, space.table)
+        distance = (
+            enough if is_short else frechet(figures, a, b, limit, space.table, metric.abandoned)
+        )
     elif metric.kind == EUCLIDEAN:
         distance = _euclidean(metric.vectors, a, b, limit)
     else:

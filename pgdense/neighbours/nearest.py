@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgdense.kernels import Floats, Ints, inline, kernel
+from pgdense.kernels import Flags, Floats, Ints, inline, kernel
 from pgdense.neighbours.edges import box_gap
 from pgdense.neighbours.metrics import exact_distance, lower_bound
 from pgdense.neighbours.tree import Tree, leaf_span
@@ -20,6 +20,7 @@ class Index(NamedTuple):
     groups: Ints  # by place
     scale: float  # a box gap times this, less `slack`, is a lower bound
     slack: float
+    abandoned: Flags  # the pool's; once it is set, every walk is empty
     # If not negative, all distances up to this count as 0, and the others as infinite.
     step: float = -1.0
 
@@ -31,6 +32,8 @@ def new_stack() -> Ints:
 @inline
 def start_walk(index: Index, place: int, stack: Ints) -> int:
     """Stack the whole tree, as a place's own leaf on top of ever larger nodes round it."""
+    if index.abandoned[0]:
+        return 0
     leaves = index.tree.leaves
     leaf = leaves + ((place + 1) * leaves - 1) // len(index.groups)
     top = 0
@@ -131,7 +134,7 @@ def core_distances(
     for place in range(start, stop):
         if cores[place] == math.inf:
             continue
-        # The nearest so far, in order, and no more of them than it takes to reach the threshold.
+        # A heap of the nearest so far, with no more of them than reach the threshold.
         count, missing = 0, threshold - weights[place]
         bound = np.nextafter(limit, math.inf) if missing > 0 else 0.0
         top = start_walk(index, place, stack)
@@ -150,21 +153,44 @@ def core_distances(
                 distance = refined(index, metric, place, other, distance, 0.0, bound, space)
                 if not distance < bound:
                     continue
-                slot = count
-                while slot and nearest[slot - 1] > distance:
-                    nearest[slot], nearest_weights[slot] = (
-                        nearest[slot - 1],
-                        nearest_weights[slot - 1],
+                missing -= weights[other]
+                if count and missing + nearest_weights[0] <= 0 and distance <= nearest[0]:
+                    missing += nearest_weights[0]
+                    _replace_farthest(nearest, nearest_weights, count, distance, weights[other])
+                else:
+                    _push(nearest, nearest_weights, count, distance, weights[other])
+                    count += 1
+                while missing + nearest_weights[0] <= 0:
+                    count, missing = count - 1, missing + nearest_weights[0]
+                    _replace_farthest(
+                        nearest, nearest_weights, count, nearest[count], nearest_weights[count]
                     )
-                    slot -= 1
-                nearest[slot], nearest_weights[slot] = distance, weights[other]
-                count, missing = count + 1, missing - weights[other]
-                while missing + nearest_weights[count - 1] <= 0:
-                    count -= 1
-                    missing += nearest_weights[count]
                 if missing <= 0:
-                    bound = nearest[count - 1]
+                    bound = nearest[0]
         cores[place] = bound if missing <= 0 else math.inf
+
+
+@inline
+def _push(distances: Floats, weights: Ints, slot: int, distance: float, weight: int) -> None:
+    while slot and distances[(slot - 1) >> 1] < distance:
+        parent = (slot - 1) >> 1
+        distances[slot], weights[slot] = distances[parent], weights[parent]
+        slot = parent
+    distances[slot], weights[slot] = distance, weight
+
+
+@inline
+def _replace_farthest(
+    distances: Floats, weights: Ints, count: int, distance: float, weight: int
+) -> None:
+    slot, child = 0, 1
+    while child < count:
+        child += distances[min(child + 1, count - 1)] > distances[child]
+        if distances[child] <= distance:
+            break
+        distances[slot], weights[slot] = distances[child], weights[child]
+        slot, child = child, 2 * child + 1
+    distances[slot], weights[slot] = distance, weight
 
 
 @kernel

@@ -5,7 +5,7 @@ Both stop early, under the contract that gaps.py describes.
 
 import math
 
-from pgdense.kernels import Floats, Ints, helper, inline
+from pgdense.kernels import Flags, Floats, Ints, helper, inline
 from pgdense.neighbours.edges import Vector, nearest_on_edge, point_box_gap, squared_gap, vector_at
 from pgdense.neighbours.figures import (
     Figures,
@@ -86,7 +86,9 @@ def _nearest_point(
 
 
 @helper
-def frechet(figures: Figures, a: int, b: int, limit: float, table: Floats) -> float:
+def frechet(
+    figures: Figures, a: int, b: int, limit: float, table: Floats, abandoned: Flags
+) -> float:
     """The shortest leash for two walkers who step along the vertices and never go back.
 
     `table` has a row for each vertex of b: its position, and the leash to get there.
@@ -113,7 +115,7 @@ def frechet(figures: Figures, a: int, b: int, limit: float, table: Floats) -> fl
             table[index, 3], diagonal = left, above
             if index > high and left == math.inf:
                 break
-        if first < 0:
+        if first < 0 or abandoned[0]:
             return math.inf
         low, high = first, last
     leash = math.sqrt(table[count - 1, 3])

@@ -118,7 +118,7 @@ def list_near(
     index, shunned, full = scope.search, labelling.shunned[place], end + most
     stack[0] = 1
     top = start_walk(index, place, stack) if labelling.nearest_first else 1
-    while top and end < full:
+    while top and end < full and not index.abandoned[0]:
         top -= 1
         node = stack[top]
         highest = labelling.highest[node]

@@ -1,6 +1,7 @@
 """Outlines: valid multipolygons in the source's coordinates that cover their members."""
 
 import struct
+import threading
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
@@ -88,6 +89,7 @@ class Pen:
     style: str
     space: Space
     geography: bool
+    at_once: int | None = None  # how many clusters there is room to redraw, if not one a thread
 
     def sketch(self, members: Hulls, pool: Pool) -> Sketch:
         style, space, geography = self.style, self.space, self.geography
@@ -117,9 +119,13 @@ class Pen:
         pool: Pool,
     ) -> None:
         """The chosen clusters of a sketch, which `members` knows as `theirs`."""
+        room = threading.Semaphore(self.at_once or pool.threads)
 
         def draw(index: int, cluster: int) -> None:
-            shape = members.redraw(cluster, centres[index], self.style, sketch.margins[index])
+            with room:
+                if pool.closed:
+                    return
+                shape = members.redraw(cluster, centres[index], self.style, sketch.margins[index])
             if self.geography:
                 shape = polygonal(shapely.segmentize(shape, EDGE_DEGREES))
             sketch.outlines[index], sketch.areas[index] = shape.wkb, _area(shape, self.space)

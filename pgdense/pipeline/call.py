@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pgdense.algorithms.methods import Method, method_for
+from pgdense.budget import Budget
 from pgdense.db.reading.selection import Selection
 from pgdense.db.reading.source import Source
 from pgdense.db.results.label_column import LabelColumn
@@ -58,12 +59,21 @@ class Call:
             given["time_span"] = time_span(self.session, time, given["time_eps"])
         return method_for(self.operation, given)
 
-    def task(self, source: Source, scratch: Scratch, method: Method | None = None) -> Task:
+    def task(
+        self,
+        source: Source,
+        scratch: Scratch,
+        method: Method | None = None,
+        writes_keys: bool = True,
+    ) -> Task:
         with self.progress.step("read"):
             method = method or self.method(source)
             budget = budget_bytes(self.session, self.arguments["memory"])
-            selection = Selection(self.session, source, scratch)
-        pool = self.resources.enter_context(Pool(self.arguments["threads"], self.progress))
+            selection = Selection(self.session, source, scratch, writes_keys)
+        pool = Pool(
+            self.arguments["threads"], self.progress, Budget(budget, self.arguments["memory"])
+        )
+        self.resources.enter_context(pool)
         task = Task(selection, self.arguments, method, budget, pool, self.progress, self.resources)
         if source.srid and not source.features:  # a wrong unit need not wait for the rows
             task.space(None)

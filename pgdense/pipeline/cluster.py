@@ -64,7 +64,7 @@ def cluster(
             scan, numbering, _pen(task, scan), task.pool, batch_rows, task.temporary_file
         )
         fingerprint = record.fingerprint_of(task, scan, tables.facts)
-        if "stored" in arguments and arguments["earlier"]["fingerprint"] != fingerprint:
+        if "stored" in arguments and not record.has_same_rows(task, scan, fingerprint):
             raise SourceChangedError
         if time := source.measures.get("time"):
             check_seconds(time, arguments["time_eps"], tables.facts.largest_time)

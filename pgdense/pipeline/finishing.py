@@ -5,7 +5,7 @@ their totals and their hulls; only an outline that needs all its members has the
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from pgdense.algorithms.labels import (
     further_columns,
     label_rows,
 )
+from pgdense.budget import UNNOTICED
 from pgdense.kernels import Flags, Floats, Ints, Pool, chunks
 from pgdense.neighbours.shapes import Shapes, join_shapes, take_shapes
 from pgdense.outlines.drawing import HullsOnly, Pen, Sketch
@@ -35,11 +36,14 @@ from pgdense.outlines.totals import Totals, combine
 from pgdense.pipeline.numbering import Naming, Numbering
 from pgdense.pipeline.record import Facts, facts_of
 from pgdense.ragged import grouped, least_of_each, pick
-from pgdense.rows import Rows
+from pgdense.rows import Rows, row_hashes
+from pgdense.scan.needs import BYTES_TO_DRAW_A_VERTEX, summary_bytes
 from pgdense.scan.parts import Part, Scan
 from pgdense.store import Columns, Shelf, SortedRuns
 
 _CLUSTERS_AT_ONCE = 32_768
+_COPIES_OF_A_SUMMARY = 4  # while it is made or written, for which an eighth of the budget is kept
+_BYTES_PER_GATHERED_ROW = 300
 
 
 class Tables(NamedTuple):
@@ -75,6 +79,8 @@ def finish(
     temporary_file: Callable[[], IO[bytes]],
 ) -> Tables:
     parts, held = scan.parts, numbering.held
+    if pen.style in BYTES_TO_DRAW_A_VERTEX:
+        pen = replace(pen, at_once=_room_to_draw(scan, numbering, pen, pool))
     files = [temporary_file() if len(parts) > 1 else None for _ in range(3)]
     labels, memberships = (SortedRuns(file, batch_rows, len(parts)) for file in files[:2])
     summaries, facts = Shelf[Summary](files[2]), Facts()
@@ -96,10 +102,39 @@ def finish(
             summaries.append(summary)
         nearest += [finished.nearest] if finished.nearest else []
         facts += finished.facts
+        del finished  # before the next is made
     if holders:
         whole = _Shared(scan, numbering, pen, pool, shared)
-        summaries.append(whole.summarise(totals, digests, nearest, batch_rows))
+        for summary in whole.summaries(totals, digests, nearest, batch_rows):
+            summaries.append(summary)
     return Tables(labels, memberships, summaries, facts)
+
+
+def _room_to_draw(scan: Scan, numbering: Numbering, pen: Pen, pool: Pool) -> int:
+    """How many of the largest clusters fit the half of the budget that the rows leave."""
+    vertices = np.zeros(len(numbering.sizes) + 1, np.int64)
+    for ids, counts in scan.parts.map(_vertices, dict(enumerate(zip(numbering.namings)))):
+        vertices[ids] += counts
+    largest = np.sort(vertices)[::-1][: pool.threads]
+    needs = (2 * BYTES_TO_DRAW_A_VERTEX[pen.style] * largest.cumsum()).tolist()
+    pool.budget.require(
+        f"a {pen.style} outline needs all the {largest[0]:,} vertices of its cluster at once",
+        needs[0],
+        "use a convex outline",
+    )
+    return sum(map(pool.budget.allows, needs))
+
+
+def _vertices(part: Part, pool: Pool, naming: Naming) -> tuple[Ints, Ints]:
+    """The part's clusters, and how many vertices each has. A stack of points has one."""
+    clusters = _labelled(part, naming)[0].cluster
+    if part.shapes is None:
+        counts = np.zeros(len(clusters), np.int64)
+        counts[np.unique(row_hashes(clusters, part.rows.places), return_index=True)[1]] = 1
+    else:
+        counts = np.diff(part.shapes.starts)
+    totals = np.bincount(clusters[clusters != NONE], counts[clusters != NONE]).astype(np.int64)
+    return np.flatnonzero(totals), totals[totals > 0]
 
 
 @dataclass(frozen=True)
@@ -110,9 +145,9 @@ class _Shared:
     pool: Pool
     ids: Ints
 
-    def summarise(
+    def summaries(
         self, totals: Totals, digests: list[_Digest], nearest: list[Nearest], batch_rows: int
-    ) -> Summary:
+    ) -> Iterator[Summary]:
         # Each part's entries are for the clusters that it holds, in order.
         owners = np.searchsorted(self.ids, np.concatenate(self.numbering.held))
         order = np.argsort(owners, kind="stable")
@@ -120,15 +155,34 @@ class _Shared:
         best = least_of_each(owners[order], every.squared_distances, every.keys)
         chosen = pick(every, best)
         centres, sizes = centres_of(totals, chosen, self.pen), self.numbering.sizes[self.ids - 1]
-        outlines = None
-        if self.pen.style != "none":
-            sketch = self._sketch(owners, digests)
-            waiting = np.flatnonzero(sketch.needs_more)
-            batches = (sizes[waiting].cumsum() - sizes[waiting]) // batch_rows
-            for batch in np.unique(batches):
-                self._redraw(sketch, waiting[batches == batch], centres)
-            outlines = sketch.outlines, sketch.areas
-        return summary_of(self.ids, sizes, totals, chosen, np.arange(len(sizes)), centres, outlines)
+        sketch = None if self.pen.style == "none" else self._sketch(owners, digests)
+        gathered = sizes * (sketch.needs_more if sketch else 0)
+        self.pool.budget.require(
+            f"an outline needs all the {gathered.max():,} rows of its cluster at once",
+            _BYTES_PER_GATHERED_ROW * int(gathered.max()),
+            "set outline to none",
+        )
+        firsts = np.unique((gathered.cumsum() - gathered) // batch_rows, return_index=True)[1]
+        for batch in np.split(np.arange(len(sizes)), firsts[1:]):
+            yield summary_of(
+                self.ids[batch],
+                sizes[batch],
+                {name: values[batch] for name, values in totals.items()},
+                pick(chosen, batch),
+                np.arange(len(batch)),
+                centres[batch],
+                sketch and self._take_outlines(sketch, batch, centres),
+            )
+
+    def _take_outlines(
+        self, sketch: Sketch, batch: Ints, centres: Floats
+    ) -> tuple[list[bytes], Floats]:
+        """They leave the sketch, since those that need all their members may be as large."""
+        if len(waiting := batch[sketch.needs_more[batch]]):
+            self._redraw(sketch, waiting, centres)
+        span = slice(batch[0], batch[-1] + 1)
+        outlines, sketch.outlines[span] = sketch.outlines[span], [b""] * len(batch)
+        return outlines, sketch.areas[span]
 
     def _sketch(self, owners: Ints, digests: list[_Digest]) -> Sketch:
         corners = np.concatenate([digest.hulls.points for digest in digests])
@@ -199,7 +253,9 @@ def _own_summaries(
     ids = np.sort(naming.ids[(naming.ids != NONE) & ~naming.is_shared])
     members, starts = grouped(_positions(labels, ids), len(ids))
     ids, starts = ids[np.diff(starts) > 0], np.unique(starts)  # some are only in the halo
-    for first, stop in chunks(len(ids), _CLUSTERS_AT_ONCE):
+    room = max(pool.budget.size, UNNOTICED) / 8 / _COPIES_OF_A_SUMMARY
+    at_once = int(min(room / summary_bytes(pen.style, pen.space), _CLUSTERS_AT_ONCE))
+    for first, stop in chunks(len(ids), at_once):
         own = members[starts[first] : starts[stop]], starts[first : stop + 1] - starts[first]
         clusters = Clusters(*own, part.rows, part.shapes, pen, pool)
         yield summarise(ids[first:stop], clusters, columns, part.spellings, part.features)

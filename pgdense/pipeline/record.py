@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,9 +15,9 @@ from pgdense.db.reading.groups import group_hashes
 from pgdense.db.reading.source import MEASURE_PARAMETERS, Source
 from pgdense.db.results.layout import FORMAT_VERSION, FUZZY
 from pgdense.db.session import CALLER_SETTINGS
-from pgdense.kernels import Ints
+from pgdense.kernels import Ints, Pool
 from pgdense.parameters.units import Distance
-from pgdense.rows import sum_of_hashes
+from pgdense.rows import MEASURES, sum_of_hashes
 from pgdense.scan.parts import Part, Scan
 from pgdense.scan.task import Task
 
@@ -77,6 +77,26 @@ def fingerprint_of(task: Task, scan: Scan, facts: Facts) -> str:
             if values is not None:
                 total += sum_of_hashes(np.arange(len(values)), values)
     return f"{total % 2**64:016x}"
+
+
+def has_same_rows(task: Task, scan: Scan, fingerprint: str) -> bool:
+    """As the earlier result. Releases before 0.3 hashed a real with only six digits."""
+    earlier, measures = task.arguments["earlier"], task.selection.source.measures
+    reals = [MEASURES[name] for name, column in measures.items() if column.base == "float4"]
+    if reals and earlier["pgdense_version"].startswith(("0.1.", "0.2.")):
+        hashes = scan.parts.map(_rounded_hashes, dict.fromkeys(range(len(scan.parts)), (reals,)))
+        fingerprint = fingerprint_of(task, scan, Facts(Counter(hashes=sum(hashes))))
+    return fingerprint == earlier["fingerprint"]
+
+
+def _rounded_hashes(part: Part, pool: Pool, reals: list[str]) -> int:
+    rounded: dict[str, Any] = {
+        name: np.fromiter(
+            (float(f"{real:.6g}") for real in getattr(part.rows, name).astype(np.float32)), float
+        )
+        for name in reals
+    }
+    return replace(part.rows, **rounded).fingerprint(group_hashes(part.spellings))
 
 
 def make_record(

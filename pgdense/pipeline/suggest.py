@@ -19,7 +19,7 @@ def suggest(call: Call) -> dict[str, Any]:
     source = inspect_source(session, call.arguments, call.query, scratch)
     if output:
         output.check_apart_from(source.relation)
-    task = call.task(source, scratch)
+    task = call.task(source, scratch, writes_keys=False)
     whole = scan_source(task).whole
     assert whole is not None
     report: dict[str, Any] = {"suggestions": [], "curve": []} | dict(whole.found.chosen)

@@ -7,6 +7,7 @@ the workers. Their seams come back to be joined, and then their labels, a few bl
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -14,6 +15,7 @@ from typing import Any, TypeVar
 
 import pgdense
 from pgdense.algorithms.methods import Method
+from pgdense.budget import Budget
 from pgdense.db.reading.selection import Selection
 from pgdense.db.reading.source import Source
 from pgdense.db.session import Scratch
@@ -82,6 +84,7 @@ class _Job:
     arguments: Mapping[str, Any]
     method: Method
     blocks: Blocks
+    budget: Budget
 
     def __call__(self, region: Region) -> Part:
         if self.version != pgdense.__version__:
@@ -93,7 +96,7 @@ class _Job:
             session = stack.enter_context(self.snapshot.session())
             scratch = Scratch(session, self.snapshot.scratch_schema)
             selection = Selection(session, self.source, scratch)
-            selection.srid, pool = self.srid, stack.enter_context(Pool(1))
+            selection.srid, pool = self.srid, stack.enter_context(_pool(self.budget))
             task = Task(selection, self.arguments, self.method, 0, pool, Progress(), stack)
             part = self.blocks.read(task, region)()
             scratch.drop_all()
@@ -115,11 +118,12 @@ def scan_on_cluster(task: Task, plan: Plan, client: Any) -> Scan:
         arguments,
         task.method,
         plan.blocks,
+        task.pool.budget,
     )
     with _cluster_errors():
         futures = [client.submit(_make_part, job, region, pure=False) for region in plan.regions]
     task.resources.callback(_cancel, client, futures)
-    return scan_of(_RemoteParts(client, futures, task.progress), plan)
+    return scan_of(_RemoteParts(client, futures, task.pool), plan)
 
 
 def _cancel(client: Any, futures: list[Any]) -> None:
@@ -131,9 +135,28 @@ def _make_part(job: _Job, region: Region) -> Part:
     return job(region)
 
 
-def _call(part: Part, function: Callable[..., Result], arguments: "_Sealed") -> Result:
-    with Pool(1) as pool:
-        return function(part, pool, *arguments.values)
+def _call(part: Part, function: Callable[..., Result], sealed: "_Sealed") -> Result:
+    with _pool(sealed.budget) as pool:
+        return pool.run(function, part, pool, *sealed.values)
+
+
+def _pool(budget: Budget) -> Pool:
+    return Pool(1, _UntilCancelled(), budget)
+
+
+class _UntilCancelled(Progress):
+    """Dask only marks a running task as cancelled, and leaves it to run to its end."""
+
+    def __init__(self) -> None:
+        import distributed
+
+        super().__init__()
+        worker = distributed.get_worker()
+        self._task = worker.state.tasks[worker.get_current_task()]
+
+    def show(self, label: str, fraction: float | None) -> None:
+        if self._task.state == "cancelled":
+            raise CancelledError
 
 
 @dataclass(frozen=True, repr=False)
@@ -141,11 +164,13 @@ class _Sealed:
     """Dask would look through tuples for tasks of its own."""
 
     values: Sequence[Any]
+    budget: Budget
 
 
 class _RemoteParts:
-    def __init__(self, client: Any, futures: list[Any], progress: Progress) -> None:
-        self._client, self._futures, self._progress = client, futures, progress
+    def __init__(self, client: Any, futures: list[Any], pool: Pool) -> None:
+        self._client, self._futures = client, futures
+        self._progress, self._budget = pool.progress, pool.budget
 
     def __len__(self) -> int:
         return len(self._futures)
@@ -154,14 +179,21 @@ class _RemoteParts:
         self, function: Callable[..., Result], calls: Mapping[int, Sequence[Any]]
     ) -> Iterator[Result]:
         submitted = (
-            self._client.submit(_call, self._futures[number], function, _Sealed(values), pure=False)
+            self._client.submit(
+                _call, self._futures[number], function, _Sealed(values, self._budget), pure=False
+            )
             for number, values in calls.items()
         )
         pending: deque[Any] = deque()
-        for done in range(len(calls)):
-            with _cluster_errors():
-                pending.extend(islice(submitted, _RESULTS_AHEAD - len(pending)))
-            yield self._wait(pending.popleft(), done, len(calls))
+        try:
+            for done in range(len(calls)):
+                with _cluster_errors():
+                    pending.extend(islice(submitted, _RESULTS_AHEAD - len(pending)))
+                yield self._wait(pending[0], done, len(calls))
+                pending.popleft()
+        except (Exception, KeyboardInterrupt):
+            _cancel(self._client, list(pending))
+            raise
 
     def _wait(self, future: Any, done: int, total: int) -> Any:
         while True:

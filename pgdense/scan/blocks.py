@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -132,22 +131,20 @@ def scan_in_blocks(task: Task, plan: Plan) -> Scan:
     task.resources.enter_context(task.selection.session.roomy_bitmaps())
     # Statements stay on this thread, where Ctrl-C can cancel them and nothing follows a rollback.
     overlaps = not isinstance(task.arguments.get("predicate"), str)
-    executor = ThreadPoolExecutor(1, thread_name_prefix="pgdense-block")
-    task.resources.callback(executor.shutdown, wait=False, cancel_futures=True)
-    running: Future[None] = executor.submit(lambda: None)
+    running = task.pool.start(lambda: None)
     for number, region in enumerate(plan.regions, 1):
         detail = f"block {number} of {len(plan.regions)}"
         with step("read", detail):
             cluster = plan.blocks.read(task, region)
         with step("cluster", detail):
-            running.result()
+            task.pool.result(running)
             if overlaps:
-                running = executor.submit(lambda work: parts.append(work()), cluster)
+                running = task.pool.start(lambda work: parts.append(work()), cluster)
             else:
                 parts.append(cluster())
         del cluster
     with step("cluster"):
-        running.result()
+        task.pool.result(running)
     return scan_of(LocalParts(parts, task.pool), plan)
 
 

@@ -50,7 +50,10 @@ class LocalParts:
     ) -> Iterator[Result]:
         for done, (number, arguments) in enumerate(calls.items()):
             self._pool.progress.advance(done, len(calls))
-            yield function(self.parts[number], self._pool, *arguments)
+            yield self._pool.run(self._call, function, number, arguments)
+
+    def _call(self, function: Callable[..., Result], number: int, arguments: Any) -> Result:
+        return function(self.parts[number], self._pool, *arguments)
 
 
 class Scan(NamedTuple):

@@ -1,26 +1,31 @@
 """Decides how a source is read within the budget: whole, in blocks, or not at all."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from pgdense.algorithms.methods import bytes_per_row
+from pgdense.budget import OverBudgetError
 from pgdense.db.reading.candidates import resolve_predicate
 from pgdense.db.reading.objects import COPIES, MOST_BYTES, ObjectReader
 from pgdense.db.reading.points import NotOnlyPointsError, PointReader
+from pgdense.db.reading.selection import Subset
 from pgdense.engine.objects import standardised
-from pgdense.errors import ParameterError
+from pgdense.errors import DistributionError, ParameterError
 from pgdense.runners.dask import check_can_distribute, connect_to_cluster, scan_on_cluster
 from pgdense.scan.blocks import MOST_POINTS, Plan, plan_blocks, scan_in_blocks
+from pgdense.scan.needs import bytes_per_point, check_room_for_clusters, outline_bytes
 from pgdense.scan.parts import Scan
 from pgdense.scan.task import Task
 from pgdense.scan.whole import scan_objects, scan_points
 
 Result = TypeVar("Result")
 
-# An excess up to this is lost in the memory of an idle process, and is no reason to refuse.
-_UNNOTICED = 32 * 2**20
 _BYTES_PER_OBJECT = 500  # besides its coordinates
+_LEEWAY = (
+    1.6  # by which a block may outgrow MOST_BYTES, which is half of what PostgreSQL can return
+)
 
 
 class Forecast(NamedTuple):
@@ -32,7 +37,7 @@ class Forecast(NamedTuple):
 
 
 def scan_source(task: Task) -> Scan:
-    return _as_points_if_possible(task, _scan)
+    return _as_points_if_possible(task, _scan_within_budget)
 
 
 def dry_run(task: Task) -> dict[str, Any]:
@@ -80,18 +85,38 @@ def _as_points_if_possible(task: Task, work: Callable[[Task, bool], Result]) -> 
     return work(task, False)
 
 
-def _scan(task: Task, of_points: bool) -> Scan:
+def _scan_within_budget(task: Task, of_points: bool) -> Scan:
+    """Rows that prove to take more than their method declared are read again, fewer at a time."""
+    excess = 1.0
+    while True:
+        resources = task.resources.enter_context(ExitStack())
+        try:
+            scan = _scan(replace(task, resources=resources), of_points, excess)
+            check_room_for_clusters(task, scan)
+            return scan
+        except OverBudgetError as error:
+            if not error.bytes_per_row or task.needs_all_rows:
+                raise
+            excess = 1.2 * max(excess, error.bytes_per_row / bytes_per_row(task.method))
+        resources.close()
+
+
+def _scan(task: Task, of_points: bool, excess: float) -> Scan:
     selection, scheduler = task.selection, task.arguments.get("scheduler")
-    capacity = _points_in_one_block(task)
+    reader = PointReader(selection, task.heights)
+    capacity = _points_in_one_block(task, excess)
     # Most sources fit, and trying costs less than counting.
-    may_fit = of_points and not scheduler and selection.estimate_count() <= 1.2 * capacity
-    if may_fit and (scan := scan_points(task, capacity)):
-        return scan
+    if of_points and not scheduler and selection.estimate_count() <= 1.2 * capacity:
+        with task.progress.step("read"):
+            points = reader.read(Subset(limit=capacity))
+        if points:
+            return scan_points(task, points)
     with task.progress.step("plan"):
         client = scheduler and connect_to_cluster(task)
         if isinstance(task.arguments.get("predicate"), str) and not selection.is_repeatable():
             selection.stage()  # the predicate must be shown the shapes that were read
-        forecast = _forecast(task, of_points, sum(client.nthreads().values()) if client else 1)
+        workers = sum(client.nthreads().values()) if client else 1
+        forecast = _forecast(task, of_points, workers, excess)
     if forecast.plan:
         return (
             scan_on_cluster(task, forecast.plan, client)
@@ -100,50 +125,50 @@ def _scan(task: Task, of_points: bool) -> Scan:
         )
     if not of_points:
         return scan_objects(task, forecast.stretch_bytes)
-    scan = scan_points(task, None)
-    assert scan is not None
-    return scan
+    with task.progress.step("read"):
+        points = reader.read_all(forecast.rows)
+    return scan_points(task, points)
 
 
-def _points_in_one_block(task: Task) -> int:
-    return min(task.budget // bytes_per_row(task.method), MOST_POINTS)
+def _points_in_one_block(task: Task, excess: float) -> int:
+    in_one_statement = min(PointReader(task.selection, task.heights).most_rows, MOST_POINTS)
+    return min(int(task.budget / bytes_per_point(task, excess)), in_one_statement)
 
 
-def _forecast(task: Task, of_points: bool, workers: int = 1) -> Forecast:
-    selection, scheduler = task.selection, task.arguments.get("scheduler")
+def _forecast(task: Task, of_points: bool, workers: int = 1, excess: float = 1.0) -> Forecast:
+    selection, scheduler, budget = task.selection, task.arguments.get("scheduler"), task.pool.budget
+    declared, stretch = bytes_per_row(task.method), min(task.budget // COPIES, MOST_BYTES)
     if of_points:
-        rows = PointReader(selection, task.heights).count()
-        peak = held = rows * bytes_per_row(task.method)
-        fits = rows <= _points_in_one_block(task)
+        reader, each = PointReader(selection, task.heights), bytes_per_point(task, excess)
+        rows, readable = reader.count(), reader.most_rows * declared
+        peak = held = int(rows * each)
+        capacity = _points_in_one_block(task, excess)
+        fits, excess, room = rows <= capacity, each / declared, max(capacity, 1) * declared
     else:
         rows, stored = ObjectReader(selection).measure()
-        held = rows * max(bytes_per_row(task.method), _BYTES_PER_OBJECT)
-        peak, fits = max(COPIES * stored, held), stored <= min(task.budget // COPIES, MOST_BYTES)
+        held = int(rows * (max(excess * declared, _BYTES_PER_OBJECT) + outline_bytes(task)))
+        peak, room = max(COPIES * stored, held), int(task.budget / excess)
+        readable = COPIES * MOST_BYTES
+        fits = stored <= stretch and budget.allows(held)
     if task.needs_all_rows and held > task.budget:
-        raise _refusal(task, f"this method needs all {rows:,} rows in memory at once", held)
+        raise budget.refusal(f"this method needs all {rows:,} rows in memory at once", held)
     if (fits and not scheduler) or (of_points and task.needs_all_rows):
         return Forecast(rows, peak)
     if not task.needs_all_rows and not selection.source.features:
-        plan = plan_blocks(task, of_points, rows, max(workers, 1))
-        allowed = max(task.budget, _UNNOTICED) if of_points or scheduler else task.budget
-        if plan.peak <= allowed:
-            return Forecast(rows, plan.peak, plan, blocks=plan.count)
-        if of_points or scheduler:
-            raise _refusal(
-                task, "a block must hold all the rows within twice eps of it", plan.peak, True
+        plan = plan_blocks(replace(task, budget=room), of_points, rows, max(workers, 1))
+        peak, is_readable = int(excess * plan.peak), plan.peak <= _LEEWAY * readable
+        if is_readable and (budget.allows(peak) if of_points or scheduler else peak <= task.budget):
+            return Forecast(rows, peak, plan, blocks=plan.count)
+        cause = "a block must hold all the rows within twice eps of it"
+        if scheduler and not is_readable:
+            raise DistributionError(
+                f"a scheduler cannot be used: {cause}, and one statement cannot return so many",
+                "Leave it out, or use a smaller eps.",
             )
-    if held > max(task.budget, _UNNOTICED):
-        raise _refusal(task, f"these {rows:,} objects cannot be cut into regions", held)
-    stretch = min(task.budget // COPIES, MOST_BYTES)
+        if scheduler or (of_points and is_readable):
+            raise budget.refusal(cause, peak, "use a smaller eps", spare=0.25)
+        if of_points:
+            budget.require("at this eps the rows are read all at once", held, "use a smaller eps")
+            return Forecast(rows, held)
+    budget.require(f"these {rows:,} objects cannot be cut into regions", held)
     return Forecast(rows, max(held, stretch * COPIES), None, stretch, -(-stored // stretch))
-
-
-def _refusal(task: Task, cause: str, needed: int, eps_helps: bool = False) -> ParameterError:
-    megabytes = int(needed * (1.25 if eps_helps else 1)) // 2**20 + 1  # a plan rests on a sample
-    return ParameterError(
-        f"{cause}, which takes about {needed / 2**20:,.1f} MB,"
-        f" and memory is {task.arguments['memory']}",
-        f"Set memory to '{megabytes} MB', {'use a smaller eps, ' * eps_helps}"
-        "or choose fewer rows with a filter.",
-        "53200",
-    )

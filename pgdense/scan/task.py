@@ -1,7 +1,6 @@
 """What a scan is given."""
 
 import math
-import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from pgdense.errors import SridChangedError
 from pgdense.kernels import Floats, Pool
 from pgdense.progress import Progress
 from pgdense.space import Space, choose_space, main_distance, recorded_space
+from pgdense.store import temporary_file
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Task:
         return halo_in_eps(self.method) == math.inf
 
     def temporary_file(self) -> IO[bytes]:
-        return self.resources.enter_context(tempfile.TemporaryFile())
+        return self.resources.enter_context(temporary_file())
 
     def crs(self) -> Crs | None:
         selection = self.selection

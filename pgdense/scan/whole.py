@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from pgdense.db.reading.objects import ObjectReader, Objects
-from pgdense.db.reading.points import PointReader
+from pgdense.db.reading.points import Points
 from pgdense.db.reading.selection import Subset
 from pgdense.engine.objects import (
     extent_of,
@@ -29,16 +29,12 @@ from pgdense.space import feature_space, main_distance, outline_space
 from pgdense.store import Store
 
 
-def scan_points(task: Task, limit: int | None) -> Scan | None:
-    """None if there are more rows than the limit."""
+def scan_points(task: Task, points: Points) -> Scan:
     groups = task.selection.groups
-    with task.progress.step("read"):
-        points = PointReader(task.selection, task.heights).read(Subset(limit=limit))
-    if points is None:
-        return None
     with task.progress.step("cluster"):
         space, usable = task.space(points.rows.extent), points.rows.where(points.rows.usable)
-        found = find_components(task.method, usable, groups.merged(usable.groups), space, task.pool)
+        codes = groups.merged(usable.groups)
+        found = task.pool.run(find_components, task.method, usable, codes, space, task.pool)
     return Scan.of_one(
         Part(points.rows, found, points.null_geometries, groups.spellings()), space, task.pool
     )

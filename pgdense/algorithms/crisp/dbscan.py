@@ -61,7 +61,7 @@ class Dbscan:
         found = Components(np.full(count, NONE), np.zeros(count, np.bool_), len(parents))
         pool.over(len(cores.rows), _label_cores, cores, parents, found.component, found.core)
         if self.borders:
-            shared = (grid, is_core, cores, radius, parents, found.component)
+            shared = (grid, is_core, cores, radius, parents, found.component, pool.abandoned)
             tested += pool.map(
                 _label_borders, [(*c, new_window(grid), *shared) for c in chunks(count)]
             )
@@ -76,7 +76,7 @@ class Dbscan:
         )
         totals, is_core = np.zeros(count + 1, np.int64), np.zeros(count, np.bool_)
         np.cumsum(units, out=totals[1:])
-        shared = (grid, radius, totals, threshold, is_core)
+        shared = (grid, radius, totals, threshold, is_core, pool.abandoned)
         return is_core, pool.map(
             _mark_cores, [(*c, new_window(grid), *shared) for c in chunks(count)]
         )
@@ -92,6 +92,7 @@ def _mark_cores(
     totals: Ints,
     threshold: int,
     is_core: Flags,
+    abandoned: Flags,
 ) -> int:
     tested = 0
     for cell in range(cell_of(grid, start), cell_of(grid, stop - 1) + 1):
@@ -109,6 +110,8 @@ def _mark_cores(
         if in_reach < threshold:
             continue
         for point in members:
+            if abandoned[0]:
+                return tested
             query, missing = query_at(grid, point), threshold
             for strip in range(len(window)):
                 first, last = grid.starts[window[strip, 0]], grid.starts[window[strip, 1]]
@@ -190,11 +193,12 @@ def _label_borders(
     radius: Radius,
     roots: Ints,
     components: Ints,
+    abandoned: Flags,
 ) -> int:
     tested, cell = 0, cell_of(grid, start)
     for point in range(start, stop):
         cell += grid.starts[cell + 1] == point
-        if not is_core[point]:
+        if not is_core[point] and not abandoned[0]:
             for strip in range(len(window)):
                 slide(window, strip, cores, grid.addresses[cell, 0], grid.addresses[cell, 1])
             root, pairs = _adopting_root(query_at(grid, point), cores, window, radius, roots)

@@ -32,6 +32,8 @@ class StDbscan:
     delta: float | None
     value_column: object  # only whether there is one matters
 
+    bytes_per_row = 800
+
     def __post_init__(self) -> None:
         if (self.value_column is None) != (self.value_eps is None and self.delta is None):
             raise ParameterError(
@@ -42,10 +44,6 @@ class StDbscan:
     @property
     def halo_in_eps(self) -> float:
         return 2 if self.delta is None else math.inf
-
-    @property
-    def bytes_per_row(self) -> int:
-        return 1200 if self.delta is None else 700  # blocks also leave freed memory behind
 
     def windows(self, rows: Rows) -> list[Window]:
         assert rows.times is not None

@@ -19,6 +19,7 @@ from pgdense.kernels import Flags, Floats, Ints, Pool, chunks, kernel
 from pgdense.neighbours.spheroid import tangents
 
 _RIDGE = 1e-6  # keeps the covariance of a line, or of one point, invertible
+_BYTES_FOR_DBSCAN = 400  # for each row
 _STRETCHES = 4  # fixed, so that sums round alike on any number of threads
 
 
@@ -29,6 +30,7 @@ class _Shares(NamedTuple):
     offsets: Floats  # from that cluster's first centre
     degrees: Floats
     weights: Floats  # for each row
+    abandoned: Flags  # the pool's
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class SoftDbscan:
 
     @property
     def bytes_per_row(self) -> int:
-        return 400 + 120 * min(self.nearest_clusters, 1000)
+        return _BYTES_FOR_DBSCAN + 120 * min(self.nearest_clusters, 1000)
 
     def on_population(self, population: Population) -> Components:
         points = population.coordinates(of_shapes=True)
@@ -54,6 +56,7 @@ class SoftDbscan:
         rows, own, firsts = clustered_rows(found)
         clusters, degrees = own[:, None], np.ones((len(rows), 1))
         if len(firsts) > 1:
+            self._check_room(population, len(rows), len(firsts), points.shape[1])
             groups = population.usable_groups[rows[firsts]]
             shares = self._first_shares(population, points[rows], rows, own, groups)
             self._iterate(shares, groups, population.pool)
@@ -68,13 +71,23 @@ class SoftDbscan:
         found = found._replace(component=component, limit=len(firsts))
         return with_memberships(found, best, memberships, self.min_membership)
 
+    def _check_room(self, population: Population, rows: int, clusters: int, axes: int) -> None:
+        """Many features take more than `bytes_per_row`, and a covariance takes their square."""
+        offsets = 8 * axes * (3 + 2 * min(self.nearest_clusters, clusters)) * rows
+        covariances = 8 * (axes + 1) ** 2 * (2 * _STRETCHES + 5) * clusters
+        population.pool.budget.require(
+            f"{clusters:,} clusters of {axes} coordinates are fitted at once",
+            offsets + covariances + _BYTES_FOR_DBSCAN * len(population),
+            "lower nearest_clusters",
+        )
+
     def _first_shares(
         self, population: Population, points: Floats, rows: Ints, own: Ints, groups: Ints
     ) -> _Shares:
         sums = np.column_stack([np.bincount(own, axis) for axis in points.T])
-        centres, threads = sums / np.bincount(own)[:, None], population.pool.threads
+        centres, pool = sums / np.bincount(own)[:, None], population.pool
         on_globe = population.space.on_spheroid and population.positions is not None
-        clusters = nearest_clusters(points, own, centres, groups, self.nearest_clusters, threads)
+        clusters = nearest_clusters(points, own, centres, groups, self.nearest_clusters, pool)
         if on_globe:  # a mean of points on the ground lies under it
             heights = np.bincount(own, np.linalg.norm(points, axis=1)) / np.bincount(own)
             centres *= (heights / np.maximum(np.linalg.norm(centres, axis=1), 1))[:, None]
@@ -91,7 +104,7 @@ class SoftDbscan:
         degrees[:, 0] = 1
         weights = population.rows.weights
         weights = np.ones(len(rows)) if weights is None else np.minimum(weights[rows], 1e100)
-        return _Shares(clusters, np.ascontiguousarray(offsets), degrees, weights)
+        return _Shares(clusters, np.ascontiguousarray(offsets), degrees, weights, pool.abandoned)
 
     def _iterate(self, shares: _Shares, groups: Ints, pool: Pool) -> None:
         count, axes = len(groups), shares.offsets.shape[2]
@@ -123,6 +136,8 @@ def _add_moments(
     start: int, stop: int, shares: _Shares, moving: Flags, fuzziness: float, moments: Floats
 ) -> None:
     for row in range(start, stop):
+        if shares.abandoned[0]:
+            return
         for choice in range(shares.clusters.shape[1]):
             cluster, degree = shares.clusters[row, choice], shares.degrees[row, choice]
             if degree == 0 or not moving[cluster]:
@@ -148,7 +163,7 @@ def _share_out(
 ) -> None:
     degrees, choices = shares.degrees, shares.clusters.shape[1]
     for row in range(start, stop):
-        if not moving[shares.clusters[row, 0]]:
+        if shares.abandoned[0] or not moving[shares.clusters[row, 0]]:
             continue
         least, total = np.inf, 0.0
         for choice in range(choices):

@@ -22,6 +22,10 @@ from pgdense.parameters.units import Distance
 from pgdense.ragged import pick, stretches
 from pgdense.space import Space
 
+# At their peak, which is when they become memberships.
+_BYTES_PER_TIE = 200
+_BYTES_BESIDES_TIES = 500  # for each row
+
 
 class Ramp(NamedTuple):
     low: float
@@ -118,15 +122,34 @@ class FuzzyDbscan:
             )
             return one_for_each_cluster(each, self.tie_rule.strongest)
 
-        batches = vicinity.visit(
-            np.flatnonzero(asking), tie, vicinity.labelling(components, apart=True)
+        # A row has a tie for each cluster in reach, which only the data can tell.
+        labelling, step = vicinity.labelling(components, apart=True), max(len(keys) // 4096, 64)
+        sample = np.sort(vicinity.places[step // 2 :: step])
+        drawn = np.bincount(sample, minlength=len(asking)) * asking
+        counts = vicinity.visit(
+            np.flatnonzero(drawn), lambda lists: drawn[tie(lists).rows].sum(), labelling
         )
+        _check_room(vicinity.population, step * int(sum(counts)))
+
+        batches = vicinity.visit(np.flatnonzero(asking), tie, labelling)
         ties = Ties(*map(np.concatenate, zip(Ties.none(), *batches, strict=True)))
+        del batches
+        _check_room(vicinity.population, int(vicinity.copies[ties.rows].sum()))
         # Every copy of a place gets its ties.
         starts = np.searchsorted(ties.rows, np.arange(len(asking) + 1))
         entries, firsts = stretches(starts, vicinity.places)
         rows = np.repeat(np.arange(len(vicinity.places)), np.diff(firsts))
         return pick(ties, entries)._replace(rows=rows)
+
+
+def _check_room(population: Population, ties: int) -> None:
+    budget, rows = population.pool.budget, len(population)
+    needed = _BYTES_BESIDES_TIES * rows + _BYTES_PER_TIE * ties
+    if not budget.allows(needed):
+        cause = f"{rows:,} rows have some {ties:,} memberships"
+        error = budget.refusal(cause, needed, "use a smaller eps_high", spare=0.25)
+        error.bytes_per_row = needed / rows
+        raise error
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,6 +23,8 @@ _MIN_POINTS = (1, 2, 3, 4, 5, 6, 8, 11, 16, 24, 48)
 class AoDbscan:
     criterion: str
 
+    bytes_per_row = 600
+
     def on_population(self, population: Population) -> Components:
         sample, distances = population.sample_distances(_SAMPLE)
         # The criteria need numbers, and a user's distance may be infinite.

@@ -23,6 +23,7 @@ from pgdense.neighbours.nearest import Index, fold_nodes
 from pgdense.parameters.units import Distance
 
 _DISC_IN_CORE_DISTANCES = 2.0
+_BYTES_PER_ROW = {"parameter_change": 900, "alpha_shape": 1800}
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Hierarchy:
     quantile: float
     alpha: float | None
     stored: Mapping[str, Any] | None = None  # an earlier result's columns
+
+    @property
+    def bytes_per_row(self) -> int:
+        return _BYTES_PER_ROW.get(self.cut, 600)
 
     def on_population(self, population: Population) -> Components:
         population.check_fits(self.stored)

@@ -16,7 +16,7 @@ from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.rivals import clustered_rows, nearest_clusters
 from pgdense.algorithms.varied.vdbscan import Dmdbscan, by_levels
-from pgdense.kernels import Floats, Ints, kernel
+from pgdense.kernels import CHUNK_ROWS, Floats, Ints, chunks, kernel
 from pgdense.ragged import grouped, least_of_each
 from pgdense.rows import row_hashes
 
@@ -82,14 +82,16 @@ def _attractions(population: Population, points: Floats, found: Components) -> t
 
     def mean_distances(clusters: Ints) -> Floats:
         means = np.empty(clusters.shape)
-        pool.over(len(rows), _mean_distances, members, clusters, sample, sample_starts, means)
+        shared = (members, clusters, sample, sample_starts, means)
+        tasks = chunks(len(rows), CHUNK_ROWS // members.shape[1] + 1)  # each soon over
+        pool.map(_mean_distances, [(*chunk, *shared) for chunk in tasks])
         return means
 
     own_means = mean_distances(own[:, None].copy())
     by_cluster, _ = grouped(own, len(firsts))
     hearts = by_cluster[least_of_each(own[by_cluster], own_means[by_cluster, 0])]
     groups = population.usable_groups[rows[firsts]]
-    clusters = nearest_clusters(members, own, members[hearts], groups, RIVALS, pool.threads)
+    clusters = nearest_clusters(members, own, members[hearts], groups, RIVALS, pool)
     means = np.hstack([own_means, mean_distances(np.ascontiguousarray(clusters[:, 1:]))])
     best = np.abs(means - own_means[hearts, 0][clusters]).argmin(axis=1)
     moving = np.flatnonzero(best)

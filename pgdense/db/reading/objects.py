@@ -28,7 +28,8 @@ class Objects(NamedTuple):
 
 
 def bytes_of_a_row(selection: Selection) -> str:
-    size = f"64 + coalesce({selection.source.postgis}.ST_MemSize({selection.shape}), 0)::int8"
+    shape = f"coalesce({selection.source.postgis}.ST_MemSize({selection.shape}), 0)::int8"
+    size = f"{64 + selection.group_bytes} + {shape}"
     return size + " + 12 * coalesce(cardinality(features), 0)" * bool(selection.source.features)
 
 
@@ -53,21 +54,7 @@ class ObjectReader:
         )[0]
 
     def stretches(self, block_bytes: int) -> list[Subset]:
-        """They will all see the same rows."""
-        selection = self._selection
-        if not selection.is_repeatable():
-            selection.stage()
-        if selection.staged:
-            selection.session.query(f"CREATE INDEX ON {selection.sql} (rank)")
-        read = selection.read([], [packed(f"int8send({bytes_of_a_row(selection)})")], Subset())
-        assert read is not None
-        sizes = unpack(read.aggregates[0], ">i8")[slice(None) if read.order is None else read.order]
-        firsts = np.unique((sizes.cumsum() - sizes) // block_bytes, return_index=True)[1]
-        keys = read.rows.keys
-        return [
-            Subset(f"rank BETWEEN {first} AND {last}")
-            for first, last in zip(keys[firsts], keys[np.roll(firsts, -1) - 1], strict=True)
-        ] or [Subset()]
+        return self._selection.stretches(bytes_of_a_row(self._selection), block_bytes)
 
     def read(self, subset: Subset) -> Objects:
         selection, st = self._selection, self._source.postgis

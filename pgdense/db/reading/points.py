@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgdense.db.reading.objects import MOST_BYTES
 from pgdense.db.reading.selection import Selection, Subset, packed_floats
 from pgdense.db.session import select_list
 from pgdense.errors import SourceError
@@ -26,6 +27,22 @@ class PointReader:
     def __init__(self, selection: Selection, heights: bool) -> None:
         self._selection, self._source = selection, selection.source
         self.axes = "xyz" if heights else "xy"
+
+    @property
+    def most_rows(self) -> int:
+        """That one statement may return."""
+        numbers = 1 + len(self.axes) + len(self._source.measures)
+        return MOST_BYTES // (8 * numbers + self._selection.group_bytes)
+
+    def read_all(self, count: int) -> Points:
+        """In as many statements as `count` rows take."""
+        most = self.most_rows
+        subsets = self._selection.stretches("1", most) if count > most else [Subset()]
+        stretches = [points for subset in subsets if (points := self.read(subset))]
+        if len(stretches) == 1:
+            return stretches[0]
+        rows, owned, null_geometries = zip(*stretches, strict=True)
+        return Points(Rows.concatenate(rows), np.concatenate(owned), sum(null_geometries))
 
     def read(self, subset: Subset) -> Points | None:
         """In one statement, and so on one snapshot. None if that is over the subset's limit."""

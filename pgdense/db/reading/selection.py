@@ -8,6 +8,8 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -42,11 +44,13 @@ class Packed(NamedTuple):
 class Selection:
     """`sql` has the columns rank, key_N, place, group_N, features, and one for each measure.
 
-    It is the source itself until `stage` copies it. A key that is not one integer is staged at
-    once, since only PostgreSQL can rank it; such keys then never leave the database.
+    It is the source itself until `stage` copies it. Only PostgreSQL can rank a key that is not
+    one integer. Such keys never leave the database, so they are staged at once if `writes_keys`.
     """
 
-    def __init__(self, session: Session, source: Source, scratch: Scratch) -> None:
+    def __init__(
+        self, session: Session, source: Source, scratch: Scratch, writes_keys: bool = True
+    ) -> None:
         self.session, self.source, self.scratch = session, source, scratch
         self.groups = Groups(session, source.groups)
         self.keys = ", ".join(f"key_{index}" for index in range(len(source.key)))
@@ -57,7 +61,7 @@ class Selection:
         self.srid = source.srid
         self.staged = False
         self.sql = f"({select_rows(self.source)}) AS selection"
-        if not source.integer_key:
+        if writes_keys and not source.integer_key:
             self.stage()
 
     def stage(self) -> None:
@@ -67,11 +71,9 @@ class Selection:
 
     def is_repeatable(self) -> bool:
         """Whether several statements will all see the same rows."""
-        if self.staged:
-            return True
-        isolation = self.session.settings(["transaction_isolation"])["transaction_isolation"]
-        return not (
-            isolation.startswith("read ") or self.session.is_volatile(select_rows(self.source))
+        return self.staged or (
+            self.session.has_one_snapshot()
+            and not self.session.is_volatile(select_rows(self.source))
         )
 
     def index_serves(self, range_query: str) -> bool:
@@ -79,6 +81,38 @@ class Selection:
 
     def estimate_count(self) -> int:
         return int(re.findall(r"rows=(\d+)", self.session.plan(f"SELECT FROM {self.sql}"))[0])
+
+    @cached_property
+    def group_bytes(self) -> int:
+        """Roughly what a row's groups take as text, from the planner's statistics."""
+        names = [f"group_{index}" for index in range(len(self.source.groups))]
+        if not names:
+            return 0
+        plan = self.session.plan(f"SELECT {', '.join(names)} FROM {self.sql}")
+        return int(re.findall(r"width=(\d+)", plan)[0]) + 28 * len(names)
+
+    def stretches(self, size: str, most: int) -> list[Subset]:
+        """Ranges of keys, in order, in each of which the rows' `size` adds up to about `most`.
+
+        They will all see the same rows.
+        """
+        if not self.is_repeatable():
+            self.stage()
+        if self.staged:
+            self.session.query(f"CREATE INDEX ON {self.sql} (rank)")
+        before = f"sum({size}) OVER (ORDER BY rank ROWS UNBOUNDED PRECEDING) - ({size})"
+        firsts = self.session.query(
+            f"SELECT DISTINCT min(rank) FROM (SELECT rank, ({before})::int8 / {most} AS stretch"
+            f" FROM {self.sql} WHERE rank IS NOT NULL) AS sized GROUP BY stretch ORDER BY 1"
+        )
+        cuts = [first for (first,) in firsts[1:]]
+        if not cuts:
+            return [Subset()]
+        return [
+            Subset(f"(rank < {cuts[0]} OR rank IS NULL)"),  # which `read` then refuses
+            *(Subset(f"rank >= {low} AND rank < {high}") for low, high in pairwise(cuts)),
+            Subset(f"rank >= {cuts[-1]}"),
+        ]
 
     def read(
         self, values: Sequence[str], aggregates: Sequence[str], subset: Subset
@@ -188,9 +222,7 @@ def select_rows(source: Source, ranked: bool = True) -> str:
     columns += [f"{key} AS key_{index}" for index, key in enumerate(keys)]
     columns += [f"{group.sql} AS group_{index}" for index, group in enumerate(source.groups)]
     for name, column in source.measures.items():
-        # By way of its digits, a real 0.7 stays 0.7.
-        number = f"{column.sql}{'::numeric' if column.base == 'float4' else ''}::float8"
-        columns.append(f"{to_seconds(column) if column.base in TIME_TYPES else number} AS {name}")
+        columns.append(f"{_as_double(column)} AS {name}")
     if source.features:
         # Concatenation would pass over a NULL array, and shift the values after it.
         arrays = (c.sql if c.is_array else f"ARRAY[{c.sql}]" for c in source.features)
@@ -198,6 +230,16 @@ def select_rows(source: Source, ranked: bool = True) -> str:
         present = f"num_nulls({', '.join(column.sql for column in source.features)}) = 0"
         columns.append(f"CASE WHEN {present} THEN {vector} END AS features")
     return f"SELECT {', '.join(columns)} FROM {source.relation.sql} WHERE {source.condition}"
+
+
+def _as_double(column: Column) -> str:
+    if column.base in TIME_TYPES:
+        return to_seconds(column)
+    exact = f"{column.sql}::float8"
+    if column.base != "float4":
+        return exact
+    # A real's text has the fewest digits that identify it, so by way of that 0.7 stays 0.7.
+    return f"CASE WHEN {exact} = trunc({exact}) THEN {exact} ELSE {column.sql}::text::float8 END"
 
 
 def select_to_join(source: Source) -> str:

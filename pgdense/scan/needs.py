@@ -1,0 +1,64 @@
+"""What a run needs besides its method's own memory, for its groups, outlines and clusters."""
+
+import numpy as np
+
+from pgdense.algorithms.labels import tally
+from pgdense.algorithms.methods import bytes_per_row
+from pgdense.kernels import Pool
+from pgdense.scan.parts import Part, Scan
+from pgdense.scan.task import Task
+from pgdense.space import Space
+
+# What GEOS takes for each distinct vertex of a cluster that it is outlining.
+BYTES_TO_DRAW_A_VERTEX = {"concave": 1200, "dissolve": 1800}
+
+_COPIES_OF_A_GROUP = 4  # while it is read
+_OUTLINE_BYTES_PER_ROW = {"concave": 100, "dissolve": 600}
+# To join and number the parts of a scan. Half of it is free again when they are summarised.
+_BYTES_PER_COMPONENT = 150
+_BYTES_PER_HALO_CORE = 32
+_BYTES_PER_SUMMARY = 450
+_BYTES_PER_BENT_OUTLINE = 12_000
+
+
+def summary_bytes(style: str, space: Space) -> int:
+    """For each cluster. On the spheroid, the edges of a redrawn outline are cut into many steps."""
+    if space.on_spheroid and style in BYTES_TO_DRAW_A_VERTEX:
+        return _BYTES_PER_SUMMARY + _BYTES_PER_BENT_OUTLINE
+    return _BYTES_PER_SUMMARY
+
+
+def outline_bytes(task: Task) -> int:
+    """For each row, as these outlines grow with their clusters."""
+    return _OUTLINE_BYTES_PER_ROW.get(task.arguments.get("outline", "none"), 0)
+
+
+def bytes_per_point(task: Task, excess: float) -> float:
+    """`excess` is how many times its method's figure a row has proved to take."""
+    declared = bytes_per_row(task.method)
+    reading = declared / 2 + _COPIES_OF_A_GROUP * task.selection.group_bytes
+    return max(excess * declared + outline_bytes(task), reading)
+
+
+def check_room_for_clusters(task: Task, scan: Scan) -> None:
+    """Only a scan can tell how many there are."""
+    budget, sizes = (
+        task.pool.budget,
+        scan.parts.map(_sizes, dict.fromkeys(range(len(scan.parts)), ())),
+    )
+    rows, clusters, halo_cores = np.array(list(sizes)).T
+    joining = _BYTES_PER_COMPONENT * clusters.sum() + _BYTES_PER_HALO_CORE * halo_cores.sum()
+    cause = f"some {clusters.sum():,} clusters must be numbered and summarised"
+    if not scan.whole and not budget.allows(joining):
+        raise budget.refusal(cause, joining, "raise min_points", spare=0.25)
+    each = summary_bytes(task.arguments.get("outline", "none"), scan.space)
+    # A part that has been clustered takes under half of its peak.
+    needs = rows * bytes_per_row(task.method) / 2 + each * clusters
+    if not budget.allows(needed := needs.max() + joining / 2):
+        error = budget.refusal(cause, needed, "raise min_points")
+        error.bytes_per_row = 2 * needs.max() / rows[needs.argmax()]
+        raise error
+
+
+def _sizes(part: Part, pool: Pool) -> tuple[int, int, int]:
+    return len(part.rows), int(np.count_nonzero(tally(part.found)[0])), len(part.halo.keys)

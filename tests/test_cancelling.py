@@ -1,0 +1,95 @@
+"""A cancel ends the computing too, and not only the wait for it.
+
+Left alone, each thread's first chunk of these runs would take far longer than the tests allow.
+"""
+
+import signal
+import threading
+
+import numpy as np
+import pytest
+import shapely
+
+import pgdense
+from pgdense import arrays
+from pgdense.api import perform
+from pgdense.progress import Progress
+from tests.commands import worker_thread
+from tests.database import wait_until
+
+SECONDS = 3
+
+
+def scatter(db, rows):
+    db.run(
+        "CREATE TABLE t AS SELECT id, ST_Point(abs(hashint4(id)) % 100000 / 10.0,"
+        " abs(hashint4(-id)) % 100000 / 10.0)::geometry(Point) AS geom"
+        f" FROM generate_series(1, {rows}) AS id; ANALYZE t"
+    )
+
+
+def is_computing():
+    return any(thread.name.startswith("pgdense") for thread in threading.enumerate())
+
+
+class Impatient(Progress):
+    """Gives up once a step has reported some times over that it has got no further."""
+
+    def __init__(self):
+        super().__init__()
+        self.last, self.repeats = None, 0
+
+    def show(self, label, fraction):
+        self.repeats = self.repeats + 1 if (label, fraction) == self.last else 0
+        self.last = label, fraction
+        if self.repeats > 5:
+            raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    ("name", "heavy"),
+    [
+        ("hdbscan", {"min_points": 40_000}),
+        ("fn_dbscan", {"eps": 9000, "min_cardinality": 50_000}),
+        ("dbscan", {"eps": 4000, "min_points": 200_000}),
+    ],
+)
+def test_a_run_on_a_table_stops(db, name, heavy):
+    scatter(db, 400_000 if name == "dbscan" else 100_000)
+    arguments = {"source": "t", "key": "id", "output": "r", **heavy}
+    perform(name, db.url, arguments | {"filter": "id < 9", "output": "compiled"})
+    with pytest.raises(KeyboardInterrupt):
+        perform(name, db.url, arguments, Impatient())
+    wait_until(lambda: not is_computing(), SECONDS)
+    assert "r" not in db.tables()
+
+
+def test_ctrl_c_stops_one_long_distance_between_arrays():
+    def cluster(vertices):
+        tracks = np.random.default_rng(0).random((2, vertices, 2))
+        tracks[:, 0] = tracks[:, -1] = 0.5
+        arrays.hdbscan(shapely.linestrings(tracks), min_points=2, metric="frechet")
+
+    cluster(5)
+    ctrl_c = (threading.main_thread().ident, signal.SIGINT)
+    threading.Timer(0.7, signal.pthread_kill, ctrl_c).start()
+    with pytest.raises(KeyboardInterrupt):
+        cluster(150_000)
+    wait_until(lambda: not is_computing(), SECONDS)
+
+
+def test_a_cancelled_job_ends_its_transaction_and_frees_the_worker(managed):
+    db = managed
+    scatter(db, 200_000)
+    pgdense.hdbscan(db.url, "t", key="id", output="compiled", filter="id < 9")
+    submit = "SELECT pgdense.submit('hdbscan', 't', 'r', key => 'id', min_points => 5000)"
+    locks = "SELECT count(*) FROM pg_locks WHERE relation = 't'::regclass"
+    with worker_thread(db.url):
+        wait_until(lambda: not is_computing())  # its own warming up
+        job = db.value(submit)
+        progress = "SELECT progress FROM pgdense.workers"
+        wait_until(lambda: any("cluster" in (text or "") for text in db.column(progress)))
+        assert db.value(locks)
+        assert db.value(f"SELECT pgdense.cancel({job})")
+        wait_until(lambda: not db.value(locks) and not is_computing(), SECONDS)
+    assert "r" not in db.tables()

@@ -1,0 +1,84 @@
+"""Kernels run whatever state their cache is in, and the cache heals."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import numba
+import pytest
+
+from pgdense import kernel_cache
+from pgdense.kernels import kernel
+
+
+def double(number):
+    return 2 * number
+
+
+def comes_from_the_cache():
+    """Call a kernel as a new process would."""
+    kernel_cache._directory.cache_clear()
+    compiled = kernel(double)
+    assert compiled(21) == 42
+    return bool(compiled.stats.cache_hits)
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    yield tmp_path
+    monkeypatch.undo()
+    numba.config.reload_config()
+    kernel_cache._directory.cache_clear()
+
+
+def flip_a_bit(data):
+    middle = len(data) // 2
+    return data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda data: data[: len(data) // 2], lambda data: bytes(len(data)), flip_a_bit],
+    ids=["emptied", "truncated", "zeroed", "one bit"],
+)
+def test_a_damaged_file_is_compiled_again(root, damage):
+    assert not comes_from_the_cache()
+    [file] = root.glob("cache/*/*")
+    file.write_bytes(damage(file.read_bytes()))
+    assert [comes_from_the_cache() for _ in range(2)] == [False, True]
+
+
+def test_a_directory_that_others_may_write_is_passed_over(root):
+    comes_from_the_cache()
+    [directory] = root.glob("cache/*")
+    directory.chmod(0o777)
+    assert [comes_from_the_cache() for _ in range(2)] == [False, True]
+    assert len(list(root.glob("temporary/*/*"))) == 1
+
+
+def test_with_nowhere_to_write_each_process_compiles(root):
+    (root / "temporary").rmdir()
+    for name in ("cache", "temporary"):
+        (root / name).touch()  # not even root can make a directory in a file
+    assert [comes_from_the_cache() for _ in range(2)] == [False, False]
+
+
+def test_without_a_home_kernels_are_cached_among_temporary_files(tmp_path):
+    (tmp_path / "file").touch()
+    variables = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    variables |= {"HOME": str(tmp_path / "file" / "home"), "TMPDIR": str(tmp_path)}
+    code = (
+        "import numpy, pgdense.pipeline; from pgdense.algorithms.union_find import flatten;"
+        " flatten(parents := numpy.array([0, 0, 1])); print(parents)"
+    )
+    first, second = (
+        subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True, text=True)
+        for _ in range(2)
+    )
+    assert first.stdout == second.stdout == "[0 0 0]\n"
+    assert ("Compiling" in first.stderr, second.stderr) == (True, "")
