@@ -45,7 +45,12 @@ CALLS = {
     "hdbscan, recut": {},
     "hdbscan, refresh": {},
     **{f"eps_hdbscan, {cut}": {"eps": "50 m", "cut": cut} for cut in _CUTS},
-    **{name: given for name, given in VARIANTS.items() if name != "eps_hdbscan"},
+    # At this min_points most rows are in clusters, and there are many of those.
+    **{
+        name: given | ({"min_points": 7} if "min_points" in given else {})
+        for name, given in VARIANTS.items()
+        if name != "eps_hdbscan"
+    },
     "fuzzy_border_dbscan, far": {"eps_low": "15 m", "eps_high": "80 m", "min_points": 2},
     "suggest": {},
 }

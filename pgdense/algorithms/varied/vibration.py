@@ -22,6 +22,7 @@ from pgdense.rows import row_hashes
 
 SAMPLE = 64  # members over which F is taken
 RIVALS = 4  # clusters that a row is compared with, its own included
+_BYTES_PER_ROW = 700
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Vmdbscan:
     min_points: int
     eta: float
     rounds: int
+
+    bytes_per_row = _BYTES_PER_ROW
 
     def on_population(self, population: Population) -> Components:
         def cluster(moved: Floats | None) -> Components:
@@ -41,6 +44,8 @@ class Vmdbscan:
 class Vddbscan(Dmdbscan):
     eta: float
     rounds: int
+
+    bytes_per_row = _BYTES_PER_ROW
 
     def on_population(self, population: Population) -> Components:
         levels = self.levels(population, self.min_points)
