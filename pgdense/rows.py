@@ -81,6 +81,10 @@ class Rows:
             )
         return reduce(np.logical_and, self.known().values(), self.complete)
 
+    def counts(self) -> Floats:
+        """How many rows each stands for: its weight, kept low enough for sums to be exact."""
+        return np.ones(len(self)) if self.weights is None else np.minimum(self.weights, 2.0**32)
+
     def known(self) -> dict[str, Flags]:
         """For each of the measures that the rows have, where it is known."""
         columns = {name: getattr(self, field) for name, field in MEASURES.items()}

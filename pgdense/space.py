@@ -187,6 +187,8 @@ def plain_space(eps: float) -> Space:
 def main_distance(arguments: Mapping[str, Any]) -> Distance | None:
     """The one that decides the space."""
     given = arguments.get("max_eps") or arguments.get("eps_high") or arguments.get("eps")
+    if not given and (least := arguments.get("min_eps")) and least.amount:  # 0 fits any space
+        return least
     if not isinstance(given, list):
         return given
     if len({each.unit is None for each in given}) > 1:

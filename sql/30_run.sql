@@ -45,7 +45,9 @@ BEGIN
             HINT = 'CALL pgdense.suggest(source, output => name) writes the same rows to a table.';
     END IF;
     CALL pgdense._run_in_server('suggest', arguments::text, false, outcome);
-    PERFORM pgdense._report(outcome::jsonb - 'summary');
+    -- The suggestions are returned as rows, so only the hints become notices.
+    PERFORM pgdense._report(outcome::jsonb
+        || jsonb_build_object('summary', coalesce(outcome::jsonb #> '{report,hints}', '[]')));
     RETURN outcome::jsonb #> '{report,suggestions}';
 END
 $$;

@@ -100,11 +100,17 @@ def hdbscan(levels, min_size, leaves_only):
             if staying < len(rows):
                 stability += (len(rows) - staying) * ((1 / level if level else np.inf) - born)
             if not large:
+                if birth == np.inf:
+                    whole = whole & next(
+                        frozenset(part.tolist())
+                        for part in parts(np.arange(len(levels)), 10.00001 * level + 1e-300)
+                        if rows[0] in part
+                    )
                 return stability, {whole}
             if len(large) > 1:
                 below = [select(part, level) for part in large]
                 total = sum(each for each, _ in below)
-                if leaves_only or birth == np.inf or total > stability:
+                if leaves_only or birth == np.inf or total > stability * (1 + 1e-6):
                     return total, set().union(*(chosen for _, chosen in below))
                 return stability, {whole}
             rows = large[0]

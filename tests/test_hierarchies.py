@@ -65,31 +65,65 @@ def test_optics_equals_scikit_learn(seed, min_points, max_eps, xi):
     points = city(700, seed).round(-2 if seed % 2 else 9)
     with np.errstate(divide="ignore"):
         peer = OPTICS(min_samples=min_points, max_eps=max_eps or np.inf, xi=xi).fit(points)
-    found = arrays.optics(points, min_points=min_points, max_eps=max_eps, xi=xi)
+    found = arrays.optics(points, min_points=min_points, max_eps=max_eps, xi=xi, min_eps=0)
     assert np.array_equal(np.argsort(found.ordering), peer.ordering_)
     assert np.array_equal(found.predecessor, peer.predecessor_)
     np.testing.assert_allclose(found.reachability, peer.reachability_, rtol=1e-12)
-    assert oracle.as_sets(found.labels) == oracle.as_sets(peer.labels_) != set()
-    assert found.tree.size.tolist() == (np.diff(peer.cluster_hierarchy_)[:, 0] + 1).tolist()
+    strays = (found.labels < 0) & (peer.labels_ >= 0)
+    for row in np.flatnonzero(strays):
+        kept = np.flatnonzero((peer.labels_ == peer.labels_[row]) & ~strays)
+        inside = np.delete(kept, found.ordering[kept].argmin())
+        assert found.core_distance[row] > 10 * found.reachability[inside].max()
+    peers = oracle.as_sets(np.where(strays, -1, peer.labels_))
+    assert oracle.as_sets(found.labels) == peers != set()
+    shortfalls = np.diff(peer.cluster_hierarchy_)[:, 0] + 1 - found.tree.size
+    assert np.abs(shortfalls).sum() == strays.sum() < 5
 
 
 @given(
     st.integers(0, 2**32),
     st.integers(1, 5),
-    st.integers(2, 6),
+    st.none() | st.integers(2, 6),
     st.sampled_from(["eom", "leaf"]),
+    st.sampled_from([0, 0, 1.5, 2]),
     st.data(),
 )
-def test_hdbscan_equals_the_definition(seed, min_points, size, cut, data):
+def test_hdbscan_equals_the_definition(seed, min_points, size, cut, min_eps, data):
     rng = np.random.default_rng(seed)
     points = rng.integers(0, 14, (rng.integers(1, 45), 2)) * np.array([1, 1.1])
-    weights, groups = per_row(data, [0.5, 1, 3], len(points)), per_row(data, [1, 2], len(points))
-    distances = grouped(points, groups)
-    cores = oracle.core_distances(distances, min_points, weights)
-    levels = np.maximum(distances, np.maximum.outer(cores, cores))
+    weights = per_row(data, [0.5, 1, 3] if size else [1, 2, 5], len(points))
+    groups = per_row(data, [1, 2], len(points))
+    # A given size counts rows. By default, a row stands for as many as it weighs.
+    copies = np.repeat(np.arange(len(points)), 1 if size else weights or 1)
+    distances = grouped(points, groups)[np.ix_(copies, copies)]
+    cores = oracle.core_distances(distances, min_points, weights if size else None)
+    levels = np.maximum(distances, np.maximum.outer(cores, cores)).clip(min_eps).round(12)
     options = {"min_cluster_size": size, "cut": cut, "weight": weights, "group_by": groups}
-    found = arrays.hdbscan(points, min_points=min_points, **options)
-    assert oracle.as_sets(found.labels) == oracle.hdbscan(levels, size, cut == "leaf")
+    found = arrays.hdbscan(points, min_points=min_points, min_eps=min_eps, **options)
+    expected = oracle.hdbscan(levels, size or max(min_points, 2), cut == "leaf")
+    assert oracle.as_sets(found.labels[copies]) == expected
+
+
+@given(lattice, st.integers(2, 5), st.sampled_from([1, 1.5, 3]))
+def test_min_eps_is_a_floor_under_every_distance(points, min_points, min_eps):
+    floored = oracle.planar_distances(points).clip(min_eps)
+    own = {"metric": lambda a, b: floored[a, b] * (a != b), "min_points": min_points}
+    for cut in ("eom", "parameter_change"):
+        expected = arrays.hdbscan(range(len(points)), cut=cut, min_eps=0, **own)
+        found = arrays.hdbscan(points, min_points=min_points, cut=cut, min_eps=min_eps)
+        assert np.array_equal(found.labels, expected.labels)
+        np.testing.assert_allclose(found.probability, expected.probability)
+        np.testing.assert_allclose(found.outlier_score, expected.outlier_score)
+
+
+@given(lattice, st.integers(2, 5), st.sampled_from([None, 1.5, 3]))
+def test_optics_splits_nothing_below_min_eps(points, min_points, min_eps):
+    found = arrays.optics(points, min_points=min_points, min_eps=min_eps)
+    least = min_eps or found.chosen["min_eps"]
+    distances = oracle.planar_distances(points)
+    labels, core = oracle.dbscan(distances <= least, distances, min_points, borders=False)
+    for rows in oracle.as_sets(np.where(core, labels, -1)):
+        assert len(set(found.labels[list(rows)]) - {-1}) <= 1
 
 
 def cores_linked(found, level):
@@ -168,7 +202,7 @@ def test_piles_of_duplicates():
     assert found.outlier_score.tolist() == [0] * 10 + [1]
     assert found.probability.tolist() == [1] * 10 + [0]
     assert len(arrays.optics(points, min_points=3).sizes) == 2
-    assert arrays.hdbscan([0] * 8 + [20], min_cluster_size=5).labels[:8].tolist() == [1] * 8
+    assert arrays.hdbscan([0] * 8 + [20], min_cluster_size=5).labels.tolist() == [1] * 8 + [-1]
     for method in (arrays.hdbscan, arrays.optics):
         assert method(np.ones((200_000, 2))).sizes.tolist() == [200_000]
     assert arrays.eps_hdbscan(np.ones((200_000, 2)), eps=1).sizes.tolist() == [200_000]
@@ -176,7 +210,9 @@ def test_piles_of_duplicates():
 
 @given(lattice, st.integers(1, 5))
 def test_the_uncondensed_hierarchy_has_dbscans_members_at_every_node(points, min_points):
-    found = arrays.hdbscan(points, min_points=min_points, cut="parameter_change", quantile=1e-9)
+    found = arrays.hdbscan(
+        points, min_points=min_points, cut="parameter_change", quantile=1e-9, min_eps=0
+    )
     for level in set(found.tree.low.tolist()):
         alive = (found.tree.low <= level) & (level < found.tree.high)
         clustered = arrays.dbscan(points, eps=level, min_points=min_points).sizes

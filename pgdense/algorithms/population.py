@@ -152,11 +152,15 @@ class Population:
         weights = None if self.rows.weights is None else self.rows.weights[self.ranks]
         return fixed_point(weights, len(self.ranks), threshold)
 
-    def core_distances(self, min_points: float, limit: float = math.inf) -> Floats:
-        """By place, and in the index's measure."""
+    def core_distances(
+        self, min_points: float, limit: float = math.inf, among: Flags | None = None
+    ) -> Floats:
+        """By place, and in the index's measure. Places not `among` the wanted get infinity."""
         (units, threshold), groups = self.units(min_points), self.index.groups
         # Where a whole group is too light, a search would sort all of it for each row in vain.
         cores = np.where(np.bincount(groups, units)[groups] < threshold, np.inf, 0.0)
+        if among is not None:
+            cores[~among] = np.inf
         room = min(threshold // units.min(where=units > 0, initial=threshold), len(units)) + 2
         self.each(
             nearest.core_distances,

@@ -6,6 +6,8 @@ import numpy as np
 
 from pgdense.kernels import Floats, Ints
 
+ALMOST = 1 - 1e-9  # so that a sum that truly reaches a threshold, as three thirds do, is not short
+
 
 def fixed_point(weights: Floats | None, count: int, threshold: float) -> tuple[Ints, int]:
     """The weights of `count` rows, 1 by default, and the threshold, on one integer scale.

@@ -35,6 +35,7 @@ def optics(
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
     dry_run: p.DryRun = False,
+    min_eps: p.MinEps = None,
 ) -> Run:
     """Order the rows so that clusters of every density show as valleys of reachability."""
     return Run(db, perform("optics", db, locals()))
@@ -65,6 +66,7 @@ def hdbscan(
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
     dry_run: p.DryRun = False,
+    min_eps: p.MinEps = None,
 ) -> Run:
     """Find clusters of differing density, from DBSCAN's hierarchy over all values of eps."""
     return Run(db, perform("hdbscan", db, locals()))
@@ -144,6 +146,7 @@ def suggest(
 ) -> dict[str, Any]:
     """Propose values of eps, each with the clusters and noise that it would give.
 
-    Returns the `suggestions` and the k-distance `curve`, each a list of dictionaries.
+    Returns the `suggestions` and the k-distance `curve`, each a list of dictionaries, and any
+    `hints`. If rows share positions, `min_eps` is the distance below which nothing is proposed.
     """
     return perform("suggest", db, locals())

@@ -102,13 +102,14 @@ def describe(report: Mapping[str, Any]) -> list[str]:
     if "dropped" in report:
         return [f"Dropped {', '.join(report['dropped'])}."]
     if "suggestions" in report:
-        return [
+        lines = [
             f"eps {each['eps']:g} {each['unit']}: {_counted(each['clusters'], 'cluster')},"
             f" {each['noise_share']:.0%} noise, {each['largest_share']:.0%} in the largest"
             + " (the knee of the curve)"
             * each["knee"]
             for each in report["suggestions"]
-        ] or ["No row has min_points neighbours at any eps."]
+        ]
+        return [*lines, *report["hints"]] or ["No row has min_points neighbours at any eps."]
     if plan := report.get("plan"):
         return [
             f"{report['output']} would read {_counted(plan['rows'], 'row')} in"

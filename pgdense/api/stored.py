@@ -27,6 +27,7 @@ def recut(
     replace: p.Replace = False,
     memory: p.Memory = "2 GB",
     threads: p.Threads = None,
+    min_eps: p.MinEps = None,
 ) -> Run:
     """Label a stored ordering, hierarchy or fuzzy result anew. Other parameters stay the same."""
     return Run(db, perform("recut", db, locals()))

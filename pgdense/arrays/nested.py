@@ -24,6 +24,7 @@ def optics(
     lower_bound: LowerBound = None,
     crs: Any = None,
     threads: p.Threads = None,
+    min_eps: p.MinEps = None,
 ) -> Clustering:
     """Order the rows so that clusters of every density show as valleys of reachability."""
     return cluster(optics, locals())
@@ -44,6 +45,7 @@ def hdbscan(
     lower_bound: LowerBound = None,
     crs: Any = None,
     threads: p.Threads = None,
+    min_eps: p.MinEps = None,
 ) -> Clustering:
     """Find clusters of differing density, from DBSCAN's hierarchy over all values of eps."""
     return cluster(hdbscan, locals())

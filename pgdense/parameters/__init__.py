@@ -77,6 +77,14 @@ MaxEps = Annotated[
     float | str | None,
     Parameter("Rows farther apart are never neighbours. Default: no limit.", "distance"),
 ]
+MinEps = Annotated[
+    float | str | None,
+    Parameter(
+        "No cluster splits below this distance. Default: 0, or from the data if rows share"
+        " positions.",
+        "distance",
+    ),
+]
 CutEps = Annotated[
     float | str | None,
     Parameter("Label as DBSCAN would at this eps, instead of by xi or cut.", "distance"),
@@ -87,7 +95,9 @@ Xi = Annotated[
 SmallestCluster = Annotated[
     int | None,
     Parameter(
-        "The fewest rows in a cluster. Default for xi, eom and leaf: min_points, or 5.", "integer"
+        "The fewest rows in a cluster. Default for xi, eom and leaf: a weight of min_points, or"
+        " 5 rows.",
+        "integer",
     ),
 ]
 Cut = Annotated[

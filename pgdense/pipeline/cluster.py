@@ -87,7 +87,7 @@ def cluster(
     report = write_result(
         task, output, disclosure, contents, algorithm, describe, label_column, bool(succession)
     )
-    hints = record.hints(numbering.sizes, report["counts"], arguments)
+    hints = record.hints(numbering.sizes, report, tables.facts, task)
     return report | {"hints": hints + output.notes}
 
 

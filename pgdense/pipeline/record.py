@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import pgdense
-from pgdense.algorithms.labels import ROLES, Labels, partition_scores
+from pgdense.algorithms.labels import NONE, ROLES, Labels, partition_scores
 from pgdense.db.reading.groups import group_hashes
 from pgdense.db.reading.source import MEASURE_PARAMETERS, Source
 from pgdense.db.results.layout import FORMAT_VERSION, FUZZY
@@ -48,10 +48,22 @@ def facts_of(part: Part, labels: Labels) -> Facts:
         "candidate_pairs": found.candidate_pairs,
         "exact_distances": found.exact_distances,
         "hashes": rows.fingerprint(group_hashes(part.spellings)),
+        "at_origin": _clustered_at_origin(part, labels),
         "squares": labels.memberships.squares() if labels.memberships else 0,
     }
     largest = 0.0 if rows.times is None else np.abs(rows.times[rows.usable]).max(initial=0)
     return Facts(Counter(totals), Counter(_skip_reasons(part)), float(largest))
+
+
+def _clustered_at_origin(part: Part, labels: Labels) -> int:
+    """Points at (0 0), where failed GPS fixes and failed geocoding end up."""
+    if part.features is not None:
+        return 0
+    rows = np.flatnonzero(part.rows.places[:, 0] == 0)
+    rows = rows[(part.rows.places[rows, 1] == 0) & (labels.cluster[rows] != NONE)]
+    if part.shapes is None:
+        return len(rows)
+    return int(np.count_nonzero(part.shapes.starts[rows + 1] - part.shapes.starts[rows] == 1))
 
 
 def _skip_reasons(part: Part) -> dict[str, int]:
@@ -116,7 +128,7 @@ def make_record(
         "source": source.name,
         "fingerprint": fingerprint,
         "space": "features" if source.features else scan.space.name,
-        "unit": "feature unit" if source.features else scan.space.unit,
+        "unit": unit_of(task, scan),
         "settings": task.selection.session.settings(CALLER_SETTINGS),
         "counts": {"rows": rows, "clusters": clusters, **roles, "blocks": scan.blocks},
         "skipped": dict(+facts.skipped),
@@ -124,6 +136,10 @@ def make_record(
         "exact_distances": totals["exact_distances"],
         "timings": {step: round(seconds, 4) for step, seconds in timings.items()},
     } | (scores if algorithm in FUZZY else {})
+
+
+def unit_of(task: Task, scan: Scan) -> str:
+    return "feature unit" if task.selection.source.features else scan.space.unit
 
 
 def _recorded(arguments: Mapping[str, Any], source: Source) -> dict[str, Any]:
@@ -153,7 +169,33 @@ def _as_given(value: Any) -> Any:
     )
 
 
-def hints(sizes: Ints, counts: Any, arguments: Mapping[str, Any]) -> list[str]:
+def hints(sizes: Ints, report: Mapping[str, Any], facts: Facts, task: Task) -> list[str]:
+    found = stack_hints(report["chosen"], report["unit"], task.arguments)
+    found += _parameter_hints(sizes, report["counts"], task.arguments)
+    # With no reference system, the origin is a place like any other.
+    if (count := facts.totals["at_origin"]) > 1 and task.selection.srid:
+        found.append(
+            f"{count:,} clustered rows lie at exactly (0 0), which often stands for an unknown"
+            " position. If so, leave them out with a filter."
+        )
+    return found
+
+
+def stack_hints(chosen: Mapping[str, Any], unit: str, arguments: Mapping[str, Any]) -> list[str]:
+    if not (least := chosen.get("min_eps")) or arguments.get("eps"):  # then eps gives the labels
+        return []
+    if isinstance(least, list):
+        amount = f"{least[0]:g} to {least[-1]:g} {unit}, by group"
+    else:
+        amount = f"{least:g} {unit}"
+    if "min_eps" not in arguments:
+        return [f"Rows share positions, so no eps is below {amount}."]
+    return [
+        f"Rows share positions, so no cluster splits below {amount}. Give min_eps to change that."
+    ]
+
+
+def _parameter_hints(sizes: Ints, counts: Any, arguments: Mapping[str, Any]) -> list[str]:
     usable = counts["rows"] - counts["skipped"]
     if not usable:
         cause = "the filter" if arguments["filter"] and not counts["rows"] else "the source"
@@ -169,6 +211,8 @@ def hints(sizes: Ints, counts: Any, arguments: Mapping[str, Any]) -> list[str]:
         ]
         return [f"Every row is noise. Try {', or '.join(advice)}."]
     if sizes[0] >= 0.9 * usable:
+        if arguments.get("min_eps") and arguments["min_eps"].amount:
+            looser.append("min_eps")
         advice = [f"a smaller {name}" for name in looser]
         advice += (
             ["cut leaf"] if arguments.get("cut") == "eom" else [f"a larger {n}" for n in tighter]

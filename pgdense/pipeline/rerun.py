@@ -16,8 +16,8 @@ from pgdense.pipeline.cluster import cluster
 
 _CUTS = ("cut", "quantile", "alpha", "min_cluster_size")
 _CHANGEABLE = {
-    "optics": ("eps", "xi", "min_cluster_size"),
-    "hdbscan": ("eps", *_CUTS),
+    "optics": ("eps", "min_eps", "xi", "min_cluster_size"),
+    "hdbscan": ("eps", "min_eps", *_CUTS),
     "eps_hdbscan": _CUTS,
     **dict.fromkeys(FUZZY, ("min_membership", "min_cluster_size")),
 }
@@ -28,7 +28,7 @@ def as_it_was_made(call: Call, stored: StoredResult, changes: Mapping[str, Any])
     record, given = stored.record, call.arguments
     own = {"source": record["source"], "output": stored.labels.sql, "replace": True}
     own |= {name: given.get(name) for name in ("memory", "threads", "scheduler", "dry_run")}
-    arguments = OPERATIONS[record["algorithm"]].check(record["parameters"] | own | dict(changes))
+    arguments = OPERATIONS[record["algorithm"]].check(_parameters(record, own | dict(changes)))
     if given.get("scheduler") and "scheduler" not in arguments:
         raise DistributionError(
             f"a scheduler cannot be used: {record['algorithm']} needs all rows at once",
@@ -41,6 +41,17 @@ def as_it_was_made(call: Call, stored: StoredResult, changes: Mapping[str, Any])
         arguments=arguments | {"earlier": {**record, "srid": stored.srid}},
         query=query,
     )
+
+
+def _parameters(record: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A result from before min_eps keeps the defaults of its release, and so its clusters."""
+    given = {**record["parameters"], **changes}
+    if record["algorithm"] in ("optics", "hdbscan") and "min_eps" not in record["parameters"]:
+        given.setdefault("min_eps", 0)
+        has_default_size = not given.get("eps") and given.get("cut", "eom") in ("eom", "leaf")
+        if given.get("weight") and has_default_size:  # which counted rows
+            given["min_cluster_size"] = given.get("min_cluster_size") or given["min_points"]
+    return given
 
 
 def refresh(call: Call) -> dict[str, Any]:
@@ -67,7 +78,7 @@ def recut(call: Call) -> dict[str, Any]:
         )
     changes = {
         name: given[name]
-        for name in ("eps", "xi", "min_membership", *_CUTS)
+        for name in ("eps", "min_eps", "xi", "min_membership", *_CUTS)
         if given[name] is not None
     }
     if misfits := sorted(changes.keys() - set(_CHANGEABLE[algorithm])):
@@ -75,7 +86,7 @@ def recut(call: Call) -> dict[str, Any]:
             f"a result of {algorithm} cannot be recut by {', '.join(misfits)}",
             f"Use {', '.join(_CHANGEABLE[algorithm])}.",
         )
-    if algorithm != "eps_hdbscan" and changes.keys() & {"xi", "cut"}:
+    if algorithm != "eps_hdbscan" and changes.keys() & {"xi", "cut", "min_eps"}:
         changes.setdefault("eps", None)  # or the earlier eps would still decide the labels
     if given["output"]:
         # Qualified now, since the run will have the stored search path.

@@ -7,6 +7,7 @@ from pgdense.db.results import layout
 from pgdense.db.results.disclosure import Disclosure
 from pgdense.db.results.writer import write_records
 from pgdense.db.session import Scratch
+from pgdense.pipeline import record
 from pgdense.pipeline.call import Call
 from pgdense.scan.strategy import scan_source
 
@@ -20,9 +21,11 @@ def suggest(call: Call) -> dict[str, Any]:
     if output:
         output.check_apart_from(source.relation)
     task = call.task(source, scratch, writes_keys=False)
-    whole = scan_source(task).whole
+    scan = scan_source(task)
+    whole = scan.whole
     assert whole is not None
     report: dict[str, Any] = {"suggestions": [], "curve": []} | dict(whole.found.chosen)
+    report["hints"] = record.stack_hints(report, record.unit_of(task, scan), task.arguments)
     if output:
         layouts = (layout.SUGGESTIONS, layout.CURVE)
 

@@ -142,7 +142,7 @@ class Subject:
         assert self._fit is not None
         if "eps" in self.record["chosen"]:
             return np.ravel(self.record["chosen"]["eps"]).tolist()
-        if (eps := main_distance(self._fit.arguments)) is None:
+        if (eps := main_distance({**self._fit.arguments, "min_eps": None})) is None:
             return []
         space = recorded_space(self.record, eps, self.frame.crs, None)
         return [space.eps * space.reported_per_unit]

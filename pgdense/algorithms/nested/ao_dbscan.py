@@ -12,6 +12,7 @@ import numpy as np
 from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.nested.spanning import Links, spanning_forest
 from pgdense.algorithms.population import Population
+from pgdense.algorithms.resolution import find_min_eps, rounding_errors
 from pgdense.kernels import Floats, Ints
 
 _SAMPLE = 1000
@@ -60,19 +61,25 @@ class AoDbscan:
             score *= 1 if self.criterion == "correlation" else coverage
             return round(score, 12), coverage, -eps, -min_points
 
-        best, seen = (0.0, 5), set()
+        per_unit = population.space.reported_per_unit
+        min_eps = find_min_eps(population, 5, population.in_key_order(population.core_distances(5)))
+        floor, error = min_eps.by_row[0] / per_unit, rounding_errors(population) / per_unit
+        best, seen = (float(floor), 5), set()
         while best not in seen:
             seen.add(best)
-            levels = _candidate_levels(forest(best[1]).levels)
+            levels = _candidate_levels(np.maximum(forest(best[1]).levels, floor), np.median(error))
             eps = max([*levels, best[0]], key=lambda eps: merit(eps, best[1]))
             best = eps, max(_MIN_POINTS, key=lambda min_points: merit(eps, min_points))
-        chosen = {"eps": best[0] * population.space.reported_per_unit, "min_points": best[1]}
-        return population.dbscan(*best)._replace(chosen=chosen, reach=np.array([chosen["eps"]]))
+        chosen = {"eps": best[0] * per_unit, "min_points": best[1]} | min_eps.if_any()
+        return population.dbscan(*best)._replace(
+            chosen=chosen, reach=np.array([best[0] * per_unit])
+        )
 
 
-def _candidate_levels(levels: Floats) -> list[float]:
+def _candidate_levels(levels: Floats, error: float) -> list[float]:
     """Values of eps between two levels of the hierarchy, where rounding cannot matter."""
-    levels = np.unique(levels)
+    levels = np.sort(levels)
+    levels = levels[np.diff(levels, append=np.inf) > error]
     levels = np.append(levels, levels[-1:] * 1.001)
     if not len(levels):
         return []

@@ -1,7 +1,8 @@
 """HDBSCAN*'s cuts (Campello, Moulavi and Sander, 2013), and GLOSH outlier scores.
 
 Going down the dendrogram, a cluster lasts until it splits into two or more parts of at least
-`min_cluster_size` rows. Smaller parts only fall out of it.
+`min_cluster_size` rows. Smaller parts only fall out of it. A row of weight k is k rows that part
+at the level of its leaf, so a heavy one can be a cluster.
 """
 
 from typing import NamedTuple
@@ -9,8 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pgdense.algorithms.labels import NONE, Nodes
-from pgdense.algorithms.nested.dendrogram import Dendrogram
+from pgdense.algorithms.nested.dendrogram import Dendrogram, add_to_parents
+from pgdense.algorithms.resolution import FAR
+from pgdense.algorithms.weights import ALMOST
 from pgdense.kernels import Flags, Floats, Ints, kernel
+
+CLEARLY = 1 + 1e-6  # sums of levels that differ by less may do so by rounding alone
 
 
 class Condensed(NamedTuple):
@@ -19,9 +24,23 @@ class Condensed(NamedTuple):
     probability: Floats
     outlier_score: Floats
 
+    def without_strays(self) -> "Condensed":
+        """A root holds every row, however far out, as no sibling bounds it."""
+        in_root = np.append(self.nodes.parent == NONE, False)[self.component]
+        is_stray = in_root & (self.probability * CLEARLY < 1 / FAR)
+        return self._replace(
+            component=np.where(is_stray, NONE, self.component),
+            probability=np.where(is_stray, 0.0, self.probability),
+        )
 
-def condense(tree: Dendrogram, min_cluster_size: int, leaves_only: bool) -> Condensed:
-    is_large = tree.sizes >= max(min_cluster_size, 2)
+
+def condense(
+    tree: Dendrogram, weights: Floats, min_cluster_size: int, leaves_only: bool
+) -> Condensed:
+    masses = np.pad(weights, (0, len(tree.parents) - tree.leaves))
+    add_to_parents(tree.parents, masses)
+    is_large = masses >= min_cluster_size * ALMOST
+    is_large[: tree.leaves] &= (weights >= 2) & np.isfinite(tree.levels[: tree.leaves])
     branches = np.bincount(tree.parents[is_large] + 1, minlength=len(is_large) + 1)[1:]
     tops = np.flatnonzero(is_large & ((tree.parents < 0) | (branches[tree.parents] > 1)))
     highs = np.append(tree.levels, np.inf)[tree.parents[tops]]
@@ -39,8 +58,10 @@ def condense(tree: Dendrogram, min_cluster_size: int, leaves_only: bool) -> Cond
     # Stability sums, over a cluster's rows, how much denser than at its birth each one left it.
     with np.errstate(divide="ignore"):
         births = np.append(1 / highs, 0.0)
-        stability = np.bincount(homes + 1, 1 / exits - births[homes], count + 1)[1:].astype(float)
-    stability += np.bincount(parents + 1, sizes * (births[:-1] - births[parents]), count + 1)[1:]
+        excess = np.where(weights > 0, 1 / exits - births[homes], 0.0)
+    stability = np.bincount(homes + 1, weights * excess, count + 1)[1:].astype(float)
+    passed_on = masses[tops] * (births[:-1] - births[parents])
+    stability += np.bincount(parents + 1, passed_on, count + 1)[1:]
     owners, densest = np.full(count + 1, NONE), np.append(lows, 0.0)
     _select(
         parents, stability, leaves_only, np.zeros(count), np.zeros(count, np.bool_), owners, densest
@@ -63,14 +84,14 @@ def _ratio(levels: Floats, exits: Floats) -> Floats:
 def _descend(
     tree: Dendrogram, is_large: Flags, clusters: Ints, exits: Floats, lows: Floats
 ) -> None:
-    """Give each node its last cluster and, if it is small, the level at which it left that."""
+    """Give each node its last cluster and the level at which it left that."""
     for node in range(len(clusters) - 1, -1, -1):
         parent = tree.parents[node]
         if parent >= 0 and clusters[node] == NONE:
             clusters[node] = clusters[parent]
             exits[node] = tree.levels[parent] if is_large[parent] else exits[parent]
         if is_large[node]:
-            lows[clusters[node]] = tree.levels[node]
+            lows[clusters[node]] = exits[node] = tree.levels[node]
 
 
 @kernel
@@ -88,7 +109,7 @@ def _select(
         parent = parents[cluster]
         # A root holds everything, so it stands only if it never splits.
         if not splits[cluster] or not (
-            leaves_only or parent < 0 or below[cluster] > stability[cluster]
+            leaves_only or parent < 0 or below[cluster] > CLEARLY * stability[cluster]
         ):
             owners[cluster], below[cluster] = cluster, stability[cluster]
         if parent >= 0:

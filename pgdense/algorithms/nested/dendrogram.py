@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgdense.algorithms.nested.spanning import Links
+from pgdense.algorithms.resolution import ROUNDING
 from pgdense.algorithms.union_find import find, unite
 from pgdense.kernels import Flags, Floats, Ints, kernel
 
@@ -43,6 +44,20 @@ def build_dendrogram(links: Links, leaf_sizes: Ints) -> Dendrogram:
     return without(tree, repeats)
 
 
+def coarsened(tree: Dendrogram, floors: Floats, errors: Floats) -> Dendrogram:
+    """With no level below its floor, and with levels that differ by rounding made one.
+
+    Both are given for each leaf. A leaf whose level is then its parent's gets an infinite one,
+    as it never stands alone.
+    """
+    levels = np.maximum(tree.levels, floors[tree.lowest]) if floors.any() else tree.levels.copy()
+    tied = np.zeros(len(levels), np.bool_)
+    _find_ties(tree.parents, levels, np.pad(errors, (0, len(levels) - tree.leaves)), tied)
+    levels[: tree.leaves][tied[: tree.leaves]] = np.inf
+    tied[: tree.leaves], tree = False, tree._replace(levels=levels)
+    return without(tree, tied) if tied.any() else tree
+
+
 def without(tree: Dendrogram, gone: Flags) -> Dendrogram:
     """Take out some nodes. Their children go to the nearest ancestor that stays."""
     parents, kept = tree.parents.copy(), ~gone
@@ -62,6 +77,16 @@ def _merge(firsts: Ints, seconds: Ints, sets: Ints, tops: Ints, tree: Dendrogram
         tree.sizes[node] = tree.sizes[tops[a]] + tree.sizes[tops[b]]
         tree.lowest[node] = root = unite(sets, a, b)
         tops[root] = node
+
+
+@kernel
+def _find_ties(parents: Ints, levels: Floats, errors: Floats, tied: Flags) -> None:
+    for node, parent in enumerate(parents):
+        if parent >= 0:
+            errors[parent] = max(errors[parent], errors[node])
+    for node, parent in enumerate(parents):
+        if parent >= 0:
+            tied[node] = levels[node] >= levels[parent] * (1 - ROUNDING) - errors[parent]
 
 
 @kernel

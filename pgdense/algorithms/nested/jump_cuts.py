@@ -8,18 +8,25 @@ quantile of all such jumps. A row belongs to the lowest kept node over it, or el
 import numpy as np
 
 from pgdense.algorithms.labels import Nodes
+from pgdense.algorithms.nested.condensed import CLEARLY
 from pgdense.algorithms.nested.dendrogram import (
     Dendrogram,
     add_to_parents,
     build_dendrogram,
+    coarsened,
     common_ancestors,
     without,
 )
 from pgdense.algorithms.nested.spanning import Links
 from pgdense.kernels import Floats, Ints, Pool
 
+# The corners of a grid's cell lie on one circle. This, and not rounding, picks the diagonal.
+_SKEW = np.array([[1, 0], [1e-6, 1 + 2e-6]])
 
-def with_borders(links: Links, hosts: Ints, entries: Floats) -> Dendrogram:
+
+def with_borders(
+    links: Links, hosts: Ints, entries: Floats, floors: Floats, errors: Floats
+) -> Dendrogram:
     """Each row joins the cluster of core `hosts[row]` at level `entries[row]`, and stays in it."""
     count, reached = len(hosts), np.flatnonzero(np.isfinite(entries))
     # Only cores connect. So each row has a second, weightless leaf that stands for it as a core.
@@ -31,6 +38,7 @@ def with_borders(links: Links, hosts: Ints, entries: Floats) -> Dendrogram:
         ),
         np.repeat([1, 0], count),
     )
+    tree = coarsened(tree, np.tile(floors, 2), np.tile(errors, 2))
     # A border that turns core leaves the members as they were. Of such a chain of nodes the highest
     # stands for all, so that a jump in level is a stretch in which nothing happened at all.
     same = (tree.parents >= 0) & (tree.sizes == tree.sizes[tree.parents])
@@ -46,7 +54,9 @@ def cut_at_jumps(
     children = np.flatnonzero(is_node & (tree.parents >= 0))
     jumps = heights[tree.parents[children]] - heights[children]
     kept = ~is_node | (tree.parents < 0)
-    kept[children] = jumps > _quantile_of_own_group(jumps, groups[tree.lowest[children]], quantile)
+    usual = _quantile_of_own_group(jumps, groups[tree.lowest[children]], quantile)
+    # Equal jumps must stay equal, though each has the rounding of two heights in it.
+    kept[children] = jumps > CLEARLY * usual + 1e-8 * np.abs(heights[children])
     highs = np.append(tree.levels, np.inf)[tree.parents][kept & is_node]
     cut = without(tree, ~kept)
     nodes = slice(cut.leaves, None)
@@ -87,13 +97,12 @@ def alpha_areas(
         for i in range(3)
     )
     areas = np.sqrt(np.maximum((a + b + c) * (b + c - a) * (a + c - b) * (a + b - c), 0)) / 4
-    fits = a * b * c <= 4 * areas * radii[groups[triangles[:, 0]]]
+    fits = a * b * c <= CLEARLY * 4 * areas * radii[groups[triangles[:, 0]]]
     owners = np.empty(np.count_nonzero(fits), np.int64)
     common_ancestors(tree, np.full(len(tree.parents), -1), triangles[fits], owners)
     totals = np.bincount(owners + 1, areas[fits], len(tree.parents) + 1)[1:].astype(np.float64)
     add_to_parents(tree.parents, totals)
-    # Rounding makes equal areas equal, whichever order their parts were added in.
-    return totals.astype(np.float32).astype(np.float64)
+    return totals
 
 
 def _delaunay(points: Floats) -> Ints:
@@ -107,6 +116,6 @@ def _delaunay(points: Floats) -> Ints:
             1 + along[:, :1] * np.sign(along[:, 0].sum() or 1), 1e-12
         )
     try:
-        return Delaunay(points - points.mean(axis=0)).simplices.astype(np.int64)
+        return Delaunay((points - points.mean(axis=0)) @ _SKEW).simplices.astype(np.int64)
     except QhullError:  # too few rows, or all in a line
         return np.empty((0, 3), np.int64)

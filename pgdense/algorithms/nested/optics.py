@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgdense.algorithms.labels import NONE, Components
-from pgdense.algorithms.nested.xi import cut_by_xi
+from pgdense.algorithms.nested.xi import cut_by_xi, reachability_plot
 from pgdense.algorithms.population import Population
+from pgdense.algorithms.resolution import decimal_scales, find_min_eps
 from pgdense.errors import ParameterError
 from pgdense.kernels import Flags, Floats, Ints, helper, inline, kernel
 from pgdense.neighbours.metrics import EUCLIDEAN
@@ -45,6 +46,7 @@ class Optics:
     eps: Distance | None
     xi: float
     min_cluster_size: int | None
+    min_eps: Distance | None = None
     stored: Mapping[str, Any] | None = None  # an earlier result's columns
 
     def on_population(self, population: Population) -> Components:
@@ -52,33 +54,48 @@ class Optics:
         space = population.space
         limit = space.measure("max_eps", self.max_eps) if self.max_eps else math.inf
         eps = space.measure("eps", self.eps) if self.eps else None
-        if eps is not None and eps > limit:
-            raise ParameterError(
-                f"eps is {self.eps}, which is above max_eps", "Lower it, or raise max_eps."
-            )
+        for name, given in (("eps", self.eps), ("min_eps", self.min_eps)):
+            if given and space.measure(name, given) > limit:
+                raise ParameterError(
+                    f"{name} is {given}, which is above max_eps", "Lower it, or raise max_eps."
+                )
         columns = dict(
             self.stored or _order(population, self.min_points, population.from_space(limit))
         )
-        if eps is not None:
-            # The ordering alone would miss the borders that come before their core.
-            return population.dbscan(eps, self.min_points)._replace(columns=columns)
-        nodes, component = cut_by_xi(
+        if eps is None:
+            found = self._by_xi(population, columns, limit * space.reported_per_unit)
+        else:  # the ordering alone would miss the borders that come before their core
+            found = population.dbscan(eps, self.min_points)
+        return found._replace(columns=columns)
+
+    def _by_xi(
+        self, population: Population, columns: Mapping[str, Any], max_eps: float
+    ) -> Components:
+        # min_cluster_size counts rows, but its default, min_points, is a weight.
+        cores, by_weight = columns["core_distance"], not self.min_cluster_size
+        min_eps = find_min_eps(population, self.min_points, cores, self.min_eps, by_weight)
+        min_eps = min_eps._replace(by_row=np.minimum(min_eps.by_row, max_eps))
+        cores = np.maximum(cores, min_eps.by_row)
+        plot = reachability_plot(
             columns["ordering"] - 1,
-            columns["reachability"],
+            np.maximum(columns["reachability"], min_eps.by_row),
+            cores,
             columns["predecessor"],
-            self.xi,
-            self.min_points,
-            self.min_cluster_size or self.min_points,
+            population.rows.counts() if by_weight else np.ones(len(cores)),
         )
-        core = np.isfinite(columns["core_distance"]) & (component != NONE)
-        reach = columns["core_distance"][core]
+        nodes, component = cut_by_xi(
+            plot, self.xi, self.min_points, self.min_cluster_size or self.min_points
+        )
+        core = np.isfinite(cores) & (component != NONE)
+        chosen = {} if self.min_eps else {"min_eps": min_eps.recorded()}
         return Components(
-            component, core, len(nodes.parent), columns=columns, nodes=nodes, reach=reach
+            component, core, len(nodes.parent), nodes=nodes, chosen=chosen, reach=cores[core]
         )
 
 
 class _Walk(NamedTuple):
     cores: Floats  # by place
+    scales: Floats  # by group: the precision of its reachabilities, or 0 for all there is
     waiting: Ints  # by place: the row's rank, until it is visited
     node_waiting: Ints  # the lowest of those under each node
     places: Ints  # by rank
@@ -98,8 +115,14 @@ class _Walk(NamedTuple):
 def _order(population: Population, min_points: int, limit: float) -> dict[str, Any]:
     index, metric, ranks = population.index, population.metric, population.ranks
     cores, count = population.core_distances(min_points, limit), len(ranks)
+    scales = decimal_scales(population, cores)
+    if scales.any():
+        rounded = np.flatnonzero(scales[index.groups])
+        scale = scales[index.groups[rounded]]
+        cores[rounded] = np.rint(cores[rounded] * scale) / scale
     walk = _Walk(
         cores,
+        scales,
         ranks.copy(),
         fold_nodes(index, ranks, np.minimum),
         population.in_key_order(np.arange(count)),
@@ -114,7 +137,7 @@ def _order(population: Population, min_points: int, limit: float) -> dict[str, A
     )
     # Postponing pays unless the distance is as cheap as a search, or the bound is a Python call.
     postpone = metric is not None and metric.kind != EUCLIDEAN and not metric.users_bound
-    steps = 256 if metric else 200_000
+    steps = 256 if metric else 16_384
     with population.measuring() as space:
         while walk.counts[0] < count:
             if walk.counts[1] + 2 >= len(walk.offers):
@@ -170,8 +193,9 @@ def _advance(
             else:
                 core = walk.cores[source]
                 exact = max(refined(index, metric, source, place, reach, core, limit, space), core)
-                if exact <= limit and exact < math.inf:
-                    _push(walk, exact, rank, position, True)
+                scale = walk.scales[index.groups[source]]
+                if _rounded(exact, scale) <= _rounded(limit, scale) and exact < math.inf:
+                    _push(walk, _rounded(exact, scale), rank, position, True)
         # An exact offer that follows a postponed one does not move its core's search on.
         if position != NONE and not (postpone and is_exact):
             _offer(index, metric, space, stack, walk, position, reach, rank, limit, postpone)
@@ -206,14 +230,15 @@ def _offer(
 ) -> None:
     """Queue a core's next offer: the least (reachability, rank) after its last one."""
     place = walk.visits[position]
-    core, best, best_rank = walk.cores[place], min(limit, 1e308), _VISITED
+    scale = walk.scales[index.groups[place]]
+    core, best, best_rank = walk.cores[place], min(_rounded(limit, scale), 1e308), _VISITED
     top = start_walk(index, place, stack)
     while top:
         top -= 1
         node = stack[top]
         if walk.node_waiting[node] == _VISITED:
             continue
-        bound = max(node_bound(index, node, place), core)
+        bound = max(_rounded(node_bound(index, node, place), scale), core)
         if bound > best or (bound == best and walk.node_waiting[node] > best_rank):
             continue
         if node < index.tree.leaves:
@@ -223,14 +248,22 @@ def _offer(
             rank = walk.waiting[other]
             if rank == _VISITED:
                 continue
-            reach = max(pair_bound(index, metric, place, other), core)
-            if (reach, rank) < (best, best_rank) and not postpone:
-                reach = max(refined(index, metric, place, other, reach, core, best, space), core)
+            reach = max(_rounded(pair_bound(index, metric, place, other), scale), core)
+            if metric is not None and (reach, rank) < (best, best_rank) and not postpone:
+                most = best + 1 / scale if scale else best
+                reach = refined(index, metric, place, other, reach, core, most, space)
+                reach = max(_rounded(reach, scale), core)
             is_new = reach > last_reach or (reach == last_reach and rank > last_rank)
             if is_new and (reach < best or (reach == best and rank < best_rank)):
                 best, best_rank = reach, rank
     if best_rank != _VISITED:
         _push(walk, best, best_rank, position, not postpone)
+
+
+@inline
+def _rounded(distance: float, scale: float) -> float:
+    """So that keys, and not rounding errors, settle the ties in a grid."""
+    return np.rint(distance * scale) / scale if scale else distance
 
 
 @inline

@@ -7,6 +7,7 @@ import numpy as np
 from pgdense.algorithms import k_distances
 from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
+from pgdense.algorithms.resolution import find_min_eps, rounding_errors
 
 _SHARES = (0.25, 0.5, 0.75, 0.9)
 
@@ -17,8 +18,12 @@ class Suggest:
 
     def on_population(self, population: Population) -> Components:
         count = len(population)
-        cores = population.lengths(population.core_distances(self.min_points))
-        cores, shares = cores[np.isfinite(cores)], np.arange(101) / 100
+        cores = population.in_key_order(population.core_distances(self.min_points))
+        cores = population.lengths(cores)
+        min_eps = find_min_eps(population, self.min_points, cores)
+        telling = min_eps.as_eps(cores, rounding_errors(population))
+        cores, telling = cores[np.isfinite(cores)], telling[np.isfinite(telling)]
+        shares = np.arange(101) / 100
         curve, suggestions = [], []
         if len(cores):
             values = k_distances.curve(cores)
@@ -26,6 +31,7 @@ class Suggest:
                 {"core_share": s, "eps": v}
                 for s, v in zip(shares.tolist(), values.tolist(), strict=True)
             ]
+            values = k_distances.curve(telling) if len(telling) else values
             knee = k_distances.knee(values)
             picks = [knee, *(values[round(100 * share)] for share in _SHARES)]
             for eps in sorted(set(map(k_distances.round_up, picks))):
@@ -41,5 +47,5 @@ class Suggest:
                         "knee": eps == k_distances.round_up(knee),
                     }
                 )
-        chosen = {"suggestions": suggestions, "curve": curve}
+        chosen = {"suggestions": suggestions, "curve": curve} | min_eps.if_any()
         return Components(np.full(count, NONE), np.zeros(count, np.bool_), 0, chosen=chosen)

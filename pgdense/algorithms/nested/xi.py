@@ -1,54 +1,72 @@
 """Clusters from the steep areas of a reachability plot: OPTICS's xi method.
 
-It has the predecessor correction of Schubert and Gertz (2018), and gives scikit-learn's labels.
+It has the predecessor correction of Schubert and Gertz (2018), and gives scikit-learn's labels but
+for strays.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from pgdense.algorithms.labels import NONE, Nodes
+from pgdense.algorithms.resolution import FAR
+from pgdense.algorithms.weights import ALMOST
 from pgdense.kernels import Flags, Floats, Ints, inline, kernel
 
 
-def cut_by_xi(
-    positions: Ints,
-    reachabilities: Floats,
-    predecessors: Ints,
-    xi: float,
-    min_points: int,
-    min_size: int,
-) -> tuple[Nodes, Ints]:
+class Plot(NamedTuple):
+    """A bar for each row in the ordering. A heavy row has a second, for its further copies."""
+
+    bars: Floats  # and an infinite one after them
+    predecessors: Ints  # a bar, or NONE
+    totals: Floats  # the weight before each bar
+    last_bars: Ints  # of each row
+
+
+def reachability_plot(
+    positions: Ints, reachabilities: Floats, cores: Floats, predecessors: Ints, weights: Floats
+) -> Plot:
+    heavy, firsts, lasts = np.flatnonzero(weights > 1), positions, positions
+    if len(heavy):
+        lasts = (
+            positions + np.bincount(positions[heavy], minlength=len(positions)).cumsum()[positions]
+        )
+        firsts = lasts - (weights > 1)
+    count = len(positions) + len(heavy)
+    bars, earlier, widths = (
+        np.full(count + 1, np.inf),
+        np.empty(count, np.int64),
+        np.zeros(count + 1),
+    )
+    bars[firsts], earlier[firsts] = reachabilities, np.append(firsts, NONE)[predecessors]
+    widths[firsts + 1] = np.minimum(weights, 1)
+    # The first copy offers the others its core distance.
+    seconds, is_nearer = lasts[heavy], cores[heavy] < reachabilities[heavy]
+    bars[seconds] = np.where(is_nearer, cores[heavy], reachabilities[heavy])
+    earlier[seconds] = np.where(is_nearer, seconds - 1, earlier[seconds - 1])
+    widths[seconds + 1] = weights[heavy] - 1
+    return Plot(bars, earlier, widths.cumsum(), lasts)
+
+
+def cut_by_xi(plot: Plot, xi: float, min_points: int, min_size: int) -> tuple[Nodes, Ints]:
     """The nested clusters, inner ones first, and each row's. Only the innermost get rows."""
-    count = len(positions)
-    plot, earlier = np.full(count + 1, np.inf), np.empty(count, np.int64)
-    plot[positions], earlier[positions] = reachabilities, np.append(positions, NONE)[predecessors]
+    bars, count, least = plot.bars, len(plot.predecessors), min_size * ALMOST
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = plot[:-1] / plot[1:]
-    shared = (
-        plot,
-        ratios,
-        earlier,
-        1 - xi,
-        min_points,
-        min_size,
-        np.empty((count, 2), np.int64),
-        np.empty(count),
-    )
+        ratios = bars[:-1] / bars[1:]
+    scratch = np.empty((count, 2), np.int64), np.empty(count)
+    shared = (bars, ratios, plot.predecessors, plot.totals, 1 - xi, min_points, least, *scratch)
     spans = np.empty((_find_clusters(*shared, np.empty((0, 2), np.int64)), 2), np.int64)
-    _find_clusters(*shared, spans)
-    found = len(spans)
-    nodes = Nodes(
-        np.full(found, NONE),
-        np.minimum(plot[spans[:, 0]], plot[spans[:, 1] + 1]),
-        np.zeros(found),
-        spans[:, 1] - spans[:, 0] + 1,
-        np.full(found, np.nan),
-        np.zeros(found, np.bool_),
-    )
+    found = _find_clusters(*shared, spans)
+    parents, lows, selected = np.full(found, NONE), np.zeros(found), np.zeros(found, np.bool_)
+    _nest(spans, bars, parents, lows, selected, np.empty(found, np.int64))
     labels = np.full(count, NONE)
-    _nest(spans, plot, nodes.parent, nodes.low, nodes.selected, np.empty(found, np.int64), labels)
-    return nodes, labels[positions]
+    _label(spans, selected, bars, plot.totals, least, labels)
+    rows_before = np.bincount(plot.last_bars + 1).cumsum()
+    firsts, stops = spans[:, 0], spans[:, 1] + 1
+    highs, sizes = np.minimum(bars[firsts], bars[stops]), rows_before[stops] - rows_before[firsts]
+    nodes = Nodes(parents, highs, lows, sizes, np.full(found, np.nan), selected)
+    return nodes, labels[plot.last_bars]
 
 
 @kernel
@@ -56,9 +74,10 @@ def _find_clusters(
     plot: Floats,
     ratios: Floats,
     predecessors: Ints,
+    totals: Floats,
     keep: float,
     min_points: int,
-    min_size: int,
+    min_size: float,
     descents: Ints,
     peaks: Floats,
     spans: Ints,
@@ -78,7 +97,7 @@ def _find_clusters(
             if peak <= plot[descents[area, 0]] * keep:
                 descents[kept, 0], descents[kept, 1] = descents[area, 0], descents[area, 1]
                 peaks[kept], kept = max(peaks[area], peak), kept + 1
-        opened, end = kept, _end_of_area(ratios, start, falls, keep, min_points)
+        opened, end = kept, _end_of_area(ratios, totals, start, falls, keep, min_points)
         if falls:
             descents[opened, 0], descents[opened, 1], peaks[opened] = start, end, 0.0
             opened += 1
@@ -89,7 +108,8 @@ def _find_clusters(
                 plot, predecessors, descents[area, 0], descents[area, 1], start, end, keep
             )
             if (
-                last - first + 1 >= max(min_size, 2)
+                first < last
+                and totals[last + 1] - totals[first] >= min_size
                 and first <= descents[area, 1]
                 and last >= start
             ):
@@ -101,14 +121,18 @@ def _find_clusters(
 
 
 @inline
-def _end_of_area(ratios: Floats, start: int, falls: bool, keep: float, min_points: int) -> int:
-    """The last steep step before the plot turns, or is gentle for over `min_points` steps."""
+def _end_of_area(
+    ratios: Floats, totals: Floats, start: int, falls: bool, keep: float, min_points: int
+) -> int:
+    """The last steep step before the plot turns, or is gentle for over `min_points` rows."""
     end = start
     for step in range(start, len(ratios)):
-        if ratios[step] >= 1 / keep if falls else ratios[step] <= keep:
-            end = step
-        elif (ratios[step] < 1 if falls else ratios[step] > 1) or step - end > min_points:
+        is_steep = ratios[step] >= 1 / keep if falls else ratios[step] <= keep
+        turns = ratios[step] < 1 if falls else ratios[step] > 1
+        if turns or totals[step + 1] - totals[end + 1] - is_steep > min_points:
             break
+        if is_steep:
+            end = step
     return end
 
 
@@ -143,7 +167,6 @@ def _nest(
     lows: Floats,
     selected: Flags,
     orphans: Ints,
-    labels: Ints,
 ) -> None:
     waiting, labelled_to = 0, -1
     for cluster in range(len(spans)):
@@ -161,4 +184,31 @@ def _nest(
         for position in range(first + 1, last + 1):
             lows[cluster] = min(lows[cluster], plot[position])
         if first > labelled_to:
-            labels[first : last + 1], selected[cluster], labelled_to = cluster, True, last
+            selected[cluster], labelled_to = True, last
+
+
+@kernel
+def _label(
+    spans: Ints, selected: Flags, plot: Floats, totals: Floats, min_size: float, labels: Ints
+) -> None:
+    """Label the selected spans, less their strays.
+
+    A steep area runs on over any step, however high, so a far row at either end of the plot would
+    join the cluster beside it. A cluster is what grows from its lowest bar without such a step.
+    """
+    for cluster in range(len(spans)):
+        if not selected[cluster]:
+            continue
+        start, end = spans[cluster, 0], spans[cluster, 1]
+        last = start + 1
+        for position in range(last, end + 1):
+            if plot[position] < plot[last]:
+                last = position
+        first, level = last - 1, plot[last]
+        while first > start or last < end:
+            leftwards = last == end or (first > start and plot[first] <= plot[last + 1])
+            step = plot[first] if leftwards else plot[last + 1]
+            if step > FAR * level and totals[last + 1] - totals[first] >= min_size:
+                break
+            first, last, level = first - leftwards, last + (not leftwards), max(level, step)
+        spans[cluster, 0], spans[cluster, 1], labels[first : last + 1] = first, last, cluster

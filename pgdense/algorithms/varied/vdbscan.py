@@ -8,19 +8,24 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgdense.algorithms.k_distances import density_levels
 from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
+from pgdense.algorithms.resolution import find_min_eps, rounding_errors
 from pgdense.kernels import Floats
 from pgdense.parameters.units import Distance
 
-# Each eps, in the space's unit, and the groups that use it; None for all.
-Levels = Mapping[float, Sequence[int] | None]
-
 _SAMPLE = 100  # Chowdhury's k grows with the rows, so a sample also caps it
+
+
+class Levels(NamedTuple):
+    # For each eps, in the space's unit, the groups that use it; None for all.
+    users: Mapping[float, Sequence[int] | None]
+    chosen: Mapping[str, Any] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,19 +46,21 @@ class Vdbscan:
     def levels(self, population: Population, min_points: int) -> Levels:
         space = population.space
         if self.eps:
-            return dict.fromkeys(space.measure("eps", each) for each in self.eps)
-        distances = population.lengths(self.curve(population, min_points))
-        groups, weights = population.index.groups, population.rows.weights
-        mean_weights = (
-            np.bincount(population.usable_groups, weights)[groups] / np.bincount(groups)[groups]
-        )
+            return Levels(dict.fromkeys(space.measure("eps", each) for each in self.eps))
+        distances = population.lengths(population.in_key_order(self.curve(population, min_points)))
+        min_eps = find_min_eps(population, min_points, distances)
+        telling = min_eps.as_eps(distances, rounding_errors(population))
+        groups, weights = population.usable_groups, population.rows.weights
+        has_any = np.bincount(groups, np.isfinite(telling))[groups] > 0
+        distances = np.where(has_any, telling, distances)
+        mean_weights = np.bincount(groups, weights)[groups] / np.bincount(groups)[groups]
         order = np.argsort(groups, kind="stable")
         order = order[np.isfinite(distances[order])]
         levels = defaultdict(list)
         for own in np.split(order, np.unique(groups[order], return_index=True)[1])[1:]:
             for eps in density_levels(distances[own], max(min_points / mean_weights[own[0]], 1)):
                 levels[eps / space.reported_per_unit].append(int(groups[own[0]]))
-        return levels
+        return Levels(levels, min_eps.if_any())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,8 +78,8 @@ def by_levels(
     count, groups = len(population), population.usable_groups
     component, core, epses = np.full(count, NONE), np.zeros(count, np.bool_), np.full(count, np.nan)
     limit = pairs = distances = 0
-    for eps in sorted(levels):
-        among = (component == NONE) & (levels[eps] is None or np.isin(groups, levels[eps] or ()))
+    for eps, users in sorted(levels.users.items()):
+        among = (component == NONE) & (users is None or np.isin(groups, users or ()))
         found = population.dbscan(eps, min_points, among=among, moved=moved)
         component[among] = np.where(found.component == NONE, NONE, found.component + limit)
         core[among], epses[among] = found.core, eps * population.space.reported_per_unit
@@ -80,9 +87,11 @@ def by_levels(
         pairs, distances = pairs + found.candidate_pairs, distances + found.exact_distances
     chosen = {
         "eps": [
-            float(f"{eps * population.space.reported_per_unit:.15g}") for eps in sorted(levels)
+            float(f"{eps * population.space.reported_per_unit:.15g}")
+            for eps in sorted(levels.users)
         ],
         "min_points": min_points,
+        **levels.chosen,
     }
     reach = epses[component != NONE]
     return Components(component, core, limit, pairs, distances, {"eps": epses}, None, chosen, reach)
