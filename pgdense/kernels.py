@@ -12,6 +12,7 @@ import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
+from pgdense import killable
 from pgdense.budget import Budget
 from pgdense.kernel_cache import KernelCache
 from pgdense.progress import Progress
@@ -90,13 +91,16 @@ class Pool:
         threads: int | None = None,
         progress: Progress | None = None,
         budget: Budget | None = None,
+        abandoned: Flags | None = None,
     ) -> None:
         self.threads = threads or available_threads()
-        self._executor = ThreadPoolExecutor(self.threads, thread_name_prefix="pgdense")
-        self._driver = ThreadPoolExecutor(1, thread_name_prefix="pgdense-driver")
         self.progress = progress or Progress()
         self.budget = budget or Budget()
-        self.abandoned: Flags = np.zeros(1, np.bool_)
+        self.abandoned = np.zeros(1, np.bool_) if abandoned is None else abandoned
+        self._executor, self._driver = (
+            ThreadPoolExecutor(count, "pgdense", killable.watch, (self.abandoned,))
+            for count in (self.threads, 1)
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -114,9 +118,7 @@ class Pool:
 
     def serial(self) -> "Pool":
         """A pool of one thread, for calling a user's code, which need not be thread-safe."""
-        pool = Pool(1, self.progress, self.budget)
-        pool.abandoned = self.abandoned
-        return pool
+        return Pool(1, self.progress, self.budget, self.abandoned)
 
     def start(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         """Begin work that itself uses the pool, and needs no database, on one further thread."""

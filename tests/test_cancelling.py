@@ -3,6 +3,7 @@
 Left alone, each thread's first chunk of these runs would take far longer than the tests allow.
 """
 
+import os
 import signal
 import threading
 
@@ -11,8 +12,9 @@ import pytest
 import shapely
 
 import pgdense
-from pgdense import arrays
+from pgdense import arrays, killable
 from pgdense.api import perform
+from pgdense.kernels import Pool
 from pgdense.progress import Progress
 from tests.commands import worker_thread
 from tests.database import wait_until
@@ -35,14 +37,14 @@ def is_computing():
 class Impatient(Progress):
     """Gives up once a step has reported some times over that it has got no further."""
 
-    def __init__(self):
+    def __init__(self, patience=5):
         super().__init__()
-        self.last, self.repeats = None, 0
+        self.patience, self.last, self.repeats = patience, None, 0
 
     def show(self, label, fraction):
         self.repeats = self.repeats + 1 if (label, fraction) == self.last else 0
         self.last = label, fraction
-        if self.repeats > 5:
+        if self.repeats > self.patience:
             raise KeyboardInterrupt
 
 
@@ -62,6 +64,28 @@ def test_a_run_on_a_table_stops(db, name, heavy):
         perform(name, db.url, arguments, Impatient())
     wait_until(lambda: not is_computing(), SECONDS)
     assert "r" not in db.tables()
+
+
+def test_one_long_outline_stops(db):
+    scatter(db, 150_000)
+    arguments = {"source": "t", "key": "id", "output": "r", "eps": 99, "outline": "dissolve"}
+    perform("dbscan", db.url, arguments | {"filter": "id < 9", "min_points": 1, "output": "few"})
+    with pytest.raises(KeyboardInterrupt):
+        perform("dbscan", db.url, arguments, Impatient(12))
+    wait_until(lambda: not is_computing(), SECONDS)
+
+
+def test_a_long_call_gives_the_same_from_its_own_process(db, monkeypatch):
+    scatter(db, 500)
+    arguments = {"key": "id", "eps": 2000, "outline": "concave"}
+    db.dbscan(output="here", **arguments)
+    monkeypatch.setattr(killable, "_SECONDS_WORTH_A_PROCESS", 0)
+    db.dbscan(**arguments)
+    assert db.contents() == db.contents("here")
+    with Pool(1) as pool:
+        assert pool.run(killable.call, 9, os.getppid) == os.getpid()
+        with pytest.raises(ZeroDivisionError):
+            pool.run(killable.call, 9, divmod, 1, 0)
 
 
 def test_ctrl_c_stops_one_long_distance_between_arrays():

@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from pgdense.kernels import Flags, Floats, Ints, Pool
+from pgdense.outlines.flat import draw_flat
 from pgdense.outlines.globe import LocalMap, polygonal, spheroid_areas
 from pgdense.outlines.hulls import Sets, convex_rings, padded_rings, planar_areas, subdivided
 from pgdense.space import Space
@@ -199,7 +200,7 @@ def draw_round(shape: Any, centre: Floats, style: str, space: Space, margin: flo
     """An outline of one geometry, drawn on the ground if that is where distances are measured."""
     outline = _draw_on_the_ground(shape, centre, style, space) if space.on_spheroid else None
     if outline is None:
-        outline = _draw(shape, style, _eps_in_coordinates(space), margin)
+        outline = draw_flat(shape, style, _eps_in_coordinates(space), margin)
     return polygonal(outline)
 
 
@@ -215,22 +216,8 @@ def _draw_on_the_ground(shape: Any, centre: Floats, style: str, space: Space) ->
     # Edges are cut into steps, and the margin covers the bend of one step in degrees.
     step = reach / 100
     bend = step**2 / max(local.metres_to_pole - reach, step)
-    shape = _draw(shape, style, space.eps, max(space.eps / 100, 1e-3))
+    shape = draw_flat(shape, style, space.eps, max(space.eps / 100, 1e-3))
     shape = shapely.segmentize(shape.buffer(bend + 1e-3, join_style="mitre"), step)
     shape = local.unproject(shape, 0.0 if lonlat.bounds[2] > 180 else -180.0)
     shape = shapely.transform(shape, crs.from_lonlat)
     return shape if np.isfinite(shape.bounds).all() else None
-
-
-def _draw(shape: Any, style: str, eps: float, margin: float) -> Any:
-    if style == "dissolve":
-        parts = shapely.make_valid(shapely.get_parts(shape))
-        return shapely.union_all(shapely.buffer(parts, max(eps / 2, margin), quad_segs=4))
-    hull = shape.convex_hull
-    if style == "concave" and hull.area > margin * hull.length:
-        # Bays wider than two eps are cut out. GEOS takes that as a share of the Delaunay edges.
-        ends = shapely.get_coordinates(shapely.delaunay_triangles(shape, only_edges=True))
-        edges = np.hypot(*(ends[::2] - ends[1::2]).T)
-        share = (2 * eps - edges.min()) / max(np.ptp(edges), margin)
-        hull = shapely.concave_hull(shape, min(max(share, 0), 1))
-    return hull if hull.area else hull.buffer(margin, cap_style="square")

@@ -7,6 +7,7 @@ quantile of all such jumps. A row belongs to the lowest kept node over it, or el
 
 import numpy as np
 
+from pgdense import killable
 from pgdense.algorithms.labels import Nodes
 from pgdense.algorithms.nested.condensed import CLEARLY
 from pgdense.algorithms.nested.dendrogram import (
@@ -22,6 +23,7 @@ from pgdense.kernels import Floats, Ints, Pool
 
 # The corners of a grid's cell lie on one circle. This, and not rounding, picks the diagonal.
 _SKEW = np.array([[1, 0], [1e-6, 1 + 2e-6]])
+_SECONDS_PER_POINT = 8e-6  # of a triangulation
 
 
 def with_borders(
@@ -116,6 +118,8 @@ def _delaunay(points: Floats) -> Ints:
             1 + along[:, :1] * np.sign(along[:, 0].sum() or 1), 1e-12
         )
     try:
-        return Delaunay((points - points.mean(axis=0)) @ _SKEW).simplices.astype(np.int64)
+        centred = (points - points.mean(axis=0)) @ _SKEW
+        mesh = killable.call(_SECONDS_PER_POINT * len(points), Delaunay, centred)
+        return mesh.simplices.astype(np.int64)
     except QhullError:  # too few rows, or all in a line
         return np.empty((0, 3), np.int64)
