@@ -3,7 +3,7 @@
 import random
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -84,6 +84,7 @@ def test_an_old_snapshot_keeps_a_large_result_that_is_replaced(interface, has_re
         " FROM generate_series(0, 59999) AS n"
     )
     db.call("dbscan", eps=1, outline="none", **REPLACE)
+    db.run("ALTER INDEX r_pkey RENAME TO mine")
     reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
     reader.execute("SELECT FROM r, r_clusters LIMIT 1" if has_read else "SELECT")
     db.call("dbscan", eps=2, outline="none", **REPLACE)
@@ -94,8 +95,7 @@ def test_an_old_snapshot_keeps_a_large_result_that_is_replaced(interface, has_re
     assert reader.execute(look).fetchone() == (30_000, 30_000, 30_000)
     reader.execute("COMMIT")
     assert reader.execute(look).fetchone() == (1, 1, 1)
-    keys = "SELECT count(*) FROM pg_index WHERE indrelid IN ('r'::regclass, 'r_clusters'::regclass)"
-    assert db.value(keys) == 2
+    assert db.value("SELECT 'mine'::regclass <> 'r_clusters_pkey'::regclass")
 
 
 def test_a_refresh_blocks_no_reader(db):
@@ -132,6 +132,20 @@ RELOADS = {
         " ALTER TABLE new RENAME TO t; DROP TABLE old",
     ),
     "partition": (PARTITIONED, f"TRUNCATE part; INSERT INTO part {NEW_ROWS}"),
+    "view redefined": (
+        f"{VIEW}; CREATE TABLE green (LIKE base)",
+        f"INSERT INTO green {NEW_ROWS}; CREATE OR REPLACE VIEW t AS TABLE green",
+    ),
+    "child exchanged": (
+        "ALTER TABLE t RENAME TO blue; CREATE TABLE t (LIKE blue); ALTER TABLE blue INHERIT t;"
+        " CREATE TABLE green (LIKE blue)",
+        f"INSERT INTO green {NEW_ROWS}; ALTER TABLE blue NO INHERIT t; ALTER TABLE green INHERIT t",
+    ),
+    "partition exchanged": (
+        f"{PARTITIONED}; CREATE TABLE green (LIKE part)",
+        f"INSERT INTO green {NEW_ROWS}; ALTER TABLE t DETACH PARTITION part;"
+        " ALTER TABLE t ATTACH PARTITION green DEFAULT",
+    ),
     "base of a view": (VIEW, f"TRUNCATE base; INSERT INTO base {NEW_ROWS}"),
 }
 
@@ -153,6 +167,15 @@ def refresh_during(db, setup, reload):
 @pytest.mark.parametrize("how", RELOADS)
 def test_a_run_sees_the_rows_of_a_reload_that_it_waited_for(db, how):
     assert refresh_during(db, *RELOADS[how]) == [("harbour", 5)]
+
+
+def test_a_change_that_was_rolled_back_is_none(db):
+    db.points([0, 1, 2])
+    db.run(VIEW)
+    older = db.session()
+    older.execute("BEGIN; SELECT pg_current_xact_id()")
+    db.run("BEGIN; CREATE OR REPLACE VIEW t AS TABLE base LIMIT 1; ROLLBACK")
+    assert db.cluster(eps=1, min_points=2) == [1, 1, 1]
 
 
 def test_a_reload_is_seen_from_every_interface(interface):
@@ -193,8 +216,7 @@ def cross_paths(db, first, second, **arguments):
     with ThreadPoolExecutor() as threads, application.transaction():
         application.execute(first)
         run = threads.submit(db.call, "dbscan", **REPLACE | arguments)
-        wait_until(lambda: db.waiting() or run.done())
-        time.sleep(0.2)
+        wait([run], timeout=0.7)  # it gets as far as it can
         application.execute(second)
     run.result()
 
@@ -234,6 +256,21 @@ def test_the_source_stays_readable_while_a_new_label_column_is_filled(interface)
         wait_until(lambda: db.waiting() or run.done())
         assert db.column("SELECT c FROM t") == [None, None]
     run.result()
+    assert db.column("SELECT c FROM t") == [1, 1]
+
+
+def test_readers_do_not_queue_behind_a_run_that_waits_for_a_long_transaction(db):
+    db.points([0, 1])
+    db.dbscan(eps=1)
+    slow = db.session()
+    with ThreadPoolExecutor() as threads, slow.transaction():
+        slow.execute("TABLE t")
+        run = threads.submit(db.dbscan, eps=1, min_points=2, label_column="c")
+        wait([run], timeout=0.5)
+        queued = [time.sleep(0.01) or db.waiting() for _ in range(100)]
+        assert not run.done()
+    run.result()
+    assert sum(queued) < 10
     assert db.column("SELECT c FROM t") == [1, 1]
 
 

@@ -137,6 +137,15 @@ def test_new_columns_cost_no_index_or_grant_on_the_others(db):
     assert db.value("SELECT has_column_privilege(%s, 'r_clusters', 'size', 'SELECT')", [role])
 
 
+def test_a_column_is_not_dropped_from_under_an_index_or_a_constraint(db):
+    db.dbscan(eps=2, min_points=2, weight="id")
+    db.run(
+        "CREATE INDEX heavy ON r_clusters (weight); ALTER TABLE r_clusters ADD CHECK (weight > 0)"
+    )
+    with pytest.raises(OutputError, match=r"constraint r_clusters_weight_check .*, index heavy"):
+        db.dbscan(eps=2, min_points=2)
+
+
 def test_a_users_column_is_not_taken_for_a_new_one_of_its_name(db):
     db.dbscan(eps=2, min_points=2)
     db.run("ALTER TABLE r_clusters ADD g text DEFAULT 'mine'")

@@ -51,6 +51,7 @@ def readable(db, session):
     [
         ("SELECT", "t", True),
         ("CREATE VIEW v AS SELECT * FROM t", "v", True),
+        ("CREATE VIEW v AS SELECT * FROM t WHERE now() > current_date - 30", "v", True),
         ("ALTER TABLE t ENABLE ROW LEVEL SECURITY", "t", False),
         ("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE VIEW v AS SELECT * FROM t", "v", False),
         ("CREATE VIEW v AS SELECT * FROM t WHERE g <> current_user", "v", False),
@@ -110,6 +111,33 @@ def test_a_replacement_from_what_a_reader_cannot_see_is_closed_to_it(db, closed)
     assert f"Revoked the result from {role}" in run.hints[-1]
 
 
+@pytest.mark.parametrize("operation", ["dbscan", "refresh"])
+def test_a_role_let_in_by_default_stays_only_while_it_can_read_the_source(db, operation):
+    role, session = colleague(db)
+    db.dbscan(eps=2, min_points=2)
+    again = {"dbscan": lambda: db.dbscan(eps=20), "refresh": lambda: pgdense.refresh(db.url, "r")}
+    again[operation]()
+    assert set(readable(db, session)) >= set(RESULT)
+    db.run(f"REVOKE ALL ON t FROM {role}")
+    assert f"Revoked the result from {role}" in again[operation]().hints[-1]
+    assert readable(db, session) == []
+    db.run(f"GRANT SELECT ON r TO {role}")
+    again[operation]()
+    assert readable(db, session) == ["r"]
+
+
+def test_a_member_of_the_owning_role_can_replace_a_result(db):
+    (team, teams_url), (member, members_url) = db.role(), db.role()
+    db.run("CREATE VIEW v AS SELECT * FROM t WHERE current_date > '2000-01-01' AND knows(id)")
+    db.run(f"GRANT {team} TO {member}; GRANT SELECT ON t, v, secrets TO {team}")
+    db.run(f"CREATE TABLE own AS TABLE t; GRANT SELECT ON own TO {member}")
+    pgdense.dbscan(teams_url, "t", output="r", eps=2)
+    pgdense.dbscan(members_url, "v", output="r", eps=2, min_points=2, replace=True)
+    assert db.labels() == [2, 2, 1, 1, 1]
+    with pytest.raises(OutputError, match=f"belongs to role {team}"):
+        pgdense.dbscan(members_url, "own", output="r", eps=2, replace=True)
+
+
 def test_a_grant_that_the_owner_has_made_outlasts_new_runs_on_the_same_source(db):
     role, url = db.role()
     db.dbscan(eps=2, min_points=2)
@@ -142,6 +170,13 @@ def test_row_security_on_the_source_also_binds_pg_read_all_data(db, is_replaceme
     assert readable(db, db.session(auditors_url)) == ["secrets"]
     db.run(f"GRANT SELECT ON r_clusters TO {friend}")
     assert readable(db, db.session(friends_url)) == ["r_clusters"]
+    guest, guests_url = db.role()
+    db.session(friends_url).execute(
+        f"CREATE VIEW map AS TABLE r_clusters; GRANT ALL ON map TO {guest}"
+    )
+    assert readable(db, db.session(guests_url)) == ["map"]
+    db.run(f"GRANT SELECT ON r TO {auditor}")
+    assert "r" in readable(db, db.session(auditors_url))
 
 
 TAMPERING = [

@@ -27,7 +27,7 @@ WITH RECURSIVE mentions AS NOT MATERIALIZED (
     SELECT named, c.oid, ev_action::text AS tree
     FROM beneath JOIN pg_class c USING (oid) JOIN pg_rewrite ON ev_class = c.oid WHERE relkind = 'v'
 ), calls AS (
-    SELECT named, p.oid, provolatile = 'i' AS is_immutable, NOT (
+    SELECT named, p.oid, NOT (
         -- Anyone can declare a function immutable, and still read a table in it.
         provolatile = 'i' AND (p.oid < 16384 OR EXISTS (
             SELECT FROM pg_depend
@@ -50,14 +50,15 @@ WITH RECURSIVE mentions AS NOT MATERIALIZED (
     FROM beneath JOIN pg_class USING (oid) WHERE named IS NOT NULL
     UNION ALL
     SELECT named, false, true, false, false FROM views
-    WHERE named IS NOT NULL AND tree ~ 'SQLVALUEFUNCTION'
+    -- Those below 9 are the likes of CURRENT_DATE, and the rest those of CURRENT_USER.
+    WHERE named IS NOT NULL AND tree ~ 'SQLVALUEFUNCTION :op (9|1[0-9])'
     UNION ALL
-    SELECT coalesce(named, oid), named IS NULL, true, false, is_opaque FROM calls
-    WHERE is_opaque OR named IS NOT NULL AND NOT is_immutable
+    SELECT coalesce(named, oid), named IS NULL, true, false, true FROM calls WHERE is_opaque
 )
 SELECT oid::int8, is_function, bool_or(is_personal OR is_guarded) AS is_personal,
        bool_or(is_guarded) OR bool_or(is_opaque) AND EXISTS (
-           SELECT FROM pg_class WHERE (relrowsecurity OR relkind = 'f')
+           SELECT FROM pg_class c WHERE relrowsecurity
+           AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = c.oid AND polname ~ '^pgdense_')
            AND relnamespace IS DISTINCT FROM to_regnamespace('pgdense')) AS is_guarded
 FROM findings GROUP BY oid, is_function
 """

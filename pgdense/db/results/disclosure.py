@@ -1,5 +1,6 @@
 """Works out what a result tells about other tables, and so who may read it."""
 
+import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -10,8 +11,22 @@ from pgdense.db.reading.candidates import resolve_predicate
 from pgdense.db.reading.source import Source
 from pgdense.db.results import grants
 from pgdense.db.results.existing import ExistingResult
+from pgdense.db.results.layout import table_comment
 from pgdense.db.selectables import as_table
-from pgdense.db.session import callers_settings
+from pgdense.db.session import as_json, callers_settings, literal
+
+# The labels' comment lists the roles that default privileges let in, since each run checks those
+# again. Any other holder has its rights by the owner's choice.
+_BY_DEFAULT = " Shared, while they can read its source, with "
+
+_REVOKED = (
+    "Revoked the result from {}: it now shows what they may not be able to read. GRANT it again if"
+    " they should see it."
+)
+_GUARDED = (
+    "The result has row security, since it may show rows that pg_read_all_data cannot read. A role"
+    " that dumps it needs BYPASSRLS."
+)
 
 
 class Disclosure:
@@ -74,23 +89,38 @@ class Disclosure:
         is_needed = tables and any(each.is_guarded for each in self._all)
         return grants.find_unguarded(self._session, tables) if is_needed else []
 
-    def restrict_old(self, tables: Sequence[str], untold: set[Dependency]) -> list[str]:
-        """Returns the roles that can no longer read them."""
-        grants.guard(self._session, self.unguarded(tables))
-        if not untold:
-            return []
-        holders = grants.revoke_from_outsiders(self._session, tables, untold)
-        return sorted(role for role, has_lost in holders.items() if has_lost)
+    def restrict(
+        self, old: Sequence[str], new: Sequence[str], untold: set[Dependency]
+    ) -> list[str]:
+        """Close the tables that a run has written to outsiders. Returns notes for its summary."""
+        session, existing = self._session, self._existing
+        labels = existing.parts.get("labels")
+        comment = labels.comment or "" if labels else table_comment("labels")
+        comment, _, listed = comment.partition(_BY_DEFAULT)
+        by_default = set(json.loads(listed or "[]"))
 
-    def restrict_new(self, tables: Sequence[str], siblings: Sequence[Relation]) -> None:
-        """Take back what default privileges have just granted, but should not have."""
-        if not tables:
-            return
-        session, dependencies = self._session, self._all | self._find(siblings)
-        holders = grants.revoke_from_outsiders(session, tables, dependencies)
-        grants.revoke_power_over_owner(session, tables, self._existing.table("run"), holders)
-        if any(each.is_guarded for each in dependencies):
-            grants.guard(session, tables)
+        holders = grants.revoke_from_outsiders(session, old, untold) if untold else {}
+        lost = {role for role, has_lost in holders.items() if has_lost}
+        if by_default:
+            holders = grants.revoke_from_outsiders(session, old, self._all, among=by_default)
+            lost |= {role for role, has_lost in holders.items() if has_lost}
+        unguarded, admitted = self.unguarded(old), set()
+        if new:
+            siblings = [
+                table for part, table in existing.parts.items() if existing.table(part) in old
+            ]
+            dependencies = self._all | self._find(siblings)
+            holders = grants.revoke_from_outsiders(session, new, dependencies)
+            grants.revoke_power_over_owner(session, new, existing.table("run"), holders)
+            unguarded += new if any(each.is_guarded for each in dependencies) else []
+            admitted = {role for role, has_lost in holders.items() if not has_lost}
+        grants.guard(session, unguarded)
+
+        if (remaining := by_default - lost if labels else admitted) != by_default:
+            comment += f"{_BY_DEFAULT}{as_json(sorted(remaining))}" if remaining else ""
+            session.query(f"COMMENT ON TABLE {existing.table('labels')} IS {literal(comment)}")
+        notes = [_REVOKED.format(", ".join(sorted(lost)))] if lost else []
+        return [*notes, _GUARDED] if unguarded else notes
 
 
 def _reading(source: Source) -> Relation | str:

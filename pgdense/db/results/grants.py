@@ -21,7 +21,7 @@ _ROLE_NAME = "CASE {0} WHEN 0 THEN 'public' ELSE pg_get_userbyid({0}) END"
 _HOLDERS = f"""
 SELECT DISTINCT oid::regclass::text AS table_name,
        quote_ident({_ROLE_NAME.format("holder")}) AS holder, holder = relowner AS is_owner,
-       name <> current_user AND ($3::bool OR EXISTS (
+       name <> current_user AND (CASE holder WHEN relowner THEN $4 ELSE $3 END::bool OR EXISTS (
            SELECT FROM pg_class WHERE oid = ANY ($2::oid[]) AND NOT (
                has_table_privilege(name, oid, 'SELECT')
                AND has_schema_privilege(name, relnamespace, 'USAGE')))) AS is_outsider
@@ -33,14 +33,15 @@ FROM (
 LATERAL (SELECT {_ROLE_NAME.format("grantee")}) AS named(name)
 """
 
-# Row security is the one thing that binds pg_read_all_data. This policy admits whoever has a grant,
-# and makes way for any that the owner adds.
-_POLICY = "pgdense_grantees"
-_IS_GRANTEE = f"""
-EXISTS (SELECT FROM ({_GRANTS.format("{0}")}) AS grants WHERE privilege_type = 'SELECT'
-        AND CASE grantee WHEN 0 THEN true ELSE pg_has_role(grantee, 'USAGE') END)
-AND NOT EXISTS (
-    SELECT FROM pg_policy WHERE polrelid = {{0}} AND polpermissive AND polname <> '{_POLICY}')
+# Row security is the one thing that binds pg_read_all_data. The first policy admits everyone, until
+# the owner adds its own; the second holds that role's members to their grants.
+_POLICIES = f"""
+CREATE POLICY pgdense_everyone ON {{table}} USING (NOT EXISTS (
+    SELECT FROM pg_policy
+    WHERE polrelid = {{oid}} AND polpermissive AND polname <> 'pgdense_everyone'));
+CREATE POLICY pgdense_grantees ON {{table}} AS RESTRICTIVE TO pg_read_all_data USING (EXISTS (
+    SELECT FROM ({_GRANTS.format("{oid}")}) AS grants WHERE privilege_type = 'SELECT'
+    AND CASE grantee WHEN 0 THEN true ELSE pg_has_role(grantee, 'USAGE') END))
 """
 
 _UNGUARDED = """
@@ -61,19 +62,25 @@ LIMIT 1
 
 
 def revoke_from_outsiders(
-    session: Session, tables: Sequence[str], dependencies: Collection[Dependency]
+    session: Session,
+    tables: Sequence[str],
+    dependencies: Collection[Dependency],
+    among: Collection[str] | None = None,
 ) -> dict[str, bool]:
     """Take all rights on some tables from the roles that cannot read all the dependencies.
 
-    Returns each role that had any, and whether it has lost them.
+    Returns each role that had any, `among` those given, and whether it has lost them.
     """
     relations = [str(each.oid) for each in dependencies if not each.is_function]
     is_personal = any(each.is_personal for each in dependencies)
+    is_guarded = any(each.is_guarded for each in dependencies)
     holders: dict[str, bool] = {}
     revocations = []
     for table, holder, is_owner, is_outsider in session.query(
-        _HOLDERS, text_array(tables), text_array(relations), str(is_personal)
+        _HOLDERS, text_array(tables), text_array(relations), str(is_personal), str(is_guarded)
     ):
+        if among is not None and holder not in among:
+            continue
         if is_owner and is_outsider:
             raise OutputError(
                 f"{table} belongs to role {holder}, which may not read what this run reads",
@@ -115,7 +122,7 @@ def find_unguarded(session: Session, tables: Sequence[str]) -> list[str]:
 def guard(session: Session, tables: Sequence[str]) -> None:
     """Show the rows of some tables only to their owner and to the roles that it has named."""
     session.script(
-        f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY; CREATE POLICY {_POLICY} ON {table}"
-        f" USING ({_IS_GRANTEE.format(f'{literal(table)}::regclass')})"
+        f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY;"
+        + _POLICIES.format(table=table, oid=f"{literal(table)}::regclass")
         for table in tables
     )

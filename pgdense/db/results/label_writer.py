@@ -27,6 +27,8 @@ class LabelWriter:
         if len(self._further) < len(further):
             self._further.append("predecessor")
         self._staged_key = [f"own.key_{index}" for index in range(len(self._source.key))]
+        own_key = f"old.{target.layout.key[0].sql}"
+        self._old_rank = own_key if self._source.integer_key else "own.rank"
 
     def write(self, batches: Iterable[Columns], stored: StoredLabels | None = None) -> None:
         """Each batch has `key`, in order, and the layout's other fields.
@@ -74,25 +76,22 @@ class LabelWriter:
         self._load({name: column[has_changed] for name, column in batch.items()})
 
     def _delete(self, condition: str, *parameters: str, using: str = "") -> None:
-        """`condition` has {} for a row's rank."""
         target, tables = self._target, [using] if using else []
-        if self._source.integer_key:
-            condition = condition.format(f"old.{target.layout.key[0].sql}")
-        else:
+        if not self._source.integer_key:
             tables.append(f"{self._selection.sql} AS own")
-            condition = f"{condition.format('own.rank')} AND {target.same_key(self._staged_key)}"
+            condition += f" AND {target.same_key(self._staged_key)}"
         target.delete_later(condition, *parameters, using=", ".join(tables))
 
     def _delete_between(self, first: int, last: int) -> None:
         # Every rank of a staged key has a label, so those have no gaps.
         has_gaps = self._source.integer_key or self._target.layout.part != "labels"
         if has_gaps and first <= last:
-            self._delete(f"{{}} BETWEEN '{first}'::int8 AND '{last}'::int8")
+            self._delete(f"{self._old_rank} BETWEEN '{first}'::int8 AND '{last}'::int8")
 
     def _delete_rows(self, keys: Ints, clusters: Ints) -> None:
         if len(keys):
             self._delete(
-                "{} = gone.rank AND coalesce(old.cluster_id, -1) = gone.cluster_id",
+                f"{self._old_rank} = gone.rank AND coalesce(old.cluster_id, -1) = gone.cluster_id",
                 array_literal(keys),
                 array_literal(clusters),
                 using="unnest($1::int8[], $2::int8[]) AS gone(rank, cluster_id)",

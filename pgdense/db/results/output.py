@@ -129,9 +129,9 @@ class Output:
             self._begin(source)
             new = [self.table(each.part) for each in layouts if each.part not in existing.parts]
             result = work()
-            siblings = [table for part, table in existing.parts.items() if part in self._parts]
-            disclosure.restrict_new(new, siblings)
-            self.notes = self._notes(disclosure.restrict_old(old_tables, untold))
+            self.notes = disclosure.restrict(old_tables, new, untold)
+            if is_temporary(self.schema):
+                self.notes.append("The result is temporary, and goes when this connection closes.")
             return result
 
         def only(tables: list[str]) -> list[str]:
@@ -172,17 +172,6 @@ class Output:
         while self._targets:
             for deletion in self._targets.pop().deletions:
                 self._session.query(*deletion)
-
-    def _notes(self, revoked: Sequence[str]) -> list[str]:
-        notes = []
-        if revoked:
-            notes.append(
-                f"Revoked the result from {', '.join(revoked)}: it now shows what they may not be"
-                " able to read. GRANT it again if they should see it."
-            )
-        if is_temporary(self.schema):
-            notes.append("The result is temporary, and goes when this connection closes.")
-        return notes
 
 
 def drop_result(session: Session, text: str) -> list[str]:

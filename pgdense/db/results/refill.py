@@ -7,12 +7,13 @@ older than our commit would find it empty.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pgdense.db.catalog import Column, Relation, same_key
 from pgdense.db.locks import try_to_lock
 from pgdense.db.results.existing import ExistingResult
 from pgdense.db.results.layout import MARK, Field, Layout, column_list, table_comment
-from pgdense.db.session import Session, literal
+from pgdense.db.session import Session, literal, text_array
 from pgdense.errors import OutputError
 
 # With fewer rows, building the primary key anew saves too little to be worth a lock.
@@ -26,14 +27,29 @@ UNION SELECT 'table ' || inhrelid::regclass FROM pg_inherits WHERE inhparent = $
 ORDER BY 1
 """
 
+# What PostgreSQL would drop with some columns, without a word.
+_BUILT_ON_COLUMNS = """
+SELECT DISTINCT pg_describe_object(classid, objid, 0)
+FROM pg_depend JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
+WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::oid AND attname = ANY ($2::name[])
+  AND deptype = 'a' AND NOT EXISTS (
+      SELECT FROM pg_constraint
+      WHERE classid = 'pg_constraint'::regclass AND oid = objid AND contype IN ('p', 'n'))
+ORDER BY 1
+"""
+
 _FOREIGN_KEYS = """
 SELECT format('foreign key %I of %s', conname, conrelid::regclass)
 FROM pg_constraint WHERE confrelid = $1::oid ORDER BY 1
 """
 
-# A view's GROUP BY may rest on the primary key, and a deferred trigger would bar adding it again.
+# Its name, and whether it can be made again just as it is. A view's GROUP BY may rest on it, and
+# a deferred trigger would bar adding it.
 _PRIMARY_KEY = """
 SELECT quote_ident(conname), NOT indisreplident AND NOT indisclustered
+       AND pg_get_constraintdef(c.oid) !~ 'INCLUDE|DEFERRABLE'
+       AND NOT EXISTS (SELECT FROM pg_description WHERE objoid IN (c.oid, conindid))
+       AND (SELECT reloptions IS NULL AND reltablespace = 0 FROM pg_class WHERE oid = conindid)
        AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = conrelid AND tgdeferrable)
        AND NOT EXISTS (SELECT FROM pg_depend WHERE refobjid IN (c.oid, conindid) AND deptype = 'n')
        AND NOT EXISTS (SELECT FROM pg_inherits WHERE conrelid IN (inhparent, inhrelid))
@@ -113,6 +129,7 @@ class Refill:
         self._missing = [each for each in layout.fields if each.name not in own]
         self._retyped = [f for f in layout.fields if f.name in own and not _fits(own[f.name], f)]
         self._spare = [own[name] for name in own.keys() - {each.name for each in layout.fields}]
+        self._dropped_key: str | None = None  # the constraint's name
         # Whether a key stands for the same thing as before, so that what refers to it stays true.
         self._keys_hold = layout.part == "labels" or (
             keeps_ids and layout.part in ("clusters", "memberships")
@@ -122,18 +139,21 @@ class Refill:
     def changes_columns(self) -> bool:
         return bool(self._missing or self._retyped or self._spare)
 
-    def _names(self, query: str) -> list[str]:
-        return [name for (name,) in self._session.query(query, str(self.old.oid))]
+    def _names(self, query: str, *parameters: str) -> list[str]:
+        return [name for (name,) in self._session.query(query, str(self.old.oid), *parameters)]
 
-    def check(self) -> bool:
-        """Refuse if filling the table would do harm. Returns whether its rows must stay."""
-        foreign_keys = self._names(_FOREIGN_KEYS) if self._layout.key else []
+    @cached_property
+    def _foreign_keys(self) -> list[str]:
+        return self._names(_FOREIGN_KEYS) if self._layout.key else []
+
+    def check(self) -> None:
+        """Refuse if filling the table would cost the user anything."""
         if self._retyped or self._spare or not all(each.is_optional for each in self._missing):
-            obstacles = self._names(_DEPENDENTS) + foreign_keys + _listed(self._added)
+            obstacles = self._names(_DEPENDENTS) + self._foreign_keys + _listed(self._added)
+            obstacles += self._names(_BUILT_ON_COLUMNS, text_array(c.name for c in self._spare))
             _refuse(self.old, "it needs other columns now", obstacles)
         elif not self._keys_hold:
-            _refuse(self.old, "its rows are made anew", self._user_values() + foreign_keys)
-        return self._keys_hold and bool(self._added or foreign_keys)
+            _refuse(self.old, "its rows are made anew", self._user_values() + self._foreign_keys)
 
     def _user_values(self) -> list[str]:
         return [
@@ -144,18 +164,21 @@ class Refill:
     def filling(self) -> Iterator[Target]:
         """The table stays, and with it its grants, indexes, policies and views."""
         session, table, layout = self._session, self.old.sql, self._layout
-        rows_stay, has_key = self.check(), bool(self.old.primary_key)
+        self.check()
+        rows_stay = self._keys_hold and bool(self._added or self._foreign_keys)
         # The record and the changes are new in every refresh.
         may_merge = self._keeps_ids and layout.part not in ("run", "changes")
         if rows_stay or (may_merge and not self.changes_columns):
             yield Target(session, table, layout, self.old)
         else:
-            if not has_key and session.value(_LACKS_REPLICA_IDENTITY, str(self.old.oid)):
+            if not self.old.primary_key and session.value(
+                _LACKS_REPLICA_IDENTITY, str(self.old.oid)
+            ):
                 session.query(_replica_identity(table))
-            has_key = self._alter(self._empty())
+            self._alter(self._empty())
             yield Target(session, table, layout.required)
-        if not has_key:
-            _add_primary_key(session, table, layout)
+        if self._dropped_key or not self.old.primary_key:
+            _add_primary_key(session, table, layout, self._dropped_key)
 
     def _empty(self) -> int:
         """Returns the number of rows that went. Those with a user's values do not."""
@@ -171,24 +194,22 @@ class Refill:
         _refuse(self.old, "its rows are made anew", self._user_values())
         return count
 
-    def _alter(self, rows_gone: int) -> bool:
-        """Give the emptied table its new columns. Returns whether it still has its primary key."""
+    def _alter(self, rows_gone: int) -> None:
+        """Give the emptied table its new columns."""
         session, table = self._session, self.old.sql
         changes = [f"DROP COLUMN {column.sql}" for column in self._spare]
         changes += [f"ADD COLUMN {each.definition}" for each in self._missing]
         changes += [f"ALTER COLUMN {f.sql} TYPE {f.full_type} USING NULL" for f in self._retyped]
-        has_key = bool(self.old.primary_key)
         old_key = [column.name for column in self.old.primary_key]
         key_changes = old_key != [each.name for each in self._layout.key]
-        if has_key and (key_changes or (rows_gone >= _MANY_ROWS and not self._keeps_ids)):
+        if old_key and (key_changes or (rows_gone >= _MANY_ROWS and not self._keeps_ids)):
             [(name, is_free)] = session.query(_PRIMARY_KEY, str(self.old.oid))
             # Loading is three times as fast without the key, but not worth waiting for a reader.
             if key_changes or (is_free and try_to_lock(session, self.old.only)):
-                changes, has_key = [f"DROP CONSTRAINT {name}", *changes], False
+                changes, self._dropped_key = [f"DROP CONSTRAINT {name}", *changes], name
         if changes:
             alter = f"ALTER TABLE {table} {', '.join(changes)}"
             session.script([alter, *_comments(table, self._missing)])
-        return has_key
 
 
 def drop_unless_added_to(existing: ExistingResult, part: str) -> None:
@@ -219,7 +240,7 @@ def _listed(columns: Sequence[Column]) -> list[str]:
 def _refuse(table: Relation, problem: str, obstacles: list[str]) -> None:
     if obstacles:
         raise OutputError(
-            f"cannot replace {table.label}: {problem}, which would cost {', '.join(obstacles)}",
+            f"cannot rewrite {table.label}: {problem}, which would cost {', '.join(obstacles)}",
             "Drop or move those first, or choose another output.",
             "2BP01",
         )
@@ -237,10 +258,11 @@ def _replica_identity(table: str) -> str:
     return f"ALTER TABLE {table} REPLICA IDENTITY FULL"
 
 
-def _add_primary_key(session: Session, table: str, layout: Layout) -> None:
+def _add_primary_key(session: Session, table: str, layout: Layout, name: str | None = None) -> None:
     # One sort at the end is far cheaper than an index insertion for each row.
     if layout.key:
-        session.query(f"ALTER TABLE {table} ADD PRIMARY KEY ({column_list(layout.key)})")
+        named = f"CONSTRAINT {name}" if name else ""
+        session.query(f"ALTER TABLE {table} ADD {named} PRIMARY KEY ({column_list(layout.key)})")
 
 
 def _fits(column: Column, field: Field) -> bool:
