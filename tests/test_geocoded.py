@@ -45,10 +45,14 @@ def grid(side):
 
 
 @pytest.mark.parametrize("cut", ["eom", "leaf"])
-def test_a_stray_is_noise_though_the_tree_never_splits(cut):
-    found = arrays.hdbscan([*5 * grid(3), (430_000, 0)], cut=cut)
-    assert found.labels.tolist() == [1] * 9 + [-1]
-    assert found.probability[-1] == 0
+def test_a_stray_is_noise_though_the_tree_never_splits(db, cut):
+    db.points([*(5 * grid(3)).tolist(), (430_000, 0)])
+    call(db, "hdbscan", cut=cut)
+    assert db.labels() == [1] * 9 + [None]
+    assert db.value("SELECT probability FROM r WHERE id = 10") == 0
+    db.points([0] * 8 + [20])
+    call(db, "hdbscan", cut=cut, min_cluster_size=5)
+    assert db.labels() == [1] * 8 + [None]
 
 
 @pytest.mark.parametrize(
@@ -60,6 +64,23 @@ def test_a_stray_is_noise_in_an_ordering_under_any_key(towns):
         points = np.insert(members, key, 90_000)
         clusters = as_sets(arrays.optics(points).labels)
         assert sorted(sorted(points[list(rows)]) for rows in clusters) == towns
+
+
+def test_strays_stacks_and_grids_in_tables(db):
+    db.points([0, 1, 2, 3, 4, 100, 101, 102, 103, 104, 90_000])
+    call(db, "optics")
+    assert db.labels() == [1] * 5 + [2] * 5 + [None]
+
+    towns = np.random.default_rng(1).normal(0, 10, (2, 200, 2)) + np.array([[[0, 0]], [[1400, 0]]])
+    db.points(np.vstack([[(5000, -3000)], np.zeros((20, 2)), *towns]))
+    call(db, "hdbscan")
+    assert db.labels() == [None] + [1] * 220 + [2] * 200
+    assert db.value("SELECT id FROM r ORDER BY outlier_score DESC, id DESC LIMIT 1") == 1
+
+    for points in (grid(12), grid(12) * 0.1, grid(12) * 0.3 + [500_000, 6_000_000]):
+        db.points(points)
+        call(db, "hdbscan")
+        assert db.labels() == [1] * 144
 
 
 @pytest.mark.parametrize("algorithm", ["hdbscan", "optics"])
