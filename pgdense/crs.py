@@ -1,5 +1,6 @@
 """What a coordinate reference system says about the ground."""
 
+import math
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyproj
 from pgdense.errors import SourceError
 from pgdense.kernels import Floats
 
-_SCALE_TOLERANCE = 0.01
+EARTH_RADIUS = 6_371_008.8  # the mean, in metres
 
 
 class Crs:
@@ -17,6 +18,7 @@ class Crs:
         self.name = definition.name
         self.geographic = definition.is_geographic
         self.projected = definition.is_projected
+        self.geocentric = definition.is_geocentric
         axes = definition.axis_info
         self.unit = axes[0].unit_name
         # Metres, or radians if geographic, in one unit of x and y.
@@ -34,6 +36,24 @@ class Crs:
     def in_degrees(self) -> bool:
         """Whether x and y are longitude and latitude as they stand."""
         return self.geographic and self.unit.lower() == "degree"
+
+    @property
+    def metres_per_degree(self) -> tuple[float, float]:
+        """The least and the most that a degree of arc measures."""
+        a, b = self.geod.a, self.geod.b
+        return math.radians(b * b / a), math.radians(a * a / b)
+
+    @property
+    def is_of_the_earth(self) -> bool:
+        return math.isclose(self.geod.a, EARTH_RADIUS, rel_tol=0.005)
+
+    @property
+    def has_lonlat(self) -> bool:
+        """Whether PROJ can tell the longitude and latitude from x and y."""
+        try:
+            return self.geographic or (self.projected and self._transformer is not None)
+        except pyproj.exceptions.ProjError:
+            return False
 
     @cached_property
     def _transformer(self) -> pyproj.Transformer:
@@ -57,17 +77,24 @@ class Crs:
             x, y = x.tolist(), y.tolist()
         return np.column_stack(self._transformer.transform(x, y, direction=direction))
 
-    def is_true_to_scale(self, extent: Floats) -> bool:
-        """Whether lengths on the plane are within 1% of true, in all directions, over an extent."""
+    def scale_error(self, extent: Floats | None) -> float:
+        """The largest share by which a length on the plane is out, in any direction, in an extent.
+
+        It is infinite if that cannot be known.
+        """
         if not self.projected:
-            return not self.geographic
+            return math.inf if self.geographic else 0.0
+        if not self.has_lonlat:
+            return math.inf
+        if extent is None:
+            return 0.0
         xs, ys = np.meshgrid(*np.linspace(extent[0, :2], extent[1, :2], 5).T)
         angles = np.linspace(0, np.pi, 8, endpoint=False)
         starts = np.repeat(np.column_stack([xs.ravel(), ys.ravel()]), len(angles), axis=0)
         steps = np.tile(np.column_stack([np.cos(angles), np.sin(angles)]), (xs.size, 1))
         ends = starts + steps / self.unit_size
         metres = self.geod.inv(*self.to_lonlat(starts).T, *self.to_lonlat(ends).T)[2]
-        return bool(np.all(np.abs(1 - metres) <= _SCALE_TOLERANCE * metres))
+        return float(np.abs(1 / metres - 1).max()) if (metres > 0).all() else math.inf
 
 
 @lru_cache(maxsize=64)

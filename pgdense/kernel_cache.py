@@ -21,7 +21,7 @@ import numba
 import platformdirs
 from numba.core import caching, compiler, serialize
 
-_DECORATED = re.compile(rb"@(kernel|inline|helper)")
+_DECORATED = re.compile(rb"@(kernel|inline|helper|separate)")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 

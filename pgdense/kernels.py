@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from itertools import islice, pairwise
-from typing import Any, Self, TypeVar
+from types import SimpleNamespace
+from typing import Any, Self, TypeVar, cast
 
 import numba
 import numpy as np
@@ -49,6 +50,29 @@ def inline(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """As `inline`, for one that is too large to be worth copying into each caller."""
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def separate(function: Function) -> Function:
+    """As `helper`, for one so large that each caller would take seconds to compile its copy.
+
+    It is compiled once, and a kernel is handed its `address_of` as an argument.
+    """
+    compiled: Any = kernel(function)
+    getattr(compiled, "targetoptions", {})["no_cfunc_wrapper"] = False
+    return cast(Function, compiled)
+
+
+def address_of(function: Any, *arguments: Any) -> Any:
+    """A `separate` function as a value that a kernel can call, with arguments like these."""
+    if numba.config.DISABLE_JIT:
+        return function
+    types = tuple(map(numba.typeof, arguments))
+    function.compile(types)
+    found = numba.types.CompileResultWAP(function.overloads[types])
+    # Unless it is told the type, numba spends a millisecond on it at each call of a kernel.
+    return SimpleNamespace(
+        __wrapper_address__=found.__wrapper_address__, _numba_type_=numba.typeof(found)
+    )
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

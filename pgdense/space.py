@@ -1,5 +1,6 @@
 """The distance rules: whether a run measures on the plane or on the spheroid, and in what unit."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -13,6 +14,19 @@ from pgdense.kernels import Floats, Pool
 from pgdense.neighbours.spheroid import geocentric
 from pgdense.parameters.units import DEGREES, Distance
 
+# The scale error up to which a plane stands for the ground. A UTM zone is within it.
+_TRUE_TO_SCALE = 0.001
+# Up to this error, a run that a bare number or a stored result holds to the plane may use metres.
+_NEARLY_TO_SCALE = 0.01
+
+
+class NeedsHeightsError(SourceError):
+    def __init__(self, crs: Crs) -> None:
+        super().__init__(
+            f"{crs.name} is geocentric, where only points with X, Y and Z can be measured",
+            "Transform the rows to longitude/latitude, or to a projection.",
+        )
+
 
 @dataclass(frozen=True)
 class Space:
@@ -20,7 +34,16 @@ class Space:
     on_spheroid: bool
     eps: float  # in metres on the spheroid, in coordinate units on the plane
     unit: str  # the unit in which the result reports distances
-    true_to_scale: bool = False  # whether the plane's own areas are right
+    scale_error: float = math.inf  # of lengths on the plane, as a share
+    geography: bool = False  # whether edges are great circles, and not straight in the CRS
+
+    @property
+    def true_to_scale(self) -> bool:
+        return self.scale_error <= _TRUE_TO_SCALE
+
+    @property
+    def nearly_to_scale(self) -> bool:
+        return self.scale_error <= _NEARLY_TO_SCALE
 
     @property
     def name(self) -> str:
@@ -38,7 +61,7 @@ class Space:
         if (
             distance.unit not in (None, DEGREES)
             and crs
-            and (self.on_spheroid or self.true_to_scale)
+            and (self.on_spheroid or self.nearly_to_scale)
         ):
             return distance.in_unit_of(1.0 if self.on_spheroid else crs.unit_size)
         in_degrees = bool(crs and crs.geographic and not self.on_spheroid)
@@ -61,7 +84,7 @@ class Space:
         """For a column of lengths on the ground. With no ground, they are in coordinate units."""
         if self.on_spheroid or not self.crs:
             return 1.0
-        if not self.true_to_scale:
+        if not self.nearly_to_scale:
             raise ParameterError(
                 f"{name} is in metres, and this run measures on a plane that is not true to scale",
                 "Give eps as a distance on the ground, such as '150 m'.",
@@ -115,7 +138,8 @@ def choose_space(
 
     With no eps at all, the run measures on the ground if there is one.
     """
-    eps = eps or Distance(Decimal(0), "m" if crs else None)
+    is_unplaced = crs is not None and crs.projected and not crs.has_lonlat
+    eps = eps or Distance(Decimal(0), "m" if crs and not is_unplaced else None)
     amount = float(eps.amount)
     if crs is None:
         if eps.unit:
@@ -126,6 +150,7 @@ def choose_space(
                 " (for arrays, crs).",
             )
         return Space(None, False, amount, "coordinate unit")
+    _check_axes(crs, extent)
     if eps.unit == DEGREES:
         if geography or heights or not crs.in_degrees:
             raise ParameterError(
@@ -143,31 +168,43 @@ def choose_space(
             )
         if extent is not None:
             _check_angles(crs, extent)
-        return Space(crs, True, eps.in_unit_of(1.0) if eps.unit else amount, "metre")
-    true_to_scale = extent is None or crs.is_true_to_scale(extent)
+        metres = eps.in_unit_of(1.0) if eps.unit else amount
+        return Space(crs, True, metres, "metre", geography=geography)
+    plane = Space(crs, False, amount, crs.unit, crs.scale_error(extent))
     if not eps.unit:
-        return Space(crs, False, amount, crs.unit, true_to_scale)
-    if true_to_scale:
-        return Space(crs, False, eps.in_unit_of(crs.unit_size), "metre", true_to_scale)
+        return plane
+    if plane.true_to_scale:
+        return replace(plane, eps=eps.in_unit_of(crs.unit_size), unit="metre")
+    if is_unplaced:
+        raise ParameterError(
+            f"eps is '{eps}', but PROJ cannot tell where on the ground {crs.name} lies",
+            f"Give a bare number, which is in its own unit ({crs.unit}), or transform the rows.",
+        )
     return Space(crs, True, eps.in_unit_of(1.0), "metre")
 
 
 def recorded_space(
-    record: Mapping[str, Any], eps: Distance | None, crs: Crs | None, extent: Floats | None
+    record: Mapping[str, Any],
+    eps: Distance | None,
+    crs: Crs | None,
+    extent: Floats | None,
+    geography: bool = False,
 ) -> Space:
     """The space and the unit of an earlier result, however `eps` is written."""
     on_spheroid, unit = record["space"] == "spheroid", record["unit"]
-    is_flat = crs is not None and not crs.geographic and not on_spheroid
+    if crs:
+        _check_axes(crs, extent)
     if crs and crs.geographic and on_spheroid and extent is not None:
         _check_angles(crs, extent)
-    true_to_scale = is_flat and crs is not None and (extent is None or crs.is_true_to_scale(extent))
-    if unit == "metre" and crs and is_flat and not true_to_scale and eps and eps.unit:
+    error = crs.scale_error(extent) if crs and not on_spheroid else math.inf
+    space = Space(crs, on_spheroid, 0.0, unit, error, geography)
+    is_on_a_map = crs is not None and crs.projected and not on_spheroid
+    if unit == "metre" and crs and is_on_a_map and not space.nearly_to_scale and eps and eps.unit:
         raise SourceError(
             f"the rows now reach where {crs.name} is over 1% out of scale, and the result was"
             " measured on its plane",
             "Run its algorithm again, with replace, to measure on the spheroid.",
         )
-    space = Space(crs, on_spheroid, 0.0, unit, true_to_scale)
     return replace(space, eps=space.measure("eps", eps)) if eps else space
 
 
@@ -201,11 +238,18 @@ def main_distance(arguments: Mapping[str, Any]) -> Distance | None:
 def outline_space(crs: Crs | None, extent: Floats | None) -> Space:
     """For geometries that are only drawn. A hundredth of their extent stands in for eps."""
     size = 0.0 if extent is None else float(np.hypot(*(extent[1] - extent[0]))) / 100
+    if crs and crs.geocentric:
+        return Space(crs, False, size, crs.unit)
     if crs and crs.geographic:
         eps = Distance(Decimal(size * crs.unit_size * crs.geod.a), "m")
     else:
         eps = Distance(Decimal(size))
     return choose_space(eps, crs, extent, geography=False, heights=False)
+
+
+def _check_axes(crs: Crs, extent: Floats | None) -> None:
+    if crs.geocentric and extent is not None and extent.shape[1] < 3:
+        raise NeedsHeightsError(crs)
 
 
 def _check_angles(crs: Crs, extent: Floats) -> None:

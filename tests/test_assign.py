@@ -146,3 +146,22 @@ def test_the_fitted_rows_are_those_that_passed_the_filter_then(db):
     db.points([2, 2], table="new", g=("text", ["US", "USA"]))
     frame = pgdense.assign(db.url, "r", "new").to_geopandas("labels")
     assert (frame.role.tolist(), frame.crs.to_epsg()) == (["core", "noise"], 32633)
+
+
+@pytest.mark.parametrize("last", ["POINT(9 0)", "LINESTRING(9 0, 9 1)"])
+def test_keys_and_groups_whose_operators_are_off_the_search_path(new_database, monkeypatch, last):
+    monkeypatch.setattr(probes, "_ROWS_READ_FOR_A_PROBE", 0)
+    db = new_database("CREATE EXTENSION postgis; CREATE SCHEMA x; CREATE EXTENSION ltree SCHEMA x")
+    db.shapes(["POINT(0 0)"] * 5 + [last], declared="Point" if "POINT" in last else "Geometry")
+    db.run(
+        "ALTER TABLE t ADD branch x.ltree; UPDATE t SET branch = 'a.b' WHERE id IN (3, 4);"
+        " UPDATE t SET branch = 'a.c' WHERE id = 5;"
+        " ALTER TABLE t ALTER id TYPE x.ltree USING ('row.n' || id)::x.ltree"
+    )
+    expected, arguments = [1, 1, 2, 2, None, None], {"group_by": "branch", "replace": True}
+    pgdense.gdbscan(db.url, "t", output="r", predicate="ST_Intersects", min_weight=2, **arguments)
+    assert db.labels() == expected
+    assert db.cluster(eps=1, min_points=2, metric="hausdorff", **arguments) == expected
+    assert db.cluster(eps=1, min_points=2, **arguments) == expected
+    pgdense.assign(db.url, "r", "t")
+    assert db.labels("r_assigned") == expected

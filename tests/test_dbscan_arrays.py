@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyproj import Geod
+from pyproj import Geod, Transformer
 from sklearn.cluster import DBSCAN
 
 from benchmarks.data import city
@@ -129,6 +129,27 @@ def test_memory_does_not_grow_with_eps_or_duplicates():
 
     lattice = np.argwhere(np.ones((500, 400))).astype(float)
     assert max(peak(lattice, 1000), peak(np.ones((200_000, 2)), 2)) <= peak(lattice, 2)
+
+
+@pytest.mark.parametrize("bend", [0, 0.3])
+@pytest.mark.parametrize("crs", [None, 4326])
+def test_two_crowds_just_over_eps_apart_take_linear_work(bend, crs):
+    along = np.random.default_rng(0).uniform(0, 3, (2, 20_000))
+    along[:, -1] = 1.5
+    angles = np.pi / 4 + bend * along
+    rows = np.array([[10], [11.0001]]) * np.array([np.cos(angles), np.sin(angles)])
+    rows += (not bend) * along * np.array([1, -1])[:, None, None]
+    points = rows.reshape(2, -1).T
+    if crs:
+        points = np.column_stack(
+            Transformer.from_crs("+proj=aeqd", crs, always_xy=True).transform(*points.T)
+        )
+    arguments = {"eps": "1 m" if crs else 1, "crs": crs}
+    found = arrays.dbscan(points, **arguments)
+    assert found.sizes.tolist() == [20_000, 20_000]
+    assert found.candidate_pairs < 20 * len(points)
+    points[-1] += 0.001 * (points[19_999] - points[-1])
+    assert arrays.dbscan(points, **arguments).sizes.tolist() == [40_000]
 
 
 def test_thirds_add_up():

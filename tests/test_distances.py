@@ -4,10 +4,15 @@ import gzip
 
 import numpy as np
 import pytest
+import shapely
+from pyproj import Geod
 
+import pgdense
 from benchmarks.data import city
-from pgdense import ParameterError
+from pgdense import ParameterError, SourceError, arrays
+from pgdense.parameters.units import parse_distance
 from tests import oracle
+from tests.test_blocks import assert_blocks_change_nothing
 
 both_kinds = pytest.mark.parametrize("kind", ["geometry", "geography"])
 NOISE, PAIR = [None, None], [1, 1]
@@ -37,6 +42,127 @@ def test_a_bare_number_is_metres_for_geography_and_unclear_for_degrees(db):
 def test_units(db, eps, expected):
     db.points([(0, 0), (0.003, 0.003)], 4326)
     assert db.cluster(eps=eps, min_points=2) == expected
+
+
+@pytest.mark.parametrize(
+    ("length", "metres"),
+    {
+        "5 dm": 0.5,
+        "5 decimetres": 0.5,
+        "7 mm": 0.007,
+        "7 cm": 0.07,
+        "10000 in": 254,
+        "10000 ft": 3048,
+        "10000 yd": 9144,
+        "1000 mi": 1609344,
+        "625 fath": 1143,
+        "625 ch": 12573,
+        "62500 links": 12573,
+        "1 nmi": 1852,
+        "3937 us-in": 100,
+        "3937 us-ft": 1200,
+        "3937 us-yd": 3600,
+        "3937 us-ch": 79200,
+        "3937 US survey miles": 6336000,
+    }.items(),
+)
+def test_a_unit_is_what_its_definition_says(length, metres):
+    assert parse_distance("eps", length).in_unit_of(1.0) == metres
+
+
+def stored_in(db, srid, places):
+    """Table t, whose column declares neither a type nor an SRID."""
+    db.points(places, 4326, table="lonlat")
+    db.run(
+        "DROP TABLE IF EXISTS t;"
+        f" CREATE TABLE t AS SELECT id, ST_Transform(geom, {srid}) AS geom FROM lonlat"
+    )
+
+
+@pytest.mark.parametrize(
+    ("srid", "start", "azimuth", "metres", "space"),
+    [
+        (3857, (32.5, 0.3), 0, 99.5, "spheroid"),
+        (5070, (-96, 38), 0, 99.5, "spheroid"),
+        (5070, (-96, 38), 90, 100.5, "spheroid"),
+        (32633, (17.9, 0.3), 0, 99.5, "plane"),
+        (27700, (-6, 57), 0, 100.5, "plane"),
+    ],
+)
+def test_the_plane_serves_only_within_a_thousandth(db, srid, start, azimuth, metres, space):
+    stored_in(db, srid, [start, Geod(ellps="WGS84").fwd(*start, azimuth, metres)[:2]])
+    assert db.cluster(eps="100 m", min_points=2) == (PAIR if metres < 100 else NOISE)
+    assert db.value("SELECT space FROM r_run") == space
+
+
+def test_a_stored_result_keeps_its_plane(db):
+    db.points([(5e5, 0), (5e5, 99.9)])
+    db.dbscan(eps="100 m", min_points=2)
+    pgdense.optics(db.url, "t", output="o", eps="100 m", min_points=2)
+    # There the plane is 0.5% out of scale, and these are 99.7 m apart on the ground.
+    db.run(
+        "INSERT INTO t VALUES (3, ST_Point(1.14e6, 0, 32633)), (4, ST_Point(1.14e6, 100.2, 32633)),"
+        " (5, ST_Point(1.14e6, -1, 32633))"
+    )
+    for result in ("r", "o"):
+        assert pgdense.refresh(db.url, result).space == "plane"
+        assert db.labels(result) == [1, 1, 2, None, 2]
+    assert pgdense.recut(db.url, "o", eps="100.1 m").space == "plane"
+    assert db.labels("o")[3] is None
+    assert pgdense.assign(db.url, "r", "t").space == "plane"
+    assert db.labels("r_assigned") == [1, 1, 2, None, 2]
+    assert db.cluster(eps="100 m", min_points=2) == [2, 2, 1, 1, 1]
+
+
+def test_an_area_is_on_the_ground_where_the_plane_is_a_little_out(db):
+    db.points([(0, 0), (100, 0), (0, 100)])
+    db.dbscan(eps=200, min_points=1)
+    true = "ST_Area(ST_Transform(outline, 4326)::geography)"
+    assert db.value(f"SELECT area_m2 / {true} FROM r_clusters") == pytest.approx(1, abs=1e-5)
+
+
+def test_geocentric_points_have_three_axes(db):
+    stored_in(db, 4978, [(20, 34, 0), (20, -34, 0), (20, 34.000001, 0)])
+    assert db.cluster(eps="1 m", min_points=2) == [1, None, 1]
+    pgdense.assign(db.url, "r", "t", output="a")
+    assert db.labels("a") == [1, None, 1]
+    places = db.rows("SELECT ST_X(geom), ST_Y(geom), ST_Z(geom) FROM t ORDER BY id")
+    for items in (places, shapely.points(places)):
+        assert arrays.dbscan(items, eps="1 m", min_points=2, crs=4978).labels.tolist() == [1, -1, 1]
+    db.run("UPDATE t SET geom = ST_MakeLine(geom, geom)")
+    with pytest.raises(SourceError, match="geocentric"):
+        db.dbscan(eps="1 m")
+
+
+@both_kinds
+def test_the_moon(db, kind):
+    db.points([(0.02, 0)], 104903, kind, table="new")  # 606 m from the first
+    spread = np.random.default_rng(0).uniform(1, 2.2, (1000, 2))
+    db.points([(0, 0), (-0.02, 0), *spread.tolist()], 104903, kind)
+    assert assert_blocks_change_nothing(db, "50 kB", eps="1 km", min_points=2)["blocks"] > 3
+    pgdense.assign(db.url, "r", "new", output="a")
+    assert db.labels("a") == db.labels()[:1] != [None]
+
+
+def test_a_projection_that_proj_cannot_invert(db):
+    db.points([0, 1, 9], 22700)
+    assert db.cluster(eps=1, min_points=2) == [1, 1, None]
+    assert db.value("SELECT area_m2 FROM r_clusters") is None
+    with pytest.raises(ParameterError, match="bare number"):
+        db.dbscan(eps="1 m")
+
+
+@pytest.mark.parametrize("make", [np.array, shapely.points])
+def test_heights_in_arrays(make):
+    def labels(places, **arguments):
+        found = arrays.dbscan(make(places), eps="10 m", min_points=2, crs=4326, **arguments)
+        return found.labels.tolist()
+
+    places = [(10, 50, 0), (10, 50, 9), (10, 50, 30)]
+    assert labels(places) == [1, 1, 1]
+    assert labels(places, metric="3d") == [1, 1, -1]
+    with pytest.raises(SourceError, match="3d needs"):
+        labels([(10, 50)], metric="3d")
 
 
 def test_a_projection_in_feet(db):

@@ -12,6 +12,7 @@ from pyproj import Geod
 from sklearn.cluster import DBSCAN
 
 from pgdense import ParameterError, arrays
+from pgdense.engine import anchors
 from pgdense.neighbours import metrics
 from pgdense.neighbours.multistep import Lists, nearest_neighbours, new_search
 from pgdense.neighbours.radius import Referee
@@ -95,6 +96,16 @@ def test_a_pile_of_copies_costs_no_more_than_distinct_objects(method):
         assert max(found.candidate_pairs, found.exact_distances) < 50 * 5000
 
 
+@pytest.mark.parametrize(("crs", "eps"), [(None, 0.5), (4326, "50 km")])
+def test_a_wide_eps_lists_few_pairs_of_shapes(crs, eps):
+    points = shapely.points(np.random.default_rng(0).uniform(0, 1, (4000, 2)))
+    shapes = [*points, shapely.LineString([(9, 0), (1, 0)]), shapely.Point(9, 0.1), None]
+    found = arrays.dbscan(shapes, eps=eps, crs=crs)
+    assert found.roles[-3:].tolist() == ["core", "border", "skipped"]
+    assert found.sizes.tolist() == [4002]
+    assert found.candidate_pairs < 2 * len(points)
+
+
 def test_shapes_that_only_look_alike_are_not_copies():
     square = shapely.box(0, 0, 9, 9)
     shapes = [
@@ -112,6 +123,38 @@ def test_frames_and_generators():
     table = frame.get_coordinates()
     assert arrays.dbscan(table, metric=math.dist, eps=1, min_points=2).labels.tolist() == [1, 1]
     assert arrays.dbscan((x for x in (0, 5)), eps=1, min_points=1).labels.tolist() == [1, 2]
+
+
+def test_columns_of_a_frame_by_name():
+    frame = geopandas.GeoDataFrame(
+        {
+            "mag": [1, 1, 2, 1],
+            "net": ["a", "a", None, "b"],
+            "day": np.datetime64("2021-01-01") + np.array([0, 30, 61, 62]),
+            "error": [1, 1, 1, 1],
+        },
+        geometry=shapely.points([(0, 60)] * 4),
+        crs=4326,
+        index=[9, 3, 5, 1],
+    )
+
+    def labels(method, items=frame, **arguments):
+        return method(items, **{"eps": "1 m", "min_points": 2} | arguments).labels.tolist()
+
+    assert labels(arrays.dbscan, weight="mag", group_by="net") == [1, 1, 2, -1]
+    assert labels(arrays.dbscan, group_by=["net", "mag"]) == [1, 1, -1, -1]
+    assert labels(arrays.fdbscan, accuracy="error", eps="1 km") == [1, 1, 1, 1]
+    for span in ("30 days", "1 month", "4 weeks 48h"):
+        assert labels(arrays.st_dbscan, time="day", time_eps=span) == [1, 1, 2, 2]
+    by_value = {"time": "day", "time_eps": "30 days", "value": "mag", "value_eps": 0.5}
+    assert labels(arrays.st_dbscan, **by_value) == [1, 1, -1, -1]
+    assert labels(arrays.st_dbscan, time=[0, 60, 121, 500], time_eps="1 min") == [1, 1, -1, -1]
+    # A column that is named is not a feature as well.
+    assert labels(arrays.dbscan, frame[["error", "mag"]], eps=0, weight="mag") == [1, 1, 1, 1]
+    with pytest.raises(ParameterError, match="no such column"):
+        labels(arrays.dbscan, weight="size")
+    with pytest.raises(ParameterError, match="time_eps cannot be"):
+        labels(arrays.st_dbscan, time="day", time_eps="30 furlongs")
 
 
 def test_an_error_in_the_users_distance_reaches_the_user():
@@ -172,7 +215,9 @@ def assert_equals_scan(found, distances, eps, min_points):
 
 
 @given(st.integers(0, 2**32), st.sampled_from([0.001, 1.001, 3.3]), st.integers(1, 5))
-def test_shapes_equal_geos(seed, eps, min_points):
+@pytest.mark.parametrize("few_rows", [0, 100], ids=["with the grid", "without"])
+def test_shapes_equal_geos(monkeypatch, few_rows, seed, eps, min_points):
+    monkeypatch.setattr(anchors, "_FEW_ROWS", few_rows)
     shapes = random_shapes(np.random.default_rng(seed), 50)
     distances = shapely.distance(shapes[:, None], shapes)
     found = arrays.dbscan(shapes, eps=eps, min_points=min_points, borders=False)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyproj import Geod
@@ -25,7 +26,12 @@ def assert_valid_and_covering(db, source="t"):
 @every_style
 @pytest.mark.parametrize(
     "points",
-    [[(5, 5)] * 3, [0, 1, 2], [(0, 0), (0, 1)], [(5e5 + 0.1 * k, 6e6 + 0.3 * k) for k in range(9)]],
+    [
+        [(5e5, 5)] * 3,
+        [5e5, 5e5 + 1, 5e5 + 2],
+        [(5e5, 0), (5e5, 1)],
+        [(5e5 + 0.1 * k, 6e6 + 0.3 * k) for k in range(9)],
+    ],
 )
 def test_coincident_or_collinear_members(db, outline, points):
     db.points(points)
@@ -34,6 +40,30 @@ def test_coincident_or_collinear_members(db, outline, points):
         assert_valid_and_covering(db)
     declared = "SELECT type, srid FROM geometry_columns WHERE f_geometry_column = 'outline'"
     assert db.rows(f"{declared} AND f_table_schema = current_schema()") == [("MULTIPOLYGON", 32633)]
+
+
+@every_style
+@pytest.mark.parametrize("last", ["POINT(0.001 51.501)", "LINESTRING(0.001 51.501, -0 51.5)"])
+def test_a_negative_zero(db, outline, last):
+    db.shapes(["POINT(-0 51.5)", "POINT(0 51.5)", "POINT(0.001 51.5)", last], 4326)
+    assert db.cluster(eps="200 m", min_points=2, outline=outline) == [1] * 4
+    assert_valid_and_covering(db)
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "spread"),
+    [((5, 52), (-70, 37), 1), ((140, 35), (-120, 37), 1), ((0, 0), (0, 0), 85)],
+)
+def test_many_long_arcs_have_a_simple_outline_that_covers_them(db, start, end, spread):
+    ends = np.random.default_rng(0).uniform(-spread, spread, (150, 2, 2)) * [2, 1] + [start, end]
+    db.shapes(shapely.linestrings(ends), 4326, "geography")
+    db.dbscan(eps="500 km", min_points=1)
+    assert db.rows("SELECT ST_IsValid(outline), ST_NRings(outline) < 3 FROM r_clusters") == [
+        (True, True)
+    ]
+    outline = shapely.from_wkb(db.value("SELECT ST_AsBinary(outline) FROM r_clusters"))
+    along = db.column("SELECT ST_AsBinary(ST_Segmentize(geom, 3e4)) FROM t")
+    assert shapely.intersects_xy(outline, shapely.get_coordinates(shapely.from_wkb(along))).all()
 
 
 @settings(max_examples=40)
@@ -45,7 +75,7 @@ def test_rounding_never_leaves_a_member_out(db, steps):
 
 
 def test_summaries_equal_postgis(db):
-    db.points(city(5000))
+    db.points(city(5000) + np.array([450_000, 0]))  # where the plane's areas are true
     db.dbscan(eps=600, min_points=6)
     disagreements = db.rows(
         """

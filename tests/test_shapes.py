@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+from itertools import product
 
 import numpy as np
 import pytest
@@ -21,7 +22,8 @@ from tests.test_outlines import assert_valid_and_covering, every_style
 BOW_TIE = "POLYGON((0 0, 10 10, 10 0, 0 10, 0 0))"
 GEODESIC_HAUSDORFF = """(
     SELECT max(ST_Distance(vertex.geom::geography, other::geography))
-    FROM (VALUES (a.geom, b.geom), (b.geom, a.geom)) AS pair(one, other), ST_DumpPoints(one) vertex
+    FROM (VALUES (a.geom, b.geom), (b.geom, a.geom)) AS pair(one, other),
+        ST_DumpPoints(one::geometry) vertex
 )"""
 
 
@@ -58,12 +60,11 @@ def test_an_invalid_polygon_does_not_stop_a_run(db, outline):
     assert_valid_and_covering(db)
 
 
-@pytest.mark.parametrize("kind", ["geometry", "geography"])
-def test_edges_on_the_spheroid_are_great_circles(db, kind):
-    db.shapes(["LINESTRING(-60 60, 60 60)", "POINT(0 73.9)"], 4326, kind)
-    assert db.cluster(eps="300 m", min_points=2) == [1, 1]
+def test_edges_of_geography_are_great_circles(db):
+    db.shapes(["LINESTRING(-60 60, 60 60)", "POINT(0 73.9)", "POINT(0 60)"], 4326, "geography")
+    assert db.cluster(eps="300 m", min_points=2) == [1, 1, None]
     assert_valid_and_covering(db)
-    assert db.cluster(eps="230 m", min_points=2) == [None, None]
+    assert db.cluster(eps="230 m", min_points=2) == [None] * 3
 
 
 @every_style
@@ -127,9 +128,14 @@ def on_the_globe(shapes, centre, metres):
     )
 
 
-@pytest.mark.parametrize("kind", ["geometry", "geography"])
-@pytest.mark.parametrize("centre", [(10, 50), (180, -20), (0, 90), (90, 0)])
-@pytest.mark.parametrize("metres", [10, 2e4])
+@pytest.mark.parametrize(
+    ("kind", "centre", "metres"),
+    [
+        *product(["geography"], [(10, 50), (180, -20), (0, 90), (90, 0)], [10, 2e4]),
+        # An edge this short is as good as a great circle, except beside a pole.
+        *product(["geometry"], [(10, 50), (180, -20), (90, 0)], [10]),
+    ],
+)
 def test_shapes_on_the_spheroid_equal_geography(db, kind, centre, metres):
     shapes = shapely.transform(
         random_shapes(np.random.default_rng(2), 90, 110), lambda xy: xy - 55.3
@@ -148,7 +154,7 @@ def test_track_metrics_on_the_spheroid(db, centre):
         centre,
         5e4,
     )
-    db.shapes(lines, 4326)
+    db.shapes(lines, 4326, "geography")
     assert_equals_scan(db, matrix(db, GEODESIC_HAUSDORFF), 7e4, eps="70 km", metric="hausdorff")
     vertices = [shapely.get_coordinates(line) for line in lines]
     distances = np.array(
@@ -193,7 +199,7 @@ def test_each_track_gets_a_range_query_on_the_gist_index(db, monkeypatch, metric
     plans, query = [], ClientSession.query
 
     def explain_too(session, statement, *parameters):
-        if "LATERAL" in statement:
+        if "AS probe, LATERAL" in statement:
             plans.append(str(query(session, f"EXPLAIN {statement}", *parameters)))
         return query(session, statement, *parameters)
 

@@ -14,7 +14,7 @@ from pgdense.algorithms.weights import fixed_point
 from pgdense.errors import ParameterError, SourceChangedError
 from pgdense.kernels import Flags, Floats, Ints, Pool, chunks
 from pgdense.neighbours import nearest
-from pgdense.neighbours.metrics import EUCLIDEAN, Metric, bound_scale, new_workspace
+from pgdense.neighbours.metrics import EUCLIDEAN, Metric, Workspace, bound_scale, new_workspace
 from pgdense.neighbours.nearest import Index, new_stack
 from pgdense.neighbours.radius import Radius, straight_radius
 from pgdense.neighbours.tree import build_tree
@@ -115,10 +115,14 @@ class Population:
     def lengths(self, values: Floats) -> Floats:
         return self.to_space(values) * self.space.reported_per_unit
 
+    @cached_property
+    def _workspace(self) -> Workspace | None:
+        return self.metric and new_workspace(self.metric)
+
     @contextmanager
     def measuring(self) -> Iterator[Any]:
         """A workspace for one thread, whose exact distances are then counted."""
-        space = self.metric and new_workspace(self.metric)
+        space = self._workspace and self._workspace.another()
         yield space
         self.exact_distances.append(space.exact_distances[0] if space else 0)
 

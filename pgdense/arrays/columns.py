@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pgdense.errors import ParameterError
 from pgdense.kernels import Floats, Ints
 from pgdense.parameters.kinds import Parameter
+from pgdense.parameters.units import parse_duration
 from pgdense.rows import MEASURES, Rows
 
 _SECOND = np.timedelta64(1, "s")
@@ -32,23 +33,61 @@ def matrix(name: str, values: Any) -> Floats:
     return numbers.reshape(-1, 1) if numbers.ndim == 1 else numbers
 
 
+def with_named_columns(given: Mapping[str, Any]) -> dict[str, Any]:
+    """With values in place of the names of a data frame's columns, which then leave the items."""
+    frame, values = given["items"], {}
+    used: set[str] = set()
+    columns = list(getattr(frame, "columns", ()))
+    for parameter in (*MEASURES, "group_by"):
+        value = given.get(parameter)
+        names: Any = [value] if isinstance(value, str) else value
+        are_several = parameter == "group_by" and isinstance(value, list | tuple) and value
+        if are_several and all(isinstance(name, str) and name in columns for name in names):
+            values[parameter] = frame.groupby(list(names), dropna=False).ngroup()
+        elif not isinstance(value, str):
+            continue
+        elif value in columns:
+            values[parameter] = frame[value]
+        else:
+            raise ParameterError(
+                f"{parameter} is {value!r}, and the items have no such column",
+                f"Use one of {', '.join(map(str, columns))}."
+                if columns
+                else "Give a data frame, or one value for each item.",
+            )
+        used.update(names)
+    return {**given, **values, "items": frame.drop(columns=list(used)) if used else frame}
+
+
 def with_times(given: Mapping[str, Any]) -> dict[str, Any]:
     """With `time` as numbers, and `time_span` in their unit."""
     if "time" not in given:
         return dict(given)
     times, span = given["time"], given["time_eps"]
     try:
+        are_dates = np.asarray(times).dtype.kind in "MO"
         if isinstance(span, timedelta | np.timedelta64):
             times, span = _seconds(times), np.timedelta64(span) / _SECOND
+        elif isinstance(span, str) and (seconds := parse_duration(span)) is not None:
+            times, span = _seconds(times) if are_dates else _as_seconds(times), seconds
         elif np.asarray(times).dtype.kind == "M":
             raise TypeError
         span = Parameter("", "limit").check("time_eps", span)
     except (TypeError, ValueError):
         raise ParameterError(
             f"time_eps cannot be {given['time_eps']!r} for these times",
-            "Give datetimes with a timedelta, or numbers with a number of 0 or more.",
+            "Give datetimes with a timedelta or text such as '30 days', or numbers with a number"
+            " of 0 or more.",
         ) from None
     return {**given, "time": times, "time_span": span, "value_column": given["value"]}
+
+
+def _as_seconds(times: Any) -> Floats:
+    """As in a table, text reads numbers as seconds, which milliseconds since 1970 are not."""
+    seconds = _numbers("time", times)
+    if (np.abs(seconds[np.isfinite(seconds)]) > 1e11).any():
+        raise ValueError
+    return seconds
 
 
 def _seconds(times: Any) -> Floats:

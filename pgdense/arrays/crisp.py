@@ -26,8 +26,9 @@ def dbscan(
 ) -> Clustering:
     """DBSCAN on points, feature vectors, shapely geometries, or objects of your own.
 
-    An item's index is its key. `group_by` and `weight` have one value for each item. `crs` (an
-    EPSG code, or anything else that pyproj takes) lets `eps` have a unit; longitude comes first.
+    An item's index is its key. `group_by` and `weight` have one value for each item, or name
+    columns if the items are a data frame. `crs` (an EPSG code, or anything else that pyproj takes)
+    lets `eps` have a unit. Longitude comes first, and a height counts only with the `metric` "3d".
 
     Geometries may have the `metric` "hausdorff" or "frechet". For other objects, `metric` is your
     symmetric distance, and `lower_bound` spares most calls of it. That is a cheap function which is
@@ -81,6 +82,7 @@ def st_dbscan(
 ) -> Clustering:
     """Find clusters of events that are close in space, in time and, if asked, in value.
 
-    `time` is datetime64 values with a timedelta for `time_eps`, or numbers with a number.
+    `time` is datetime64 values, with a timedelta or text such as "30 days" for `time_eps`; or
+    numbers, with a number. `time` and `value` may name columns of a data frame.
     """
     return cluster(st_dbscan, locals())

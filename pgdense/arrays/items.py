@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 from pgdense.algorithms.labels import Components
 from pgdense.algorithms.memberships import settle
 from pgdense.algorithms.methods import Method, method_for
-from pgdense.arrays.columns import bare_rows, matrix, with_times
+from pgdense.arrays.columns import bare_rows, matrix, with_named_columns, with_times
 from pgdense.crs import load_crs
 from pgdense.engine import objects
 from pgdense.engine.points import find_components
-from pgdense.errors import ParameterError
+from pgdense.errors import ParameterError, SourceError
 from pgdense.kernels import Flags, Floats, Pool
 from pgdense.neighbours import metrics
 from pgdense.neighbours.radius import Referee
+from pgdense.neighbours.repairs import repaired
 from pgdense.neighbours.shapes import from_geometries
 from pgdense.parameters.kinds import Parameter
 from pgdense.rows import Rows
@@ -31,6 +32,7 @@ Given = Mapping[str, Any]
 
 def cluster_items(algorithm: str, given: Given) -> tuple[Components, Flags]:
     """The components of the usable items, and which those are."""
+    given = with_named_columns(given)
     items: Any = getattr(given["items"], "geometry", given["items"])  # of a GeoDataFrame
     crs = getattr(items, "crs", None) if given["crs"] is None else given["crs"]
     items = items.to_numpy() if hasattr(items, "to_numpy") else items
@@ -42,7 +44,7 @@ def cluster_items(algorithm: str, given: Given) -> tuple[Components, Flags]:
         "lower_bound": None,
         **with_times(given),
         "items": items,
-        "crs": crs,
+        "crs": None if crs is None else load_crs(str(crs)),
     }
     method = method_for(algorithm, given)
     if "predicate" in given and not callable(given["predicate"]):
@@ -66,11 +68,16 @@ def cluster_items(algorithm: str, given: Given) -> tuple[Components, Flags]:
 def _cluster_numbers(
     method: Method, rows: Rows, given: Given, pool: Pool
 ) -> tuple[Rows, Components]:
-    Parameter("", choices=("distance", "3d", "euclidean")).check("metric", given["metric"])
+    name = Parameter("", choices=("distance", "3d", "euclidean")).check("metric", given["metric"])
     vectors = matrix("items", given["items"])
     if "predicate" in given and given["crs"] is not None:
         raise ParameterError("a predicate with a crs needs geometries", "Use shapely.points.")
+    if name == "3d" and vectors.shape[1] != 3 and len(vectors):
+        raise SourceError("metric 3d needs x, y and z for every item", "Use the default metric.")
     if vectors.shape[1] in (2, 3) and "predicate" not in given:
+        # With no reference system, a third column is one more feature and not a height.
+        if given["crs"] and name == "distance" and not given["crs"].geocentric:
+            vectors = np.ascontiguousarray(vectors[:, :2])
         rows = replace(rows, places=vectors)
         usable, space = rows.where(rows.usable), _space(given, rows.extent, vectors.shape[1] == 3)
         return rows, find_components(method, usable, usable.groups, space, pool)
@@ -85,23 +92,38 @@ def _cluster_numbers(
 def _cluster_geometries(
     method: Method, rows: Rows, given: Given, pool: Pool
 ) -> tuple[Rows, Components]:
-    name = Parameter("", choices=tuple(objects.SHAPE_METRICS)).check("metric", given["metric"])
+    name = Parameter("", choices=(*objects.SHAPE_METRICS, "3d")).check("metric", given["metric"])
     geometries = np.asarray(given["items"], object)
     if geometries.ndim != 1 or not shapely.is_valid_input(geometries).all():
         raise ParameterError(
             "items mixes geometries with other things", "Use None for a missing one."
         )
-    if name == "distance" and "predicate" not in given and _are_points(geometries):
-        return _cluster_numbers(
-            method, rows, {**given, "items": shapely.bounds(geometries)[:, :2]}, pool
+    if name in ("distance", "3d") and "predicate" not in given and _are_points(geometries):
+        heights = name == "3d" or bool(given["crs"] and given["crs"].geocentric)
+        places = _coordinates(geometries, heights)
+        return _cluster_numbers(method, rows, {**given, "items": places}, pool)
+    if name == "3d":
+        raise ParameterError(
+            "metric 3d is for points, with no predicate",
+            "Use the default metric, which ignores heights.",
         )
     shapes = from_geometries(geometries)
     space = _space(given, objects.extent_of(shapes), heights=False)
-    placed = objects.place_shapes(shapes, space, Store(), pool)
+    placed = objects.place_shapes(shapes, space, Store(), pool, name)
     rows = replace(rows, places=placed.middles)
-    metric = metrics.shape_metric(objects.SHAPE_METRICS[name], placed.figures)
-    space = objects.widened(space, placed) if "predicate" in given else space
-    return rows, _multistep(method, metric, space, rows, given, geometries.__getitem__, pool)
+    placed = objects.for_a_predicate(placed) if "predicate" in given else placed
+    return rows, _multistep(
+        method, placed.metric, placed.space, rows, given, lambda i: repaired(geometries[i]), pool
+    )
+
+
+def _coordinates(points: NDArray[Any], heights: bool) -> Floats:
+    places = shapely.bounds(points)[:, :2]
+    if not heights:
+        return places
+    if not shapely.has_z(points[np.isfinite(places[:, 0])]).all():
+        raise SourceError("metric 3d needs a Z in every point", "Use the default metric.")
+    return np.column_stack([places, shapely.get_z(points)])
 
 
 def _are_points(geometries: NDArray[Any]) -> bool:
@@ -154,5 +176,6 @@ def _multistep(
 
 
 def _space(given: Given, extent: Floats | None, heights: bool) -> Space:
-    crs = None if given["crs"] is None else load_crs(str(given["crs"]))
-    return choose_space(main_distance(given), crs, extent, geography=False, heights=heights)
+    return choose_space(
+        main_distance(given), given["crs"], extent, geography=False, heights=heights
+    )

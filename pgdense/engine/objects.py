@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -12,16 +12,18 @@ from pgdense.algorithms.crisp.dbscan import Dbscan
 from pgdense.algorithms.labels import Components
 from pgdense.algorithms.methods import Method
 from pgdense.algorithms.population import Population
+from pgdense.engine.anchors import sure_components
+from pgdense.engine.placing import PlacedShapes
 from pgdense.engine.points import find_components, no_components, run_on
 from pgdense.errors import ParameterError
 from pgdense.kernels import Flags, Floats, Ints, Pool
 from pgdense.neighbours import metrics
-from pgdense.neighbours.figures import Figures, build_figures, middles
+from pgdense.neighbours.courses import great_circles
 from pgdense.neighbours.metrics import Metric
 from pgdense.neighbours.multistep import Filter, Search, new_search
 from pgdense.neighbours.radius import Referee
+from pgdense.neighbours.repairs import with_repairs, with_the_long_way
 from pgdense.neighbours.shapes import Shapes
-from pgdense.neighbours.spheroid import lonlat_above
 from pgdense.neighbours.tree import TreeFilter
 from pgdense.neighbours.twins import find_twins
 from pgdense.rows import Rows
@@ -37,33 +39,16 @@ SHAPE_METRICS = {
 }
 
 
-@dataclass(frozen=True)
-class PlacedShapes:
-    """Shapes in a space."""
-
-    shapes: Shapes  # in the source's coordinates
-    measured: Shapes  # the same, but in degrees if the space is the spheroid
-    figures: Figures
-    middles: Floats  # in the source's coordinates
-
-
 def extent_of(shapes: Shapes) -> Floats | None:
     if not len(shapes.vertices):
         return None
     return np.array([[end(axis) for axis in shapes.vertices.T] for end in (np.min, np.max)])
 
 
-def place_shapes(shapes: Shapes, space: Space, store: Store, pool: Pool) -> PlacedShapes:
-    if not space.on_spheroid:
-        figures = build_figures(shapes, None, store, pool)
-        return PlacedShapes(shapes, shapes, figures, np.ascontiguousarray(middles(figures)))
-    measured = shapes._replace(vertices=space.lonlat(shapes.vertices, pool))
-    figures = build_figures(measured, space.ground.geod, store, pool)
-    lonlat = lonlat_above(middles(figures), 0.0)
-    places, present = np.full_like(lonlat, np.nan), np.diff(shapes.starts) > 0
-    firsts = shapes.vertices[shapes.starts[:-1][present]]
-    places[present] = space.from_lonlat(lonlat[present], like=firsts)
-    return PlacedShapes(shapes, measured, figures, places)
+def place_shapes(
+    shapes: Shapes, space: Space, store: Store, pool: Pool, metric: str = "distance"
+) -> PlacedShapes:
+    return PlacedShapes(shapes, space, SHAPE_METRICS[metric], store, pool)
 
 
 def finite_rows(vectors: Floats) -> Flags:
@@ -87,11 +72,19 @@ def standardised(vectors: Floats | None) -> Floats:
     return (vectors - finite.min(axis=0)) / np.where(spans > 0, spans, 1)
 
 
-def widened(space: Space, placed: PlacedShapes) -> Space:
-    """With eps widened so that rounding cannot part two shapes that a predicate says touch."""
-    extent = extent_of(placed.shapes)
-    size = placed.figures.major_axis or (0 if extent is None else np.abs(extent).max())
-    return replace(space, eps=space.eps + 1e-14 * float(size))
+def for_a_predicate(placed: PlacedShapes) -> PlacedShapes:
+    """Placed so that no two shapes are apart that a predicate says meet.
+
+    It sees polygons repaired and every edge straight, and rounding may part what it sees touch.
+    """
+    shapes, space, extent = placed.shapes, placed.space, extent_of(placed.shapes)
+    if placed.kind == metrics.GAP and not space.geography:
+        shapes = with_repairs(shapes)
+        if space.on_spheroid:
+            shapes = with_the_long_way(shapes, great_circles(shapes, space.ground, geography=False))
+    size = 0.0 if extent is None else float(np.abs(extent).max())
+    size = space.ground.geod.a if space.on_spheroid else size
+    return replace(placed, shapes=shapes, space=replace(space, eps=space.eps + 1e-14 * size))
 
 
 @contextmanager
@@ -138,8 +131,12 @@ def find_object_components(
             copies = np.flatnonzero((twins != np.arange(len(twins))) & rows.usable)
             apart = copies[~are_bound(rows.keys[copies], rows.keys[twins[copies]])]
             twins[apart] = apart
-        search = new_search(metric, space.eps, codes, twins)
-        return method.among_candidates(search, make_filter(search, pool), rows.weights)
+        search, tested = new_search(metric, space.eps, codes, twins), 0
+        if metric.kind == metrics.GAP and not metric.predicate and not are_bound:
+            known, tested = sure_components(method, search, codes, rows.weights, pool)
+            search = search._replace(known=known)
+        found = method.among_candidates(search, make_filter(search, pool), rows.weights)
+        return found._replace(candidate_pairs=found.candidate_pairs + tested)
 
     def dbscan(
         eps: float,

@@ -42,6 +42,11 @@ def squared_gap(a: Vector, b: Vector) -> float:
 
 
 @inline
+def normalised(a: Vector) -> Vector:
+    return moved((0.0, 0.0, 0.0), 1 / math.sqrt(dot(a, a)), a)
+
+
+@inline
 def _side(a: Vector, b: Vector, point: Vector, curved: bool) -> float:
     """Positive if the point is to the left of the edge from a to b."""
     turn = cross(minus(b, a), minus(point, a))
@@ -68,8 +73,7 @@ def nearest_on_edge(a: Vector, b: Vector, point: Vector, curved: bool) -> Vector
     if not curved:
         return moved(a, along / squared_gap(a, b), minus(b, a))
     normal = cross(a, minus(b, a))
-    foot = moved(point, -side / dot(normal, normal), normal)
-    return moved((0.0, 0.0, 0.0), 1 / math.sqrt(dot(foot, foot)), foot)
+    return normalised(moved(point, -side / dot(normal, normal), normal))
 
 
 @inline

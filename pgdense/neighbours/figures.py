@@ -11,6 +11,7 @@ import numpy as np
 from pyproj import Geod
 
 from pgdense.kernels import Bytes, Flags, Floats, Ints, Pool, chunks, inline, kernel
+from pgdense.neighbours.bows import TOLERANCE
 from pgdense.neighbours.edges import (
     Vector,
     clear_box,
@@ -23,11 +24,18 @@ from pgdense.neighbours.edges import (
     vector_at,
 )
 from pgdense.neighbours.shapes import SHELL, Shapes
-from pgdense.neighbours.spheroid import geocentric
 from pgdense.store import Store
 
 EDGES_PER_LEAF = 8
-_UNIT_SPHERE = Geod(a=1, b=1)
+
+
+class Globe(NamedTuple):
+    """What shapes need, besides unit vectors for their vertices, to lie on a spheroid."""
+
+    geod: Geod
+    poles: Floats  # for each ring, of a hemisphere that holds it; zero if it is to hold nothing
+    sags: Floats  # of the edge from each vertex; empty if all are great circles
+    added: Flags  # the vertices that are not the user's; empty if there are none
 
 
 class Figures(NamedTuple):
@@ -38,20 +46,20 @@ class Figures(NamedTuple):
     first_vertices: Ints
     kinds: Bytes
     path_boxes: Floats  # round all of a path, and all that it encloses
-    path_middles: Floats  # the sum of its edges' middles, each times its length; then that length
     boxes: Floats  # round all of a shape
-    vertex_boxes: Floats  # round its vertices alone, which on the sphere is less
+    vertex_boxes: Floats  # round its own vertices alone, which on the sphere is less
     trees: Ints  # where each shape's heap of boxes starts in `nodes`
     nodes: Floats
+    poles: Floats  # these three are as in `Globe`
+    sags: Floats
+    added: Flags
     major_axis: float  # 0 on the plane
     eccentricity2: float
 
 
-def build_figures(shapes: Shapes, geod: Geod | None, store: Store, pool: Pool) -> Figures:
-    """With a `geod`, the vertices are longitudes and latitudes, and edges are great circles."""
+def build_figures(shapes: Shapes, globe: Globe | None, store: Store, pool: Pool) -> Figures:
     vertices = shapes.vertices
-    if geod:
-        vertices = geocentric(vertices, _UNIT_SPHERE, pool, store.empty(len(vertices), 3))
+    geod, poles, sags, added = globe or (None, np.empty((0, 3)), np.empty(0), np.empty(0, np.bool_))
     starts, dimensions, paths = shapes.starts, vertices.shape[1], len(shapes.kinds)
     continues = np.ones(len(vertices), np.bool_)
     continues[shapes.first_vertices[1:] - 1] = False
@@ -65,11 +73,13 @@ def build_figures(shapes: Shapes, geod: Geod | None, store: Store, pool: Pool) -
         shapes.first_vertices,
         shapes.kinds,
         store.empty(paths, 2, dimensions),
-        store.empty(paths, 4),
         np.empty((len(leaves), 2, dimensions)),
         np.empty((len(leaves), 2, dimensions)),
         trees,
         store.empty(trees[-1], 2, dimensions),
+        poles,
+        sags,
+        added,
         geod.a if geod else 0.0,
         geod.es if geod else 0.0,
     )
@@ -77,33 +87,14 @@ def build_figures(shapes: Shapes, geod: Geod | None, store: Store, pool: Pool) -
     return figures
 
 
-def middles(figures: Figures) -> Floats:
-    """The mean position of each shape's edges or, if it has none, its vertices. NaN if empty."""
-    result = np.empty((len(figures.boxes), 3))
-    _middles(figures, result)
-    return result[:, : figures.vertices.shape[1]]
-
-
-@kernel
-def _middles(figures: Figures, result: Floats) -> None:
-    for shape in range(len(result)):
-        total, weight = (0.0, 0.0, 0.0), 0.0
-        for path in range(figures.first_paths[shape], figures.first_paths[shape + 1]):
-            total = moved(total, 1.0, path_middle(figures, path))
-            weight += figures.path_middles[path, 3]
-        for vertex in (
-            range(figures.starts[shape], figures.starts[shape + 1]) if weight == 0 else range(0)
-        ):
-            total, weight = moved(total, 1.0, vector_at(figures.vertices, vertex)), weight + 1
-        result[shape, 0], result[shape, 1], result[shape, 2] = moved(
-            (0.0, 0.0, 0.0), 1 / weight, total
-        )
+@inline
+def sag_at(figures: Figures, vertex: int) -> float:
+    return figures.sags[vertex] if len(figures.sags) else 0.0
 
 
 @inline
-def path_middle(figures: Figures, path: int) -> Vector:
-    sums = figures.path_middles
-    return sums[path, 0], sums[path, 1], sums[path, 2]
+def is_added(figures: Figures, vertex: int) -> bool:
+    return len(figures.added) > 0 and figures.added[vertex]
 
 
 @inline
@@ -142,29 +133,30 @@ def _index(start: int, stop: int, figures: Figures) -> None:
 def _index_path(figures: Figures, shape: int, path: int) -> None:
     boxes, curved = figures.path_boxes, figures.major_axis > 0
     first_leaf = figures.trees[shape] + leaf_count(figures, shape)
-    total, length = (0.0, 0.0, 0.0), 0.0
     clear_box(boxes, path)
     for vertex in range(figures.first_vertices[path], figures.first_vertices[path + 1]):
-        a, b = edge_at(figures, vertex)
-        chord = math.sqrt(squared_gap(a, b))
-        total, length = moved(moved(total, chord / 2, a), chord / 2, b), length + chord
-        bulge = 1 - math.sqrt(max(1 - chord * chord / 4, 0.0)) + 1e-15 if curved else 0.0
+        bulge = 0.0
+        if curved:
+            a, b = edge_at(figures, vertex)
+            bulge = 1 - math.sqrt(max(1 - squared_gap(a, b) / 4, 0.0)) + 1e-15
+        if len(figures.sags):
+            bulge += 1.01 * abs(figures.sags[vertex]) + TOLERANCE
         leaf = first_leaf + (vertex - figures.starts[shape]) // EDGES_PER_LEAF
         for end in (vertex, vertex + figures.continues[vertex]):
             cover_point(figures.nodes, leaf, figures.vertices, end, bulge)
             cover_point(boxes, path, figures.vertices, end, bulge)
-        cover_point(figures.vertex_boxes, shape, figures.vertices, vertex, 0.0)
-    for column, value in enumerate((total[0], total[1], total[2], length)):
-        figures.path_middles[path, column] = value
+        if not is_added(figures, vertex):
+            cover_point(figures.vertex_boxes, shape, figures.vertices, vertex, 0.0)
     if curved and figures.kinds[path] == SHELL:
         # The inside of a ring leaves the box of its edges only where it holds the end of an axis.
         for axis in range(3):
             u, v = (axis + 1) % 3, (axis + 2) % 3
             if (
-                boxes[path, 0, u] * boxes[path, 1, u] <= 0
+                figures.poles[path, axis] != 0
+                and boxes[path, 0, u] * boxes[path, 1, u] <= 0
                 and boxes[path, 0, v] * boxes[path, 1, v] <= 0
             ):
-                upper = figures.path_middles[path, axis] > 0
+                upper = figures.poles[path, axis] > 0
                 boxes[path, int(upper), axis] = 1.0 if upper else -1.0
 
 

@@ -7,6 +7,7 @@ Distances here and in tracks.py share a contract that lets them stop early. They
 import math
 
 from pgdense.kernels import Ints, helper, inline
+from pgdense.neighbours.bows import Bow, may_come_within, nearest_between
 from pgdense.neighbours.edges import (
     Vector,
     box_gap,
@@ -26,12 +27,12 @@ from pgdense.neighbours.figures import (
     edge_at,
     leaf_count,
     leaf_edges,
-    path_middle,
+    sag_at,
     squared_limits,
 )
 from pgdense.neighbours.shapes import HOLE, SHELL
 
-STACK_SIZE = 256  # two trees of 64 levels, two numbers an entry
+STACK_SIZE = 384  # two trees of 64 levels and two bows of 32, two numbers an entry
 
 
 @helper
@@ -40,7 +41,7 @@ def shape_distance(
 ) -> float:
     within, bound = squared_limits(figures, enough, limit)
     if box_gap(figures.boxes, a, b) == 0 and (
-        _holds_a_part(figures, a, b, stack) or _holds_a_part(figures, b, a, stack)
+        _holds_a_part(figures, a, b, 0.0, stack) or _holds_a_part(figures, b, a, 0.0, stack)
     ):
         return 0.0
     curved, nodes = figures.major_axis > 0, figures.nodes
@@ -71,6 +72,14 @@ def shape_distance(
             p, p_end = edge_at(figures, edge_a)
             for edge_b in leaf_edges(figures, b, node_b):
                 q, q_end = edge_at(figures, edge_b)
+                if len(figures.sags):
+                    one = Bow(p, p_end, sag_at(figures, edge_a))
+                    other = Bow(q, q_end, sag_at(figures, edge_b))
+                    if may_come_within(one, other, bound):
+                        on_a, on_b, gap = nearest_between(one, other, within, bound, stack[top:])
+                        if gap <= bound:
+                            best, bound, found = (on_a, on_b), gap, True
+                    continue
                 if edges_cross(p, p_end, q, q_end, curved):
                     return 0.0
                 # Every vertex starts some edge, so only the starts need trying.
@@ -83,6 +92,25 @@ def shape_distance(
     return distance_between(figures, best[0], best[1]) if found else math.inf
 
 
+@helper
+def meet_on_the_map(figures: Figures, a: int, b: int, turn: float, stack: Ints) -> bool:
+    """Whether two shapes on a plane intersect, up to rounding. The map repeats after `turn`."""
+    boxes, size = figures.boxes, 0.0
+    span = max(boxes[a, 1, 0] - boxes[b, 0, 0], boxes[b, 1, 0] - boxes[a, 0, 0])
+    if 0 < turn <= span:
+        turns = int(span / turn)
+        for shift in range(-turns, turns + 1):
+            if _holds_a_part(figures, a, b, shift * turn, stack) or _holds_a_part(
+                figures, b, a, shift * turn, stack
+            ):
+                return True
+    for shape in (a, b):
+        for axis in range(2):
+            size = max(size, -boxes[shape, 0, axis], boxes[shape, 1, axis])
+    hair = 4e-15 * size
+    return box_gap(boxes, a, b) == 0 and shape_distance(figures, a, b, hair, hair, stack) <= hair
+
+
 @inline
 def _girth(figures: Figures, node: int) -> float:
     total = 0.0
@@ -92,8 +120,8 @@ def _girth(figures: Figures, node: int) -> float:
 
 
 @helper
-def _holds_a_part(figures: Figures, outer: int, inner: int, stack: Ints) -> bool:
-    """Whether a polygon of one shape holds the start of a path of the other.
+def _holds_a_part(figures: Figures, outer: int, inner: int, shift: float, stack: Ints) -> bool:
+    """Whether a polygon of one shape holds the start of a path of the other, moved along x.
 
     If not, and no edges meet, the two shapes are apart.
     """
@@ -103,6 +131,7 @@ def _holds_a_part(figures: Figures, outer: int, inner: int, stack: Ints) -> bool
             continue
         for path in range(figures.first_paths[inner], figures.first_paths[inner + 1]):
             point = vector_at(figures.vertices, figures.first_vertices[path])
+            point = moved(point, shift, (1.0, 0.0, 0.0))
             if point_box_gap(point, figures.path_boxes, shell) > 0:
                 continue
             inside, hole = _winds_around(figures, outer, shell, point, stack), shell + 1
@@ -120,7 +149,7 @@ def _winds_around(figures: Figures, shape: int, ring: int, point: Vector, stack:
     """Count a ring's signed crossings of a ray, which on the sphere ends at the antipode."""
     forward, across = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0)
     if figures.major_axis > 0:
-        if dot(point, path_middle(figures, ring)) <= 0:  # then it could only hold the antipode
+        if dot(point, vector_at(figures.poles, ring)) <= 0:  # it could only hold the antipode
             return False
         across = cross(point, (0.0, 0.0, 1.0) if abs(point[2]) < 0.9 else (1.0, 0.0, 0.0))
         forward = cross(across, point)

@@ -1,15 +1,16 @@
 """Costly distances, each behind a cheap lower bound, under one type that kernels can take."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.kernels import Flags, Floats, Ints, Pool, helper, inline
+from pgdense.kernels import Flags, Floats, Ints, Pool, address_of, inline, separate
 from pgdense.neighbours.edges import squared_gap, vector_at
 from pgdense.neighbours.figures import Figures, build_figures, squared_limits
-from pgdense.neighbours.gaps import STACK_SIZE, shape_distance
+from pgdense.neighbours.gaps import STACK_SIZE, meet_on_the_map, shape_distance
 from pgdense.neighbours.radius import ask_referee
 from pgdense.neighbours.shapes import from_geometries
 from pgdense.neighbours.tracks import ends_bound, frechet, greedy_leash, hausdorff, sides_bound
@@ -21,16 +22,19 @@ _PRINCIPAL_AXES = 7
 _SAMPLE = 10_000
 # A bound is computed another way than its distance, so it may round to the other side of it.
 _ROUNDING = 1 - 1e-9
+_TOUCHING = 1e-5  # metres on the spheroid; the tolerance that ST_Intersects has for geography
 
 
 class Metric(NamedTuple):
     kind: int
     figures: Figures
+    on_map: Figures  # geometry that is measured on the spheroid, as it lies in its CRS; else none
     vectors: Floats
     # A box for each object. The gap between two, times `scale` and less `slack`, is a lower bound.
     boxes: Floats
     scale: float = 1.0
-    slack: float = 0.0
+    slack: float = 0.0  # two shapes whose gap is no wider than this are at 0
+    turn: float = 0.0  # the width after which that map repeats, if it does
     # Addresses of referees, or 0.
     users_distance: int = 0
     users_bound: int = 0
@@ -44,16 +48,25 @@ class Workspace(NamedTuple):
     stack: Ints
     table: Floats
     exact_distances: Ints  # a count
+    measure: Callable[..., float]  # the metric's, from `_MEASURES`
+
+    def another(self) -> "Workspace":
+        """For a further thread. It is much quicker to make than the first."""
+        stack, table = np.empty_like(self.stack), np.empty_like(self.table)
+        return Workspace(stack, table, np.zeros(1, np.int64), self.measure)
 
 
 def new_workspace(metric: Metric) -> Workspace:
     longest = np.diff(metric.figures.starts).max() if metric.kind == FRECHET else 0
-    return Workspace(np.empty(STACK_SIZE, np.int64), np.empty((longest, 4)), np.zeros(1, np.int64))
+    stack, table = np.empty(STACK_SIZE, np.int64), np.empty((longest, 4))
+    measure = address_of(_MEASURES[metric.kind], metric, 0, 0, 0.0, 0.0, stack, table)
+    return Workspace(stack, table, np.zeros(1, np.int64), measure)
 
 
 def shape_metric(kind: int, figures: Figures) -> Metric:
     scale = figures.major_axis * (1 - figures.eccentricity2) or 1.0
-    return Metric(kind, figures, np.empty((0, 0)), figures.boxes, scale)
+    slack = _TOUCHING if kind == GAP and figures.major_axis else 0.0
+    return Metric(kind, figures, _no_figures(), np.empty((0, 0)), figures.boxes, scale, slack)
 
 
 def vector_metric(vectors: Floats, usable: Ints) -> Metric:
@@ -73,8 +86,8 @@ def vector_metric(vectors: Floats, usable: Ints) -> Metric:
 def sketched_metric(kind: int, sketches: Floats) -> Metric:
     """For objects that are at least as far apart as their sketches, which are points."""
     slack = 1e-12 * float(np.abs(sketches).max(initial=0))
-    boxes = np.stack([sketches, sketches], axis=1)
-    return Metric(kind, _no_figures(), np.empty((0, 0)), np.ascontiguousarray(boxes), 1.0, slack)
+    boxes = np.ascontiguousarray(np.stack([sketches, sketches], axis=1))
+    return Metric(kind, _no_figures(), _no_figures(), np.empty((0, 0)), boxes, 1.0, slack)
 
 
 @cache
@@ -117,7 +130,7 @@ def sure_limit(metric: Metric, eps: float) -> float:
     return squared_limits(metric.figures, eps, eps)[0]
 
 
-@helper
+@inline
 def exact_distance(
     metric: Metric, a: int, b: int, enough: float, limit: float, space: Workspace
 ) -> float:
@@ -126,20 +139,10 @@ def exact_distance(
         return math.inf
     a, b = min(a, b), max(a, b)  # symmetric to the last bit
     space.exact_distances[0] += 1
-    figures = metric.figures
-    if metric.kind == GAP:
-        distance = shape_distance(figures, a, b, enough, limit, space.stack)
-    elif metric.kind == HAUSDORFF:
-        distance = hausdorff(figures, a, b, enough, limit, space.stack)
-    elif metric.kind == FRECHET:
-        is_short = enough > 0 and greedy_leash(figures, a, b, enough)
-        distance = (
-            enough if is_short else frechet(figures, a, b, limit, space.table, metric.abandoned)
-        )
-    elif metric.kind == EUCLIDEAN:
+    if metric.kind == EUCLIDEAN:  # too quick to be worth a call
         distance = _euclidean(metric.vectors, a, b, limit)
     else:
-        distance = ask_referee(metric.users_distance, a, b)
+        distance = space.measure(metric, a, b, enough, limit, space.stack, space.table)
     if metric.predicate and distance <= limit and not ask_referee(metric.predicate, a, b) > 0:
         return math.inf
     return distance
@@ -153,3 +156,42 @@ def _euclidean(vectors: Floats, a: int, b: int, limit: float) -> float:
         if axis % 16 == 15 and total > beyond:
             return math.inf
     return math.sqrt(total)
+
+
+@separate
+def _gap(
+    metric: Metric, a: int, b: int, enough: float, limit: float, stack: Ints, table: Floats
+) -> float:
+    # Edges on the spheroid are approximate, so the map says what intersects.
+    if len(metric.on_map.boxes) and meet_on_the_map(metric.on_map, a, b, metric.turn, stack):
+        return 0.0
+    hair = metric.slack
+    gap = shape_distance(metric.figures, a, b, max(enough, hair), max(limit, hair), stack)
+    return gap if gap > hair else 0.0
+
+
+@separate
+def _hausdorff(
+    metric: Metric, a: int, b: int, enough: float, limit: float, stack: Ints, table: Floats
+) -> float:
+    return hausdorff(metric.figures, a, b, enough, limit, stack)
+
+
+@separate
+def _frechet(
+    metric: Metric, a: int, b: int, enough: float, limit: float, stack: Ints, table: Floats
+) -> float:
+    if enough > 0 and greedy_leash(metric.figures, a, b, enough):
+        return enough
+    return frechet(metric.figures, a, b, limit, table, metric.abandoned)
+
+
+@separate
+def _users(
+    metric: Metric, a: int, b: int, enough: float, limit: float, stack: Ints, table: Floats
+) -> float:
+    return ask_referee(metric.users_distance, a, b)
+
+
+# Vectors call none, and take the one that is quickest to compile.
+_MEASURES = {GAP: _gap, HAUSDORFF: _hausdorff, FRECHET: _frechet, USERS: _users, EUCLIDEAN: _users}

@@ -14,6 +14,8 @@ import numpy as np
 from pgdense.kernels import Floats, Ints, inline, kernel
 from pgdense.neighbours.metrics import Metric, Workspace, exact_distance, lower_bound
 
+UNKNOWN = np.iinfo(np.int64).max
+
 
 class Lists(NamedTuple):
     """The candidates of rows[k] are others[starts[k]:starts[k + 1]], each with a lower bound."""
@@ -42,12 +44,16 @@ class Search(NamedTuple):
     groups: Ints  # a code for each row; negative for a row that takes no part
     twins: Ints  # the row that stands for each: itself, or else it takes no part
     verdicts: Ints  # a fixed-size cache of pairs, so that most are measured once, not from each end
+    # For a row that is known to be a core, the lowest row that it is known to be connected to. A
+    # filter need give it only the rows whose entry is lower, since the others will list it.
+    known: Ints
 
 
 def new_search(metric: Metric, eps: float, groups: Ints, twins: Ints | None = None) -> Search:
     own, slots = np.arange(len(groups)), 1 << min(max((32 * len(groups)).bit_length(), 16), 22)
     twins = own if twins is None else twins
-    return Search(metric, eps, np.where(twins == own, groups, -1), twins, np.zeros(slots, np.int64))
+    groups, known = np.where(twins == own, groups, -1), np.full(len(groups), UNKNOWN)
+    return Search(metric, eps, groups, twins, np.zeros(slots, np.int64), known)
 
 
 @kernel

@@ -27,6 +27,13 @@ class Shapes(NamedTuple):
         """Each shape's first vertex, then the number of vertices."""
         return self.first_vertices[self.first_paths]
 
+    def steps(self, values: Floats) -> Floats:
+        """For values by vertex, the change along the edge from each; 0 where a path ends."""
+        steps = np.empty(values.shape)
+        np.subtract(values[1:], values[:-1], out=steps[:-1])
+        steps[self.first_vertices[1:] - 1] = 0
+        return steps
+
     def geometry(self, shape: int) -> Any:
         """One shape for shapely. Several parts come back as a multi-geometry or a collection."""
         parts: list[Any] = []

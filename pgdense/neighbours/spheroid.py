@@ -19,6 +19,13 @@ def geocentric(places: Floats, geod: Geod, pool: Pool, out: Floats | None = None
     return points
 
 
+def unit_vectors(lonlat: Floats) -> Floats:
+    """The verticals at rows of longitude and latitude."""
+    vectors = np.empty((len(lonlat), 3))
+    _geocentric(0, len(lonlat), np.ascontiguousarray(lonlat), 1.0, 0.0, vectors)
+    return vectors
+
+
 @kernel
 def _geocentric(
     start: int, stop: int, places: Floats, major_axis: float, eccentricity2: float, points: Floats

@@ -6,16 +6,19 @@ Both stop early, under the contract that gaps.py describes.
 import math
 
 from pgdense.kernels import Flags, Floats, Ints, helper, inline
+from pgdense.neighbours.bows import Bow, may_come_within, nearest_between
 from pgdense.neighbours.edges import Vector, nearest_on_edge, point_box_gap, squared_gap, vector_at
 from pgdense.neighbours.figures import (
     Figures,
     arc_length,
     distance_between,
     edge_at,
+    is_added,
     leaf_count,
     leaf_edges,
     least_scale,
     on_spheroid,
+    sag_at,
     squared_limits,
 )
 
@@ -49,6 +52,8 @@ def hausdorff(figures: Figures, a: int, b: int, enough: float, limit: float, sta
     within, beyond = squared_limits(figures, farthest, limit)
     for one, other in ((a, b), (b, a)):
         for vertex in range(figures.starts[one], figures.starts[one + 1]):
+            if is_added(figures, vertex):
+                continue
             point = vector_at(figures.vertices, vertex)
             nearest, gap = _nearest_point(figures, other, point, within, beyond, stack)
             if gap > beyond:
@@ -79,9 +84,17 @@ def _nearest_point(
             continue
         for edge in leaf_edges(figures, shape, node):
             start, end = edge_at(figures, edge)
-            foot = nearest_on_edge(start, end, point, curved)
-            if squared_gap(foot, point) < least:
-                nearest, least = foot, squared_gap(foot, point)
+            sag = sag_at(figures, edge)
+            if sag != 0:
+                spot, bow, bound = Bow(point, point, 0.0), Bow(start, end, sag), min(least, beyond)
+                if not may_come_within(spot, bow, bound):
+                    continue
+                _, foot, gap = nearest_between(spot, bow, within, bound, stack[top:])
+            else:
+                foot = nearest_on_edge(start, end, point, curved)
+                gap = squared_gap(foot, point)
+            if gap < least:
+                nearest, least = foot, gap
     return nearest, least
 
 

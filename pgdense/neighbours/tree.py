@@ -11,7 +11,7 @@ import numpy as np
 from pgdense.kernels import Floats, Ints, Pool, chunks, inline, kernel
 from pgdense.neighbours.edges import box_gap, clear_box, cover_box
 from pgdense.neighbours.metrics import box_reach
-from pgdense.neighbours.multistep import Lists, Search
+from pgdense.neighbours.multistep import UNKNOWN, Lists, Search
 
 _LEAF = 16
 _ROWS_PER_TASK = 512
@@ -32,6 +32,11 @@ class TreeFilter:
         self._tree = build_tree(search.metric.boxes, search.groups, pool)
         self._places = np.empty(len(search.groups), np.int64)
         self._places[self._tree.rows] = np.arange(len(self._tree.rows))
+        # Laid out as the tree's boxes are: the lowest entry under each node, then each row's own.
+        self._known = np.append(
+            np.empty(2 * self._tree.leaves, np.int64), search.known[self._tree.rows]
+        )
+        _spread_lowest(self._tree, self._known)
 
     def __call__(self, rows: Ints, consume: Callable[[Lists], None]) -> None:
         # In the tree's order, one row's candidates are mostly the last one's, and so in the cache.
@@ -46,7 +51,9 @@ class TreeFilter:
         others = np.empty(room, np.int64)
         bounds = np.empty(room)
         while len(places) and not self._pool.closed:
-            done = _fill(tree, self._groups, places, self._reach**2, starts, others, bounds)
+            done = _fill(
+                tree, self._groups, self._known, places, self._reach**2, starts, others, bounds
+            )
             consume(Lists(tree.rows[places[:done]], starts[: done + 1], others, bounds))
             places = places[done:]
 
@@ -139,17 +146,42 @@ def _fit_boxes(tree: Tree, groups: Ints) -> None:
 
 
 @kernel
+def _spread_lowest(tree: Tree, values: Ints) -> None:
+    for node in range(2 * tree.leaves - 1, 0, -1):
+        start, stop = 2 * node, 2 * node + 2
+        if node >= tree.leaves:
+            start, stop = leaf_span(node - tree.leaves, tree.leaves, len(tree.rows))
+            start, stop = start + 2 * tree.leaves, stop + 2 * tree.leaves
+        values[node] = UNKNOWN
+        for child in range(start, stop):
+            values[node] = min(values[node], values[child])
+
+
+@kernel
 def _fill(
-    tree: Tree, groups: Ints, places: Ints, reach2: float, starts: Ints, others: Ints, gaps: Floats
+    tree: Tree,
+    groups: Ints,
+    known: Ints,
+    places: Ints,
+    reach2: float,
+    starts: Ints,
+    others: Ints,
+    gaps: Floats,
 ) -> int:
     """List candidates until the batch is full. Returns the number of rows that it holds."""
     first_box, count = 2 * tree.leaves, 0
     starts[0] = 0
     for index, query in enumerate(places):
         group, node = groups[tree.rows[query]], 1
+        own = known[first_box + query]
+        highest = own if own == UNKNOWN else own - 1
         while node:
             in_group = tree.groups[node, 0] <= group <= tree.groups[node, 1]
-            if in_group and box_gap(tree.boxes, node, first_box + query) <= reach2:
+            if (
+                in_group
+                and known[node] <= highest
+                and box_gap(tree.boxes, node, first_box + query) <= reach2
+            ):
                 if node < tree.leaves:
                     node *= 2
                     continue
@@ -157,7 +189,7 @@ def _fill(
                 for place in range(start, stop):
                     gap = box_gap(tree.boxes, first_box + place, first_box + query)
                     others[count], gaps[count] = tree.rows[place], gap
-                    count += gap <= reach2
+                    count += (gap <= reach2) & (known[first_box + place] <= highest)
             # On to the next sibling of this node, or of its nearest ancestor that has one.
             while node % 2:
                 node //= 2

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import shapely
 
+from pgdense.crs import Crs
 from pgdense.kernels import Flags, Floats, Ints, Pool
 from pgdense.outlines.flat import draw_flat
 from pgdense.outlines.globe import LocalMap, polygonal, spheroid_areas
 from pgdense.outlines.hulls import Sets, convex_rings, padded_rings, planar_areas, subdivided
 from pgdense.space import Space
 
-_METRES_PER_DEGREE = 111_320
 EDGE_DEGREES = 0.1  # the longest edge that may be read as a great circle
-_WIDEST_LOCAL_MAP = 8e6  # metres; a cluster that reaches farther is drawn on the source's plane
 
 
 class Hulls(Protocol):
@@ -129,6 +128,7 @@ class Pen:
                 shape = members.redraw(cluster, centres[index], self.style, sketch.margins[index])
             if self.geography:
                 shape = polygonal(shapely.segmentize(shape, EDGE_DEGREES))
+            shape = shapely.transform(shape, lambda xy: xy + 0.0)  # as in `convex_rings`
             sketch.outlines[index], sketch.areas[index] = shape.wkb, _area(shape, self.space)
 
         pool.map(draw, zip(chosen.tolist(), theirs.tolist(), strict=True))
@@ -147,12 +147,12 @@ def _as_multipolygons(rings: Sets) -> list[bytes]:
 def _ring_areas(rings: Sets, space: Space) -> Floats:
     """Square metres on the ground; NaN where there is no ground."""
     crs = space.crs
-    if crs is None:
-        return np.full(len(rings.starts) - 1, np.nan)
-    if space.true_to_scale:
+    if crs and space.true_to_scale and not crs.geocentric:
         return planar_areas(rings) * crs.unit_size**2
+    if crs is None or not crs.has_lonlat:
+        return np.full(len(rings.starts) - 1, np.nan)
     low, high = rings.bounds()
-    short = EDGE_DEGREES * (1 if crs.geographic else _METRES_PER_DEGREE / crs.unit_size)
+    short = EDGE_DEGREES * crs.metres_per_degree[1] / _metres_per_coordinate(crs)
     points, starts = subdivided(rings, np.maximum((high - low).max(axis=1) / 500, short))
     with np.errstate(invalid="ignore"):
         return spheroid_areas(Sets(crs.to_lonlat(points), starts), crs.geod)
@@ -165,9 +165,11 @@ def _area(shape: shapely.MultiPolygon, space: Space) -> float:
 
 
 def _eps_in_coordinates(space: Space) -> float:
-    if not space.on_spheroid:
-        return space.eps
-    return space.eps / (_METRES_PER_DEGREE if space.ground.geographic else space.ground.unit_size)
+    return space.eps / _metres_per_coordinate(space.ground) if space.on_spheroid else space.eps
+
+
+def _metres_per_coordinate(crs: Crs) -> float:
+    return crs.unit_size * (crs.geod.a if crs.geographic else 1)
 
 
 def _great_circle_sag(low: Floats, high: Floats) -> Floats:
@@ -190,28 +192,31 @@ def _is_torn_or_polar(rings: Sets, space: Space, widest: int) -> Any:
 
 
 def hull_round(points: Floats, centre: Floats, style: str, space: Space, margin: float) -> Any:
-    # A line through the points has the same hulls as they have, and is far cheaper to make.
-    return draw_round(
-        shapely.linestrings(np.vstack([points, points[:1]])), centre, style, space, margin
-    )
+    return draw_round(line_through(points), centre, style, space, margin)
+
+
+def line_through(points: Floats) -> Any:
+    """It has the same hulls as the points have, and is far cheaper to make."""
+    return shapely.linestrings(np.vstack([points, points[:1]]))
 
 
 def draw_round(shape: Any, centre: Floats, style: str, space: Space, margin: float) -> Any:
     """An outline of one geometry, drawn on the ground if that is where distances are measured."""
-    outline = _draw_on_the_ground(shape, centre, style, space) if space.on_spheroid else None
+    outline = draw_on_the_ground(shape, centre, style, space) if space.on_spheroid else None
     if outline is None:
         outline = draw_flat(shape, style, _eps_in_coordinates(space), margin)
     return polygonal(outline)
 
 
-def _draw_on_the_ground(shape: Any, centre: Floats, style: str, space: Space) -> Any:
+def draw_on_the_ground(shape: Any, centre: Floats, style: str, space: Space) -> Any:
+    """None if no local map can show it."""
     crs = space.ground
     lonlat = shapely.transform(shape, crs.to_lonlat)
     local = LocalMap(crs.to_lonlat(centre[None, :2])[0], crs.geod)
     shape = shapely.transform(lonlat, local.project)
     reach = np.hypot(*shapely.get_coordinates(shape).T).max()
     reach += space.eps * (0.5 if style == "dissolve" else 0.01) + 1e-3
-    if reach > _WIDEST_LOCAL_MAP:
+    if reach > local.widest:
         return None
     # Edges are cut into steps, and the margin covers the bend of one step in degrees.
     step = reach / 100

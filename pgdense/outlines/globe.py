@@ -16,6 +16,7 @@ class LocalMap:
     def __init__(self, centre: Floats, geod: Geod) -> None:
         self._centre, self._geod = centre, geod
         self.metres_to_pole = math.radians(90 - abs(centre[1])) * geod.a
+        self.widest = 1.25 * geod.a  # what reaches farther is drawn on the source's plane
 
     def _centres(self, count: int) -> tuple[list[float], list[float]]:
         # Lists, because pyproj takes an array of one value for a scalar.

@@ -32,7 +32,8 @@ def convex_rings(sets: Sets) -> Sets:
     order, _ = grouped(owners, count, by_x)
     rings = Sets(np.empty((len(order) * 2 + count, 2)), np.zeros(count + 1, np.int64))
     _trace_rings(sets.points.take(order, axis=0), sets.starts, rings.points, rings.starts)
-    return Sets(rings.points[: rings.starts[-1]].copy(), rings.starts)
+    # Adding zero clears the sign of -0, with which PostGIS would not see that a ring closes.
+    return Sets(rings.points[: rings.starts[-1]] + 0.0, rings.starts)
 
 
 def padded_rings(rings: Sets, pads: Floats) -> Sets:

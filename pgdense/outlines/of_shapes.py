@@ -5,17 +5,23 @@ from typing import Any
 
 import numpy as np
 import shapely
-from pyproj import Geod
 
 from pgdense.kernels import Flags, Floats, Ints, Pool, chunks, kernel
-from pgdense.neighbours.shapes import Shapes
-from pgdense.outlines.drawing import EDGE_DEGREES, draw_round, hull_round
-from pgdense.outlines.globe import polygonal
-from pgdense.outlines.hulls import Sets
-from pgdense.ragged import stretches
+from pgdense.neighbours.shapes import Shapes, take_shapes
+from pgdense.outlines.drawing import (
+    EDGE_DEGREES,
+    draw_on_the_ground,
+    draw_round,
+    hull_round,
+    line_through,
+)
+from pgdense.outlines.globe import LocalMap, polygonal
+from pgdense.outlines.hulls import Sets, convex_rings
+from pgdense.outlines.tracing import Tracer, round_steps
+from pgdense.ragged import grouped
 from pgdense.space import Space
 
-_SPHERE = Geod(a=180 / np.pi, b=180 / np.pi)  # on which a degree is one unit long
+_STEPS_FOR_A_HULL = 100  # of an edge; the margin of a drawing on the ground covers their bend
 # Eight directions, anticlockwise.
 _COMPASS = np.array([[1, 0], [1, 1], [0, 1], [-1, 1], [-1, 0], [-1, -1], [0, -1], [1, -1]], float)
 
@@ -28,42 +34,56 @@ class ShapeMembers:
         self, shapes: Shapes, members: Ints, starts: Ints, space: Space, geography: bool
     ) -> None:
         self._shapes, self._members, self._starts = shapes, members, starts
-        self._vertex_starts, self._space = shapes.starts, space
-        self._bulges = np.zeros(len(shapes.vertices), np.bool_)
-        if geography:  # a long edge is an arc that leaves the hull of its ends
-            self._bulges[:-1] = (np.abs(np.diff(shapes.vertices, axis=0)) > EDGE_DEGREES).any(
-                axis=1
-            )
-            self._bulges[shapes.first_vertices[1:] - 1] = False
+        self._space, self._geography = space, geography
+        self._tracer = Tracer(shapes, space, geography)
 
     def hull_points(self, pool: Pool) -> Sets:
-        """For each cluster, the vertices that may be corners of its convex hull."""
-        keep = np.zeros(len(self._shapes.vertices), np.bool_)
-        counts = np.zeros(len(self._starts), np.int64)
-        shared = (self._shapes.vertices, self._vertex_starts, self._members, self._starts)
-        tasks = chunks(len(counts) - 1, 16)
-        pool.map(
-            _mark_outer, [(*task, *shared, np.empty((9, 3)), keep, counts[1:]) for task in tasks]
-        )
-        starts = counts.cumsum()
-        points = np.empty((starts[-1], 2))
-        _gather(*shared[:3], keep, points)
-        return Sets(points, starts)
+        """For each cluster, the points that may be corners of its convex hull."""
+        shapes, count = self._shapes, len(self._starts) - 1
+        outer = _outer_vertices(shapes, self._members, self._starts, pool)
+        if not self._geography:
+            return outer
+        # A long edge is an arc that leaves the hull of its ends.
+        x, y = (np.abs(shapes.steps(axis)) for axis in shapes.vertices.T)
+        before = np.append(0, np.cumsum((np.maximum(x, y) > EDGE_DEGREES) & (x <= 180)))
+        bulging = np.flatnonzero(np.diff(before[shapes.starts])[self._members])
+        clusters = np.searchsorted(self._starts, bulging, "right") - 1
+        points, owners = [outer.points], [np.repeat(np.arange(count), np.diff(outer.starts))]
+        for stretch, traced in self._tracer.batches(self._members[bulging]):
+            own, firsts = np.unique(clusters[stretch], return_index=True)
+            rows = np.arange(len(clusters[stretch]))
+            rings = convex_rings(_outer_vertices(traced, rows, np.append(firsts, len(rows)), pool))
+            points.append(rings.points)
+            owners.append(own.repeat(np.diff(rings.starts)))
+        order, starts = grouped(np.concatenate(owners), count)
+        return Sets(np.vstack(points)[order], starts)
 
     def need_redrawing(self) -> Any:
-        if not self._bulges.any():
+        """Those that step over the edge of the map. In geography, their hull's width shows it."""
+        if self._geography:
             return False
-        before = np.concatenate(([0], self._bulges.cumsum()))[self._vertex_starts]
-        return np.add.reduceat(np.diff(before)[self._members], self._starts[:-1]) > 0
+        return np.logical_or.reduceat(self._tracer.have_arcs(self._members), self._starts[:-1])
 
     def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any:
         rows = self._members[self._starts[cluster] : self._starts[cluster + 1]]
-        indexes, offsets = stretches(self._vertex_starts, rows)
-        offsets = offsets[:-1]
-        vertices = self._shapes.vertices[indexes]
+        has_arcs = self._tracer.have_arcs(rows)
+        if style == "convex":
+            outline = self._hull_on_the_ground(rows, centre)
+            outline = outline or self._hull_on_the_map(rows, has_arcs, centre, margin)
+            # Either holds every arc, which leaves the straight edges to be checked.
+            shapes, has_arcs = take_shapes(self._shapes, rows[~has_arcs]), has_arcs[~has_arcs]
+            if not len(has_arcs):
+                return polygonal(outline)
+        else:
+            shapes = self._tracer.trace(rows)
+        vertices, firsts = shapes.vertices, shapes.starts[:-1]
         hair = 1e-10 * np.abs(vertices).max() + 1e-150
+
+        def parts_of(chosen: Ints) -> Any:
+            return self._parts(shapes, chosen, has_arcs, centre, margin)
+
         if style == "dissolve":
-            parts = self._parts(rows, centre, margin)
+            parts = parts_of(np.arange(len(firsts)))
             areas = [polygonal(part) for part in parts]
             thin = [part for part, area in zip(parts, areas, strict=True) if area.is_empty]
             if thin:
@@ -72,34 +92,61 @@ class ShapeMembers:
                 )
             # A union's own corners are rounded, and would leave its members by a hair.
             outline = shapely.union_all(areas).buffer(hair, join_style="mitre")
-        else:
-            points = np.vstack([vertices, *map(self._arc, indexes[self._bulges[indexes]])])
-            outline = hull_round(points, centre, style, self._space, margin)
+        elif style == "concave":
+            outline = hull_round(vertices, centre, style, self._space, margin)
         shapely.prepare(outline)
-        corners = np.minimum.reduceat(vertices, offsets), np.maximum.reduceat(vertices, offsets)
-        doubtful = rows[
-            ~shapely.covers(outline, shapely.box(*(corners[0] - hair).T, *(corners[1] + hair).T))
-        ]
-        parts = shapely.make_valid(self._parts(doubtful, centre, margin))
+        corners = np.minimum.reduceat(vertices, firsts), np.maximum.reduceat(vertices, firsts)
+        boxes = shapely.box(*(corners[0] - hair).T, *(corners[1] + hair).T)
+        parts = shapely.make_valid(parts_of(np.flatnonzero(~shapely.covers(outline, boxes))))
         missed = parts[~shapely.covers(outline, parts)]
         if len(missed):
             patches = shapely.buffer(missed, max(hair, margin / 100), quad_segs=1)
             outline = shapely.union_all([outline, *patches]).buffer(hair, join_style="mitre")
         return polygonal(outline)
 
-    def _parts(self, rows: Ints, centre: Floats, margin: float) -> Any:
-        """Points, lines and polygons that lie on the plane where the rows lie in the space."""
-        parts, space = shapely.get_parts([self._shapes.geometry(row) for row in rows]), self._space
-        for index, part in enumerate(parts if space.on_spheroid else ()):
+    def _hull_on_the_ground(self, rows: Ints, centre: Floats) -> Any:
+        crs, corners = self._space.ground, []
+        local = LocalMap(crs.to_lonlat(centre[None, :2])[0], crs.geod)
+        for _, traced in self._tracer.batches(rows, _STEPS_FOR_A_HULL):
+            projected = local.project(crs.to_lonlat(traced.vertices))
+            if np.hypot(*projected.T).max() > local.widest:
+                return None
+            corners.append(traced.vertices[np.isin(projected[:, 0], _corners(projected)[:, 0])])
+        return draw_on_the_ground(line_through(np.vstack(corners)), centre, "convex", self._space)
+
+    def _hull_on_the_map(self, rows: Ints, has_arcs: Flags, centre: Floats, margin: float) -> Any:
+        corners = [take_shapes(self._shapes, rows).vertices]
+        for _, traced in self._tracer.batches(rows[has_arcs], _STEPS_FOR_A_HULL):
+            corners.append(_corners(round_steps(traced, self._space)))
+        plane = replace(self._space, on_spheroid=False)
+        return hull_round(np.vstack(corners), centre, "convex", plane, margin)
+
+    def _parts(
+        self, shapes: Shapes, chosen: Ints, has_arcs: Flags, centre: Floats, margin: float
+    ) -> Any:
+        """Points, lines and polygons that lie on the plane where these shapes lie in the space."""
+        geometries, space = np.array([shapes.geometry(row) for row in chosen], object), self._space
+        parts, owners = shapely.get_parts(geometries, return_index=True)
+        for index in np.flatnonzero(has_arcs[chosen[owners]]):
+            part = parts[index]
             steps = np.abs(np.diff(space.ground.to_lonlat(shapely.get_coordinates(part))[:, 0]))
-            if ((steps > 180) & (steps < 360)).any():  # an edge that goes round the back
+            if (steps > 180).any():  # an edge that goes round the back
                 parts[index] = draw_round(part, centre, "dissolve", replace(space, eps=0.0), margin)
         return parts
 
-    def _arc(self, vertex: int) -> Floats:
-        x0, y0, x1, y1 = self._shapes.vertices[vertex : vertex + 2].ravel()
-        degrees = _SPHERE.inv(x0, y0, x1, y1)[2]
-        return np.array(_SPHERE.npts(x0, y0, x1, y1, int(2 * degrees / EDGE_DEGREES) + 1))
+
+def _corners(points: Floats) -> Floats:
+    return shapely.get_coordinates(line_through(points).convex_hull)
+
+
+def _outer_vertices(shapes: Shapes, members: Ints, starts: Ints, pool: Pool) -> Sets:
+    keep, counts = np.zeros(len(shapes.vertices), np.bool_), np.zeros(len(starts), np.int64)
+    shared = (shapes.vertices, shapes.starts, members, starts)
+    tasks = chunks(len(counts) - 1, 16)
+    pool.map(_mark_outer, [(*task, *shared, np.empty((9, 3)), keep, counts[1:]) for task in tasks])
+    points = np.empty((counts.sum(), 2))
+    _gather(*shared[:3], keep, points)
+    return Sets(points, counts.cumsum())
 
 
 @kernel

@@ -1,9 +1,10 @@
-"""Distances as people write them: `150`, `150m`, `0.5 km`, `500 feet`, `0.01 deg`."""
+"""Distances and durations as people write them: `150m`, `500 feet`, `0.01 deg`, `30 days`."""
 
 import math
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from fractions import Fraction
 from functools import cache
 
 from pgdense.errors import ParameterError
@@ -14,6 +15,36 @@ DEGREES = "deg"
 _SMALLEST, _LARGEST = 1e-150, 1e150
 _DISTANCE = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,4})?)\s*([^\d.,]*)", re.ASCII)
 _OTHER_SPELLINGS = {"meter": "metre", "feet": "foot", "nmi": "nautical mile"}
+# PROJ rounds the survey units, and some of its releases have a decimetre of a centimetre.
+_SURVEY_FEET = {
+    "inch": "1/12",
+    "foot": "1",
+    "yard": "3",
+    "link": "0.66",
+    "chain": "66",
+    "mile": "5280",
+}
+_DEFINITIONS = {"decimetre": Fraction(1, 10)} | {
+    f"us survey {name}": Fraction(feet) * 1200 / 3937 for name, feet in _SURVEY_FEET.items()
+}
+
+_DURATION_TERM = re.compile(r"(\d+\.?\d*|\.\d+) ?([a-z]+) ?", re.ASCII)
+# A month and a year are as long as PostgreSQL takes them to be.
+_SECONDS_PER_UNIT = {
+    spelling: Fraction(seconds)
+    for spellings, seconds in {
+        "us microsecond microseconds": "1e-6",
+        "ms millisecond milliseconds": "1e-3",
+        "s sec secs second seconds": "1",
+        "m min mins minute minutes": "60",
+        "h hr hrs hour hours": "3600",
+        "d day days": "86400",
+        "w week weeks": "604800",
+        "mon mons month months": "2592000",
+        "y yr yrs year years": "31557600",
+    }.items()
+    for spelling in spellings.split()
+}
 
 
 @dataclass(frozen=True)
@@ -30,8 +61,8 @@ class Distance:
         own = _metres_per_unit()[self.unit]
         if math.isclose(own, metres, rel_tol=1e-12):  # PROJ's tables differ in the last digit
             return float(self.amount)
-        # Decimal arithmetic, because 1.005 * 1000 is less than 1005 in binary.
-        return float(self.amount * Decimal(repr(own)) / Decimal(repr(metres)))
+        # Exact arithmetic, because 1.005 * 1000 is less than 1005 in binary.
+        return float(Fraction(self.amount) * own / Fraction(repr(metres)))
 
 
 def parse_distance(name: str, value: object) -> Distance:
@@ -52,11 +83,27 @@ def parse_distance(name: str, value: object) -> Distance:
     return Distance(amount, _unit(name, match[2]) if match[2] else None)
 
 
+def parse_duration(text: str) -> float | None:
+    """The seconds in text such as `2 hours 30 minutes`, or None if it is no duration."""
+    text = " ".join(text.lower().split())
+    terms = _DURATION_TERM.findall(text)
+    if not terms or _DURATION_TERM.sub("", text):
+        return None
+    if any(unit not in _SECONDS_PER_UNIT for _, unit in terms):
+        return None
+    return float(sum(Fraction(amount) * _SECONDS_PER_UNIT[unit] for amount, unit in terms))
+
+
+def _respelled(unit: str) -> str:
+    for alias, spelling in _OTHER_SPELLINGS.items():
+        unit = unit.replace(alias, spelling)
+    return unit
+
+
 def _unit(name: str, written: str) -> str:
     if written in ("°", "deg", "degs", "degree", "degrees"):
         return DEGREES
-    for alias, spelling in _OTHER_SPELLINGS.items():
-        written = written.replace(alias, spelling)
+    written = _respelled(written)
     for unit in (written, written.removesuffix("s"), written.removesuffix("es")):
         # "ms" is milliseconds, not metres.
         if unit in _metres_per_unit() and (unit == written or len(unit) > 1):
@@ -68,14 +115,12 @@ def _unit(name: str, written: str) -> str:
 
 
 @cache
-def _metres_per_unit() -> dict[str, float]:
+def _metres_per_unit() -> dict[str, Fraction]:
     from pyproj.database import get_units_map
 
-    units = get_units_map(category="linear").values()
-    factors = {
-        spelling.lower(): unit.conv_factor
-        for unit in units
-        for spelling in (unit.name, unit.proj_short_name)
-        if spelling
-    }
+    factors: dict[str, Fraction] = {}
+    for unit in get_units_map(category="linear").values():
+        name = _respelled(unit.name.lower())
+        metres = _DEFINITIONS.get(name, Fraction(repr(unit.conv_factor)))
+        factors |= dict.fromkeys((name, unit.proj_short_name or name), metres)
     return factors | {"mile": factors["mi"], "inch": factors["in"]}

@@ -23,7 +23,6 @@ from pgdense.store import Shelf, Store
 MOST_POINTS = 12_000_000  # keeps what one statement returns far below PostgreSQL's 1 GB
 _SAMPLE_PER_BLOCK = 2000
 _BYTES_FOR_A_THIRD_AXIS = 60
-_METRES_PER_DEGREE = 111_700  # at most
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,7 @@ class Blocks:
 
     def locator(self, task: Task) -> Locator:
         points = PointReader(task.selection, task.heights) if self.of_points else None
-        in_degrees = self.space.on_spheroid and not self.space.ground.in_degrees
-        return Locator(task.selection, points, in_degrees)
+        return Locator(task.selection, points, self.space)
 
     def read(self, task: Task, region: Region) -> Callable[[], Part]:
         """Gives the work that is left, which needs the database only for a SQL predicate."""
@@ -117,8 +115,9 @@ def plan_blocks(task: Task, of_points: bool, count: int, workers: int) -> Plan:
 
 def _reach(task: Task, survey: Survey, space: Space) -> float:
     """Each step from neighbour to neighbour may also cross a shape."""
-    # On the spheroid edges bulge, and a range query sees only straight ones.
-    across = 3 * survey.widest * _METRES_PER_DEGREE if space.on_spheroid else survey.widest
+    across = survey.widest
+    if space.on_spheroid:  # edges may bulge, and a range query sees only straight ones
+        across *= 3 * space.ground.metres_per_degree[1]
     return halo_in_eps(task.method) * (space.eps + across)
 
 

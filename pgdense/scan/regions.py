@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.engine.objects import PlacedShapes
-from pgdense.kernels import Floats
-from pgdense.neighbours.spheroid import tightest_curvature_radius
+from pgdense.engine.placing import PlacedShapes
+from pgdense.kernels import Floats, Ints
+from pgdense.neighbours.spheroid import lonlat_above, tightest_curvature_radius
 from pgdense.space import Space
 
 _FILL = 0.9  # of a block's capacity; the rest is for sampling error
@@ -156,33 +156,37 @@ def _grown(boxes: Floats, degrees: float) -> Floats:
     )
 
 
-def probe_boxes(
-    placed: PlacedShapes, space: Space, with_edges: bool
-) -> tuple[Floats, Floats, float]:
+def probe_boxes(placed: PlacedShapes, with_edges: bool) -> tuple[Floats, Floats, float]:
     """Each shape's box, its probe, and a margin: its neighbours' boxes are that near its probe.
 
     On the spheroid, a box holds the shape's vertices and, only `with_edges`, all the rest of it.
     """
-    figures, eps = placed.figures, space.eps
+    figures, space, eps = placed.figures, placed.space, placed.space.eps
     if not space.on_spheroid:
         boxes = figures.boxes.reshape(-1, 4)
         return boxes, boxes, _with_slack(eps, boxes[np.isfinite(boxes)])
-    present, starts = np.diff(figures.starts) > 0, figures.starts[:-1]
-    boxes = np.zeros((len(present), 4))
-    ends = (np.minimum, np.maximum)
-    boxes[present] = np.hstack(
-        [end.reduceat(placed.measured.vertices, starts[present]) for end in ends]
-    )
+    present = np.diff(figures.starts) > 0
+    boxes = _boxes_round(placed.lonlat, placed.shapes.starts)
     whole = boxes.copy()
+    if not space.ground.in_degrees:  # an edge may reach further east or west than its ends
+        whole = _boxes_round(lonlat_above(figures.vertices, 0.0), figures.starts)
+        whole = np.hstack([np.minimum(whole, boxes)[:, :2], np.maximum(whole, boxes)[:, 2:]])
     whole[:, 1::2] = np.degrees(np.arcsin(np.clip(figures.boxes[:, :, 2], -1, 1)))
     # Edges that span half the world may go round the other way.
-    whole[boxes[:, 2] - boxes[:, 0] >= 180, ::2] = -360, 360
-    probes = _grown(
-        whole, 1.01 * math.degrees(eps / tightest_curvature_radius(space.ground.geod)) + 1e-6
-    )
+    whole[whole[:, 2] - whole[:, 0] >= 180, ::2] = -360, 360
+    angle = eps / tightest_curvature_radius(space.ground.geod)
+    angle += 2 * np.abs(figures.sags).max(initial=0)
+    probes = _grown(whole, 1.01 * math.degrees(angle) + 1e-6)
     west, east = boxes[present, 0].min(), boxes[present, 2].max()
     probes[(probes[:, 0] + 360 <= east) | (probes[:, 2] - 360 >= west), ::2] = -360, 360
     return whole if with_edges else boxes, probes, 0.0
+
+
+def _boxes_round(points: Floats, starts: Ints) -> Floats:
+    present, boxes = np.diff(starts) > 0, np.zeros((len(starts) - 1, 4))
+    ends = (np.minimum, np.maximum)
+    boxes[present] = np.hstack([end.reduceat(points, starts[:-1][present]) for end in ends])
+    return boxes
 
 
 def _with_slack(distance: float, coordinates: Floats) -> float:

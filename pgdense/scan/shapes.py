@@ -8,15 +8,15 @@ import numpy as np
 from pgdense.algorithms.labels import Components
 from pgdense.db.reading.candidates import RangeQueries, are_bound_copies, resolve_predicate
 from pgdense.engine.objects import (
-    SHAPE_METRICS,
     find_object_components,
+    for_a_predicate,
     place_shapes,
-    widened,
     with_predicate,
 )
 from pgdense.kernels import Ints, Pool
-from pgdense.neighbours.metrics import GAP, shape_metric
+from pgdense.neighbours.metrics import GAP
 from pgdense.neighbours.multistep import Filter, Lists, Search
+from pgdense.neighbours.repairs import repaired
 from pgdense.neighbours.shapes import Shapes
 from pgdense.neighbours.tree import TreeFilter
 from pgdense.rows import Rows
@@ -37,10 +37,10 @@ def cluster_shapes(
 ) -> tuple[Rows, Components]:
     """The rows with their places, and their components. A block's rows are not `are_all`."""
     selection, predicate = task.selection, task.arguments.get("predicate")
-    placed = place_shapes(shapes, space, store, task.pool)
+    placed = place_shapes(shapes, space, store, task.pool, task.metric)
     rows = replace(rows, places=placed.middles)
-    metric = shape_metric(SHAPE_METRICS[task.metric], placed.figures)
-    space, function = widened(space, placed) if predicate else space, None
+    placed = for_a_predicate(placed) if predicate else placed
+    metric, space, function = placed.metric, placed.space, None
     if isinstance(predicate, str):
         function = resolve_predicate(selection.session, selection.source, predicate)
 
@@ -52,7 +52,7 @@ def cluster_shapes(
             selection,
             rows.keys,
             _in_company(search, pool) if function else np.flatnonzero(rows.usable),
-            *probe_boxes(placed, space, with_edges=bool(function)),
+            *probe_boxes(placed, with_edges=bool(function)),
             pool,
             space=space,
             predicate=function,
@@ -60,7 +60,9 @@ def cluster_shapes(
 
     are_bound = function and partial(are_bound_copies, selection, function)
     in_python = predicate if callable(predicate) else None
-    with with_predicate(metric, in_python, shapes.geometry, task.pool) as (metric, pool):
+    with with_predicate(
+        metric, in_python, lambda row: repaired(shapes.geometry(row)), task.pool
+    ) as (metric, pool):
         return rows, find_object_components(
             task.method, metric, space, rows, groups, pool, make_filter, are_bound
         )

@@ -19,6 +19,7 @@ from pgdense.scan.needs import bytes_per_point, check_room_for_clusters, outline
 from pgdense.scan.parts import Scan
 from pgdense.scan.task import Task
 from pgdense.scan.whole import scan_objects, scan_points
+from pgdense.space import NeedsHeightsError
 
 Result = TypeVar("Result")
 
@@ -76,6 +77,9 @@ def _as_points_if_possible(task: Task, work: Callable[[Task, bool], Result]) -> 
         )
     elif metric in ("distance", "3d") and not predicate and source.shape in ("Point", "Geometry"):
         with suppress(NotOnlyPointsError):
+            # A column that declares no SRID may turn out to be geocentric, and is then read again.
+            with suppress(NeedsHeightsError):
+                return work(task, True)
             return work(task, True)
     if metric == "3d":
         raise ParameterError(

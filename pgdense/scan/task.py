@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any
 
 from pgdense.algorithms.methods import Method, halo_in_eps
@@ -27,6 +27,7 @@ class Task:
     progress: Progress
     resources: ExitStack  # for what must last until the result is written
     holds_strays: bool = False  # new rows, which may lie where the result's plane is out of scale
+    _systems: dict[int, Crs | None] = field(default_factory=dict, init=False)  # by SRID
 
     @property
     def metric(self) -> str:
@@ -34,7 +35,9 @@ class Task:
 
     @property
     def heights(self) -> bool:
-        return self.metric == "3d"
+        """Whether points have three axes. In a geocentric system, no two give a place."""
+        crs = None if self.selection.source.features else self.crs()
+        return self.metric == "3d" or bool(crs and crs.geocentric)
 
     @property
     def needs_all_rows(self) -> bool:
@@ -44,11 +47,14 @@ class Task:
         return self.resources.enter_context(temporary_file())
 
     def crs(self) -> Crs | None:
-        selection = self.selection
-        return lookup_crs(selection.session, selection.source.postgis, selection.srid or 0)
+        selection, srid = self.selection, self.selection.srid or 0
+        if srid not in self._systems:
+            self._systems[srid] = lookup_crs(selection.session, selection.source.postgis, srid)
+        return self._systems[srid]
 
     def space(self, extent: Floats | None) -> Space:
         eps, earlier = main_distance(self.arguments), self.arguments.get("earlier")
+        geography = self.selection.source.geography
         if (
             self.selection.srid is None and extent is None
         ):  # no row has a place, so no unit is wrong
@@ -59,6 +65,5 @@ class Task:
                 raise SridChangedError(self.selection.srid, earlier["srid"])
             crs = self.crs()
             is_checked = not (self.holds_strays and crs and crs.projected)
-            return recorded_space(earlier, eps, crs, extent if is_checked else None)
-        geography = self.selection.source.geography
+            return recorded_space(earlier, eps, crs, extent if is_checked else None, geography)
         return choose_space(eps, self.crs(), extent, geography=geography, heights=self.heights)

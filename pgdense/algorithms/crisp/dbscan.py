@@ -18,6 +18,7 @@ from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.union_find import find, flatten, unite
 from pgdense.algorithms.weights import fixed_point
 from pgdense.kernels import Flags, Floats, Ints, Pool, chunks, inline, kernel
+from pgdense.neighbours.crowds import Scratch, cells_touch, new_scratch
 from pgdense.neighbours.grid import Grid, subgrid
 from pgdense.neighbours.multistep import Filter, Search
 from pgdense.neighbours.radius import Radius
@@ -31,6 +32,8 @@ from pgdense.neighbours.search import (
     slide,
     weigh_neighbours,
 )
+
+_PATIENCE = 4096  # pairs tested in vain, after which two cells are compared as wholes
 
 
 @dataclass(frozen=True)
@@ -128,10 +131,20 @@ def _connect_cells(cores: Grid, radius: Radius, parents: Ints, pool: Pool) -> li
     # Each thread unites only the cells of its own stretch; one thread then closes the gaps.
     cuts = np.unique(np.searchsorted(cores.starts, chunks(len(cores.rows)))).tolist()
     stretches = list(pairwise(cuts))
-    shared = (cores, radius, parents)
-    tested = pool.map(_link, [(a, b, a, b, new_window(cores), *shared) for a, b in stretches])
+    is_open = np.zeros(len(parents), np.bool_)
+    order = np.empty(len(cores.rows), np.int64)
+
+    def link(start: int, stop: int, floor: int, ceiling: int) -> int:
+        shared = (start, stop, floor, ceiling, cores, radius, parents, is_open)
+        tested = _link(*shared, new_window(cores), None)
+        # Few runs come here, so the others are spared compiling it.
+        if is_open[start:stop].any():
+            tested += _link(*shared, new_window(cores), new_scratch(order))
+        return tested
+
+    tested = pool.map(link, [(a, b, a, b) for a, b in stretches])
     for first, stop in stretches[1:]:
-        tested += pool.map(_link, [(first, stop, 0, first, new_window(cores), *shared)])
+        tested += pool.map(link, [(first, stop, 0, first)])
     flatten(parents)
     return tested
 
@@ -142,19 +155,26 @@ def _link(
     stop: int,
     floor: int,
     ceiling: int,
-    window: Ints,
     cores: Grid,
     radius: Radius,
     parents: Ints,
+    is_open: Flags,
+    window: Ints,
+    scratch: Scratch | None,
 ) -> int:
-    """Unite the cells start..stop with the earlier cells that they touch in floor..ceiling."""
+    """Unite the cells start..stop with the earlier cells that they touch in floor..ceiling.
+
+    Without `scratch`, a cell that takes too many tests is left open. With it, only those are done.
+    """
     tested = 0
     last_column = cores.addresses[ceiling - 1, 0] + cores.nearby_columns[-1]
     for cell in range(start, stop):
         column, level = cores.addresses[cell, 0], cores.addresses[cell, 1]
         if column > last_column:
             break
-        root = find(parents, cell)
+        if scratch is not None and not is_open[cell]:
+            continue
+        root, is_open[cell] = find(parents, cell), False
         for strip in range(len(window)):
             if cores.nearby_columns[strip] > 0:
                 continue
@@ -162,13 +182,27 @@ def _link(
             for other in range(min(last, cell, ceiling) - 1, max(first, floor) - 1, -1):
                 if find(parents, other) == root:
                     continue
-                for point in range(cores.starts[cell], cores.starts[cell + 1]):
-                    touches, pairs = has_neighbour(query_at(cores, point), cores, other, radius)
-                    tested += pairs
-                    if touches:
-                        root = unite(parents, root, other)
-                        break
+                if scratch is None:
+                    touches, pairs = _touch_quickly(cores, cell, other, radius)
+                    is_open[cell] |= not touches and pairs > _PATIENCE
+                else:
+                    touches, pairs = cells_touch(cores, cell, other, radius, scratch)
+                tested += pairs
+                if touches:
+                    root = unite(parents, root, other)
     return tested
+
+
+@inline
+def _touch_quickly(cores: Grid, cell: int, other: int, radius: Radius) -> tuple[bool, int]:
+    """Whether a pair of neighbours was found before patience ran out; and pairs tested."""
+    tested = 0
+    for point in range(cores.starts[cell], cores.starts[cell + 1]):
+        touches, pairs = has_neighbour(query_at(cores, point), cores, other, radius)
+        tested += pairs
+        if touches or tested > _PATIENCE:
+            return touches, tested
+    return False, tested
 
 
 @kernel

@@ -16,6 +16,7 @@ from pgdense.algorithms.weights import fixed_point
 from pgdense.kernels import Flags, Floats, Ints, kernel
 from pgdense.neighbours.metrics import Workspace, is_surely_within, new_workspace, sure_limit
 from pgdense.neighbours.multistep import (
+    UNKNOWN,
     Filter,
     Lists,
     Search,
@@ -43,18 +44,22 @@ def expand(
     units = np.zeros(count, np.int64)
     np.add.at(units, search.twins, own_units)
     np.minimum(units, threshold, out=units)
-    is_core, has_candidates = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+    is_known = search.known != UNKNOWN
+    is_core, has_candidates = is_known.copy(), np.zeros(count, np.bool_)
     taking_part = search.twins[search.groups[search.twins] >= 0]
     if cores is not None:
         is_core[taking_part] = cores
     # Threads race on `hints`. A lost write there costs a distance, never a link: each link is also
     # listed, and applied to `roots` under the lock.
-    hints, roots, lock = np.arange(count), np.arange(count), threading.Lock()
-    pairs, distances = [], []
+    roots = np.where(is_known, search.known, np.arange(count))
+    hints, lock = roots.copy(), threading.Lock()
+    workspace, pairs, distances = new_workspace(search.metric), [], []
 
     def find_and_link_cores(lists: Lists) -> None:
-        space = new_workspace(search.metric)
-        pairs.append(bound_candidates(search, lists))
+        space = workspace.another()
+        listed = bound_candidates(search, lists)
+        # A pair is listed from both its ends, unless one is a known core.
+        pairs.append(listed + int(np.count_nonzero(is_known[lists.others[:listed]])))
         has_candidates[lists.rows] = np.diff(lists.starts) > 0
         if cores is None:
             _mark_cores(search, lists, units, threshold, is_core, space)
@@ -73,14 +78,13 @@ def expand(
     components = np.where(is_core, roots, NONE)
 
     def adopt_borders(lists: Lists) -> None:
-        space = new_workspace(search.metric)
+        space = workspace.another()
         bound_candidates(search, lists)
         _adopt(search, lists, is_core, components, np.empty(1, np.int64), np.empty(1), space)
         distances.append(space.exact_distances[0])
 
     if borders and is_core.any():
         candidates(np.flatnonzero(has_candidates & ~is_core), adopt_borders)
-    # Each pair was listed from both its ends.
     return Components(
         components[taking_part], is_core[taking_part], count, sum(pairs) // 2, int(sum(distances))
     )
@@ -92,6 +96,8 @@ def _mark_cores(
 ) -> None:
     within = sure_limit(search.metric, search.eps)
     for index, row in enumerate(lists.rows):
+        if is_core[row]:
+            continue
         start, stop = lists.starts[index], lists.starts[index + 1]
         weight, undecided = weights[row], 0
         # First the neighbours that cost nothing, which move out of the way to the front.

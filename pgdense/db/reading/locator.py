@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgdense.crs import EARTH_RADIUS
 from pgdense.db.reading.objects import bytes_of_a_row
 from pgdense.db.reading.points import PointReader
 from pgdense.db.reading.selection import Selection, Subset, number, packed_floats, unpack
 from pgdense.db.session import select_list
 from pgdense.kernels import Floats
 from pgdense.scan.regions import Box, Region, Sample
+from pgdense.space import Space
 
 
 class Survey(NamedTuple):
@@ -24,14 +26,24 @@ class Survey(NamedTuple):
     sample: Sample
 
 
+def geography_reach(metres: float, space: Space) -> float:
+    """What to ask of an index on geography, which takes every body to be as large as the Earth."""
+    ground = space.ground
+    return metres if ground.is_of_the_earth else metres * max(EARTH_RADIUS / ground.geod.b, 1)
+
+
 class Locator:
-    def __init__(self, selection: Selection, points: PointReader | None, in_degrees: bool) -> None:
-        """`points` is None for other shapes. `in_degrees` is for a projection not to be trusted."""
+    def __init__(self, selection: Selection, points: PointReader | None, space: Space) -> None:
+        """`points` is None for other shapes."""
         self._selection, self._source, self._points = selection, selection.source, points
-        self._st, self._in_degrees = selection.source.postgis, in_degrees
-        self._shape = selection.shape
-        if in_degrees:
+        self._st, self._space, self._shape = selection.source.postgis, space, selection.shape
+        # A projection that is not to be trusted gives way to degrees.
+        self._in_degrees = space.on_spheroid and not space.ground.in_degrees
+        if self._in_degrees:
             moved = f"{self._st}.ST_Transform(place, 4326)"
+            if not space.ground.is_of_the_earth:  # PROJ goes from no body to another
+                degrees = f"'+proj=longlat +a={space.ground.geod.a} +b={space.ground.geod.b}'::text"
+                moved = f"{self._st}.ST_SetSRID({self._st}.ST_Transform(place, {degrees}), 4326)"
             self._shape = f"CASE WHEN {self._is_placed()} THEN {moved} END"
 
     def _corners(self, shape: str) -> list[str]:
@@ -126,7 +138,8 @@ class Locator:
         conditions = [f"({' OR '.join(near)})"]
         if self._source.geography and region.cap and not selection.staged:
             # A geography box has great circles for edges, so its index is asked for a disc.
-            longitude, latitude, metres = map(number, region.cap)
+            longitude, latitude = map(number, region.cap[:2])
+            metres = number(geography_reach(region.cap[2], self._space))
             centre = f"{st}.ST_SetSRID({st}.ST_MakePoint({longitude}, {latitude}), {srid})"
             conditions.append(f"{st}.ST_DWithin(place, {centre}::{st}.geography, {metres}, false)")
         if not self._source.srid:  # an empty geometry may have another

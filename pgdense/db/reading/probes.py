@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgdense.db.catalog import same_key
+from pgdense.db.reading.locator import geography_reach
 from pgdense.db.reading.selection import (
     Selection,
     key_order,
@@ -21,7 +23,6 @@ from pgdense.kernels import Floats, Ints
 from pgdense.space import Space
 
 _ROWS_READ_FOR_A_PROBE = 200  # in the time that one takes
-_METRES_PER_DEGREE = (110_000, 111_700)  # at least, and at most
 
 
 class Crowd(NamedTuple):
@@ -58,10 +59,11 @@ class Probes:
         groups = [f"group_{i}{cast} AS group_{i}" for i, cast in enumerate(casts)]
         moved = ", ".join([*groups, *others[len(groups) :], f"{self._new_place()} AS place"])
         new = scratch.table(f"SELECT rank, {moved} FROM {self.new.sql}")
+        own, labelled = ([f"{side}.{key}" for key in keys] for side in ("source", "standing"))
         fitted = (
-            f"SELECT {', '.join(keys)}, {carried}, cluster_id, strength"
+            f"SELECT {', '.join(own)}, {carried}, cluster_id, strength"
             f" FROM ({select_to_join(source)}) AS source"
-            f" JOIN ({self.stored.standing()}) AS standing USING ({', '.join(keys)})"
+            f" JOIN ({self.stored.standing()}) AS standing ON {same_key(source.key, own, labelled)}"
         )
         if self._can_probe(new):
             fitted = self._near(fitted, new, keys, crowd)
@@ -131,9 +133,10 @@ class Probes:
     def _near(self, fitted: str, new: str, keys: list[str], crowd: Crowd | None) -> str:
         assert self.space is not None
         st, eps = self.fitted.postgis, self.space.eps
-        around, near = "", f"{st}.ST_DWithin(place, new.place, {number(eps * 1.001)})"
+        reach = geography_reach(eps, self.space) if self.fitted.geography else eps
+        around, near = "", f"{st}.ST_DWithin(place, new.place, {number(reach * 1.001)})"
         if self._in_degrees:
-            up = number(eps / _METRES_PER_DEGREE[0])
+            up = number(1.005 * eps / self.space.ground.metres_per_degree[0])
             # Degrees of longitude are shortest at the edge nearest a pole.
             widest = f"cosd(least(abs({st}.ST_Y(new.place)) + {up}, 90))"
             across = f"CASE WHEN {up} < 30 * {widest} THEN {up} / {widest} ELSE 720 END"
@@ -145,7 +148,8 @@ class Probes:
             " LATERAL (SELECT * FROM ({}) AS fitted WHERE {}) AS near"
         )
         found = probe.format(new, around, fitted, f"{near} OFFSET 0")
-        if crowd:
+        # ST_DWithin leaves out one of the three geocentric axes, so it finds no sure neighbours.
+        if crowd and not (self.space.crs and self.space.crs.geocentric):
             close = probe.format(new, "", fitted, f"{self._in_crowd(crowd)} LIMIT {crowd.weight}")
             weight = "weight" if "weight" in self.fitted.measures else "1"
             left = (
@@ -158,7 +162,9 @@ class Probes:
         return f"SELECT DISTINCT ON ({', '.join(keys)}) * FROM ({found}) AS found"
 
     def _in_crowd(self, crowd: Crowd) -> str:
-        eps = 0.999 * crowd.eps / (_METRES_PER_DEGREE[1] if self._in_degrees else 1)
+        assert self.space is not None
+        unit = self.space.ground.metres_per_degree[1] if self._in_degrees else 1
+        eps = 0.999 * crowd.eps / unit
         conditions = [
             f"{self.fitted.postgis}.ST_DWithin(place, new.place, {number(eps)})",
             "strength > 0",
@@ -166,5 +172,7 @@ class Probes:
         conditions += [
             f"abs({name} - new.{name}) <= {number(most)}" for name, most in crowd.limits.items()
         ]
-        groups = (f"group_{index}" for index in range(len(self.fitted.groups)))
-        return " AND ".join([*conditions, *(f"{g} IS NOT DISTINCT FROM new.{g}" for g in groups)])
+        for index, column in enumerate(self.fitted.groups):
+            own, new = f"group_{index}", f"new.group_{index}"
+            conditions.append(f"({own} {column.equals} {new} OR num_nulls({own}, {new}) = 2)")
+        return " AND ".join(conditions)
