@@ -70,6 +70,11 @@ def test_a_unit_is_what_its_definition_says(length, metres):
     assert parse_distance("eps", length).in_unit_of(1.0) == metres
 
 
+def test_decimetres(db):
+    db.points([5e5, 5e5 + 0.3, 5e5 + 0.9])
+    assert db.cluster(eps="5 dm", min_points=2) == [1, 1, None]
+
+
 def stored_in(db, srid, places):
     """Table t, whose column declares neither a type nor an SRID."""
     db.points(places, 4326, table="lonlat")

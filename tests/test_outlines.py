@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from pyproj import Geod
 
 from benchmarks.data import city
+from pgdense.outlines.of_shapes import ShapeMembers
+from pgdense.outlines.tracing import Tracer
 
 every_style = pytest.mark.parametrize("outline", ["convex", "concave", "dissolve"])
 
@@ -64,6 +66,26 @@ def test_many_long_arcs_have_a_simple_outline_that_covers_them(db, start, end, s
     outline = shapely.from_wkb(db.value("SELECT ST_AsBinary(outline) FROM r_clusters"))
     along = db.column("SELECT ST_AsBinary(ST_Segmentize(geom, 3e4)) FROM t")
     assert shapely.intersects_xy(outline, shapely.get_coordinates(shapely.from_wkb(along))).all()
+
+
+@pytest.mark.parametrize("ends", [[(5, 52), (-70, 37)], [(140, 35), (-120, 37)]])
+def test_only_the_arcs_near_an_outline_are_traced_finely(db, monkeypatch, ends):
+    lines = shapely.linestrings(np.random.default_rng(0).normal(ends, 1, (2000, 2, 2)))
+    db.shapes(lines, 4326, "geography")
+    traced, trace = [], Tracer.trace
+
+    def counting(*arguments):
+        shapes = trace(*arguments)
+        traced.append(len(shapes.vertices))
+        return shapes
+
+    monkeypatch.setattr(Tracer, "trace", counting)
+    assert db.dbscan(eps="10 km", memory="32 MB").counts["clusters"] == 1
+    assert 0 < sum(traced) < 60 * len(lines)
+    contents = db.contents()
+    monkeypatch.setattr(ShapeMembers, "_near_the_hull", lambda _, rows, *__: rows >= 0)
+    db.dbscan(eps="10 km")
+    assert db.contents() == contents
 
 
 @settings(max_examples=40)

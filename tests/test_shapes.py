@@ -84,6 +84,14 @@ def test_curves_and_surfaces_with_a_predicate_and_in_a_frame(db):
     assert found.to_geopandas("labels").area.tolist() == pytest.approx([np.pi, 2], rel=0.01)
 
 
+def test_one_line_among_many_points_at_a_wide_eps(db):
+    points = shapely.points(np.random.default_rng(0).uniform(0, 1000, (5000, 2)))
+    db.shapes([*points, "LINESTRING(1200 0, 9000 0)", "POINT(9000 9000)"])
+    found = db.dbscan(eps=300)
+    assert db.labels() == [1] * 5001 + [None]
+    assert found.candidate_pairs < 3 * len(points)
+
+
 def test_a_line_and_its_reverse(db):
     db.shapes(["LINESTRING(0 0, 40 0, 100 0)", "LINESTRING(100 0, 40 0, 0 0)"])
     assert db.cluster(metric="hausdorff", eps=0, min_points=2) == [1, 1]

@@ -79,7 +79,7 @@ def for_a_predicate(placed: PlacedShapes) -> PlacedShapes:
     """
     shapes, space, extent = placed.shapes, placed.space, extent_of(placed.shapes)
     if placed.kind == metrics.GAP and not space.geography:
-        shapes = with_repairs(shapes)
+        shapes = with_repairs(shapes, placed.pool)
         if space.on_spheroid:
             shapes = with_the_long_way(shapes, great_circles(shapes, space.ground, geography=False))
     size = 0.0 if extent is None else float(np.abs(extent).max())

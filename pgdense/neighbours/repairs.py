@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from pgdense.kernels import Flags, Ints, chunks
+from pgdense.kernels import Flags, Ints, Pool, chunks
 from pgdense.neighbours.shapes import SHELL, Shapes, from_geometries, join_shapes, take_shapes
 from pgdense.ragged import stretches
 
@@ -16,10 +16,10 @@ def repaired(geometry: Any) -> Any:
     return shapely.make_valid(geometry) if isinstance(geometry, _POLYGONAL) else geometry
 
 
-def with_repairs(shapes: Shapes) -> Shapes:
+def with_repairs(shapes: Shapes, pool: Pool) -> Shapes:
     """Each invalid shape gains its repair, which may cover more, such as a stray hole."""
     count = len(shapes.first_paths) - 1
-    found = [_repairs(shapes, *chunk) for chunk in chunks(count, 4096)]
+    found = pool.map(_repairs, [(shapes, *chunk) for chunk in chunks(count, 4096)])
     if not found:
         return shapes
     return _with_parts(shapes, *map(np.concatenate, zip(*found, strict=True)))

@@ -1,6 +1,8 @@
 """The members of clusters of lines and polygons, as drawing needs them."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from pgdense.ragged import grouped
 from pgdense.space import Space
 
 _STEPS_FOR_A_HULL = 100  # of an edge; the margin of a drawing on the ground covers their bend
+_ROUGH_STEPS = 16  # enough to tell the edges that come near a hull
 # Eight directions, anticlockwise.
 _COMPASS = np.array([[1, 0], [1, 1], [0, 1], [-1, 1], [-1, 0], [-1, -1], [0, -1], [1, -1]], float)
 
@@ -40,7 +43,7 @@ class ShapeMembers:
     def hull_points(self, pool: Pool) -> Sets:
         """For each cluster, the points that may be corners of its convex hull."""
         shapes, count = self._shapes, len(self._starts) - 1
-        outer = _outer_vertices(shapes, self._members, self._starts, pool)
+        outer = _outer_vertices(shapes, self._members, self._starts, pool.map)
         if not self._geography:
             return outer
         # A long edge is an arc that leaves the hull of its ends.
@@ -48,15 +51,32 @@ class ShapeMembers:
         before = np.append(0, np.cumsum((np.maximum(x, y) > EDGE_DEGREES) & (x <= 180)))
         bulging = np.flatnonzero(np.diff(before[shapes.starts])[self._members])
         clusters = np.searchsorted(self._starts, bulging, "right") - 1
+        near = self._near_the_hull(self._members[bulging], clusters, np.asarray)
+        bulging, clusters = bulging[near], clusters[near]
         points, owners = [outer.points], [np.repeat(np.arange(count), np.diff(outer.starts))]
         for stretch, traced in self._tracer.batches(self._members[bulging]):
-            own, firsts = np.unique(clusters[stretch], return_index=True)
-            rows = np.arange(len(clusters[stretch]))
-            rings = convex_rings(_outer_vertices(traced, rows, np.append(firsts, len(rows)), pool))
+            own, rings = _hulls(traced, clusters[stretch])
             points.append(rings.points)
             owners.append(own.repeat(np.diff(rings.starts)))
         order, starts = grouped(np.concatenate(owners), count)
         return Sets(np.vstack(points)[order], starts)
+
+    def _near_the_hull(
+        self, rows: Ints, clusters: Ints, project: Callable[[Floats], Floats]
+    ) -> Flags:
+        """Which rows may reach their cluster's hull on a map. Only they need tracing finely."""
+        near = np.ones(len(rows), np.bool_)
+        for stretch, traced in self._tracer.batches(rows, _ROUGH_STEPS):
+            traced = traced._replace(vertices=project(traced.vertices))
+            steps = traced.steps(traced.vertices)
+            turns = np.hypot(*traced.steps(steps).T)
+            turns[traced.first_vertices[1:] - 2] = 0
+            # A smooth curve leaves a step by an eighth of the turn, and a sharp corner by half.
+            bends = np.maximum.reduceat(turns / 2 + np.hypot(*steps.T) / 1000, traced.starts[:-1])
+            own, rings = _hulls(traced, clusters[stretch])
+            hulls = np.searchsorted(own, clusters[stretch])
+            _mark_near(traced.vertices, traced.starts, bends, hulls, *rings, near[stretch])
+        return near
 
     def need_redrawing(self) -> Any:
         """Those that step over the edge of the map. In geography, their hull's width shows it."""
@@ -107,8 +127,14 @@ class ShapeMembers:
     def _hull_on_the_ground(self, rows: Ints, centre: Floats) -> Any:
         crs, corners = self._space.ground, []
         local = LocalMap(crs.to_lonlat(centre[None, :2])[0], crs.geod)
+
+        def project(places: Floats) -> Floats:
+            return local.project(crs.to_lonlat(places))
+
+        # The farthest rows are among those kept, so the map's limit is still seen.
+        rows = rows[self._near_the_hull(rows, np.zeros_like(rows), project)]
         for _, traced in self._tracer.batches(rows, _STEPS_FOR_A_HULL):
-            projected = local.project(crs.to_lonlat(traced.vertices))
+            projected = project(traced.vertices)
             if np.hypot(*projected.T).max() > local.widest:
                 return None
             corners.append(traced.vertices[np.isin(projected[:, 0], _corners(projected)[:, 0])])
@@ -139,14 +165,46 @@ def _corners(points: Floats) -> Floats:
     return shapely.get_coordinates(line_through(points).convex_hull)
 
 
-def _outer_vertices(shapes: Shapes, members: Ints, starts: Ints, pool: Pool) -> Sets:
+def _hulls(shapes: Shapes, clusters: Ints) -> tuple[Ints, Sets]:
+    """The distinct ones of the shapes' sorted clusters, and the convex ring of each."""
+    own, firsts = np.unique(clusters, return_index=True)
+    members, starts = np.arange(len(clusters)), np.append(firsts, len(clusters))
+    return own, convex_rings(_outer_vertices(shapes, members, starts, starmap))
+
+
+def _outer_vertices(shapes: Shapes, members: Ints, starts: Ints, run: Callable[..., Any]) -> Sets:
+    """`run` maps a function over tuples of arguments."""
     keep, counts = np.zeros(len(shapes.vertices), np.bool_), np.zeros(len(starts), np.int64)
     shared = (shapes.vertices, shapes.starts, members, starts)
     tasks = chunks(len(counts) - 1, 16)
-    pool.map(_mark_outer, [(*task, *shared, np.empty((9, 3)), keep, counts[1:]) for task in tasks])
+    list(run(_mark_outer, [(*task, *shared, np.empty((9, 3)), keep, counts[1:]) for task in tasks]))
     points = np.empty((counts.sum(), 2))
     _gather(*shared[:3], keep, points)
     return Sets(points, counts.cumsum())
+
+
+@kernel
+def _mark_near(
+    vertices: Floats,
+    starts: Ints,
+    reaches: Floats,
+    hulls: Ints,
+    corners: Floats,
+    first_corners: Ints,
+    near: Flags,
+) -> None:
+    """Whether each shape has a vertex within its reach of a side of its anticlockwise hull."""
+    for shape, hull in enumerate(hulls):
+        found = first_corners[hull + 1] - first_corners[hull] < 4
+        for side in range(first_corners[hull], first_corners[hull + 1] - 1):
+            x, y = corners[side, 0], corners[side, 1]
+            dx, dy = corners[side + 1, 0] - x, corners[side + 1, 1] - y
+            limit = reaches[shape] * np.sqrt(dx * dx + dy * dy)
+            for vertex in range(starts[shape], starts[shape + 1]):
+                found |= dx * (vertices[vertex, 1] - y) - dy * (vertices[vertex, 0] - x) <= limit
+            if found:
+                break
+        near[shape] = found
 
 
 @kernel
