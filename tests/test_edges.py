@@ -220,3 +220,15 @@ def test_a_predicate_meets_what_the_repair_of_a_polygon_holds(db, invalid):
     for predicate in ("ST_Intersects", shapely.intersects):
         pgdense.gdbscan(db.url, "t", output="r", predicate=predicate, replace=True)
         assert db.labels() == PAIR
+
+
+def test_edges_are_followed_alike_in_every_stretch_of_vertices():
+    starts = np.random.default_rng(0).uniform([-170, -70], [170, 70], (12_000, 1, 2))
+    lines = shapely.linestrings(starts + np.array([(0, 0), (1, 0), (2, 0)]))
+    # Each is 11 cm north of its line's second edge.
+    beside = shapely.points(starts[:, 0] + (1.4, 1e-6))
+    groups = np.tile(np.arange(len(lines)), 2)
+    assert are_neighbours([*lines, *beside], 0.13, group_by=groups)
+    assert not arrays.dbscan(
+        [*lines, *beside], eps="0.09 m", min_points=2, crs=4326, group_by=groups
+    ).core.any()

@@ -5,6 +5,7 @@ unless the shape steps over the edge of that map.
 """
 
 from contextlib import ExitStack
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -41,15 +42,19 @@ def great_circles(shapes: Shapes, crs: Crs, geography: bool) -> Flags:
     """
     if geography:
         return np.ones(len(shapes.vertices), np.bool_)
-    arcs, sweeps = np.zeros(len(shapes.vertices), np.bool_), _sweeps(shapes, crs)
+    arcs = np.zeros(len(shapes.vertices), np.bool_)
     firsts, kinds = shapes.first_vertices, shapes.kinds
-    wide = np.flatnonzero(sweeps > 180 + _ROUNDING)
-    for path in np.unique(np.searchsorted(firsts, wide, "right") - 1):
+    for start, stop in chunks(len(arcs)):
+        arcs[start:stop] = _sweeps(shapes, crs, start, stop) > 180 + _ROUNDING
+    paths = np.unique(np.searchsorted(firsts, np.flatnonzero(arcs), "right") - 1)
+    arcs[:] = False
+    for path in paths:
         own = slice(firsts[path], firsts[path + 1])
-        is_wide, is_whole_turn = sweeps[own] > 180 + _ROUNDING, sweeps[own] > 360 - _ROUNDING
+        sweeps = _sweeps(shapes, crs, own.start, own.stop)
+        is_wide, is_whole_turn = sweeps > 180 + _ROUNDING, sweeps > 360 - _ROUNDING
         if kinds[path] == LINE:
             # One that never leaves the sides of the map is drawn from side to side.
-            arcs[own] = is_wide & (~is_whole_turn & (sweeps[own] > _ROUNDING)).any()
+            arcs[own] = is_wide & (~is_whole_turn & (sweeps > _ROUNDING)).any()
         elif kinds[path] != HOLE:
             crossings = np.count_nonzero(is_wide & ~is_whole_turn)
             steps = wrapped(np.diff(crs.to_lonlat(shapes.vertices[own]), axis=0))
@@ -61,17 +66,15 @@ def great_circles(shapes: Shapes, crs: Crs, geography: bool) -> Flags:
     return arcs
 
 
-def _sweeps(shapes: Shapes, crs: Crs) -> Floats:
-    """Degrees of longitude that the edge from each vertex passes; 0 if it is surely few."""
+def _sweeps(shapes: Shapes, crs: Crs, start: int, stop: int) -> Floats:
+    """Degrees of longitude that the edge from each of these vertices passes; 0 if surely few."""
     if crs.geographic:
-        return np.abs(shapes.steps(shapes.vertices[:, 0])) * (
-            1 if crs.in_degrees else np.degrees(crs.unit_size)
-        )
-    steps, sweeps = shapes.steps(shapes.vertices), np.zeros(len(shapes.vertices))
-    long = np.flatnonzero(np.hypot(*steps.T) * crs.unit_size > crs.geod.a / 6)
-    for start, stop in chunks(len(long)):
-        edges, shares = long[start:stop], np.linspace(0, 1, 9)[:, None]
-        places = shapes.vertices[edges, None] + shares * steps[edges, None]
+        degrees = 1 if crs.in_degrees else np.degrees(crs.unit_size)
+        return np.abs(shapes.steps(shapes.vertices[:, 0], start, stop)) * degrees
+    steps, sweeps = shapes.steps(shapes.vertices, start, stop), np.zeros(stop - start)
+    if len(edges := np.flatnonzero(np.hypot(*steps.T) * crs.unit_size > crs.geod.a / 6)):
+        shares = np.linspace(0, 1, 9)[:, None]
+        places = shapes.vertices[start + edges, None] + shares * steps[edges, None]
         longitudes = crs.to_lonlat(places.reshape(-1, 2))[:, 0].reshape(len(edges), -1)
         with np.errstate(invalid="ignore"):
             sweeps[edges] = np.abs(wrapped(np.diff(longitudes)).sum(axis=1))
@@ -87,53 +90,66 @@ def follow_edges(
     shapes: Shapes, lonlat: Floats, vectors: Floats, arcs: Flags, crs: Crs, store: Store, pool: Pool
 ) -> Followed:
     """`lonlat` and `vectors` are of the vertices. Edges that are not `arcs` are straight."""
-    angles = np.radians(_lengths(shapes, lonlat))
-    if crs.projected:  # both sides of the map may have the same longitude
-        angles = np.maximum(angles, _lengths(shapes, shapes.vertices) * crs.unit_size / crs.geod.a)
-    # An edge that spans an angle sags by less than a quarter of its square.
-    angles[arcs | (angles * angles < 4 * FLAT)] = 0
-    work = np.cumsum(1 + angles * _BOWS_PER_RADIAN)
-    if not angles.any():
-        return Followed(shapes._replace(vertices=vectors), angles, np.empty(0, np.bool_))
-    cuts = np.unique(np.searchsorted(work, np.arange(0, work[-1], CHUNK_ROWS))).tolist()
-    tasks = list(zip(cuts, [*cuts[1:], len(work)], strict=True))
+
+    def angles_of(start: int, stop: int) -> Floats:
+        """That the edges from these vertices span; 0 for those that need no bow."""
+        angles = np.radians(_lengths(shapes.steps(lonlat, start, stop)))
+        if crs.projected:  # both sides of the map may have the same longitude
+            lengths = _lengths(shapes.steps(shapes.vertices, start, stop))
+            angles = np.maximum(angles, lengths * crs.unit_size / crs.geod.a)
+        # An edge that spans an angle sags by less than a quarter of its square.
+        angles[arcs[start:stop] | (angles * angles < 4 * FLAT)] = 0
+        return angles
+
+    def plan(start: int, stop: int) -> tuple[list[int], float]:
+        """Where tasks of about equal work start, and roughly how many vertices they add."""
+        bows = angles_of(start, stop) * _BOWS_PER_RADIAN
+        work = np.cumsum(1 + bows)
+        cuts = np.unique(np.searchsorted(work, np.arange(0, work[-1], 2 * CHUNK_ROWS)))
+        return (start + cuts).tolist(), bows.sum()
+
+    plans = pool.over(len(vectors), plan)
+    if not (expected := sum(bows for _, bows in plans)):
+        no_sags = store.empty(len(vectors))
+        no_sags[:] = 0
+        return Followed(shapes._replace(vertices=vectors), no_sags, np.empty(0, np.bool_))
+    tasks = list(pairwise([*(cut for cuts, _ in plans for cut in cuts), len(vectors)]))
     # The budget knows only of the user's vertices.
-    if work[-1] - len(work) > max(len(work), _ADDED_IN_MEMORY):
+    if expected > max(len(vectors), _ADDED_IN_MEMORY):
         store = Store(on_disk=True)
 
-    def follow(start: int, stop: int) -> tuple[Floats, Floats, Ints]:
-        edges = start + np.flatnonzero(angles[start:stop])
+    def follow(start: int, stop: int) -> tuple[Floats, Floats, Flags]:
+        edges = start + np.flatnonzero(angles_of(start, stop))
         owners, shares, points, sags = _fit(shapes.vertices, vectors, edges, crs)
         own_sags, added = np.zeros(stop - start), np.flatnonzero(shares)
         own_sags[owners[shares == 0] - start] = sags[shares == 0]
         added = added[np.lexsort((shares[added], owners[added]))]
-        after = owners[added] - start
+        places = owners[added] - start + 1
         return (
-            np.insert(vectors[start:stop], after + 1, points[added], axis=0),
-            np.insert(own_sags, after + 1, sags[added]),
-            np.bincount(after, minlength=stop - start) + 1,
+            np.insert(vectors[start:stop], places, points[added], axis=0),
+            np.insert(own_sags, places, sags[added]),
+            np.insert(np.zeros(stop - start, np.bool_), places, True),
         )
 
-    counts = [np.zeros(1, np.int64)]
+    firsts, flags, count = shapes.first_vertices.copy(), [], 0
     with ExitStack() as stack:
         all_points, all_sags = (stack.enter_context(store.stacker()) for _ in range(2))
         for first, last in chunks(len(tasks), 2 * pool.threads):
-            for points, sags, pieces in pool.map(follow, tasks[first:last], (first, len(tasks))):
+            done = pool.map(follow, tasks[first:last], (first, len(tasks)))
+            for task, (points, sags, added) in zip(tasks[first:last], done, strict=True):
+                paths = slice(*np.searchsorted(shapes.first_vertices, task))
+                firsts[paths] = count + np.flatnonzero(~added)[firsts[paths] - task[0]]
                 all_points.add(points)
                 all_sags.add(sags[:, None])
-                counts.append(pieces)
-        places = np.concatenate(counts).cumsum()
-        added = np.ones(places[-1], np.bool_)
-        added[places[:-1]] = False
-        followed = shapes._replace(
-            vertices=all_points.array(), first_vertices=places[shapes.first_vertices]
-        )
-        return Followed(followed, all_sags.array()[:, 0], added)
+                flags.append(added)
+                count += len(added)
+        firsts[-1] = count
+        followed = shapes._replace(vertices=all_points.array(), first_vertices=firsts)
+        return Followed(followed, all_sags.array()[:, 0], np.concatenate(flags))
 
 
-def _lengths(shapes: Shapes, places: Floats) -> Floats:
-    x, y = shapes.steps(places[:, 0]), shapes.steps(places[:, 1])
-    return np.sqrt(x * x + y * y)
+def _lengths(steps: Floats) -> Floats:
+    return np.sqrt(np.einsum("ij,ij->i", steps, steps))
 
 
 def _fit(

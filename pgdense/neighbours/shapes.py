@@ -27,11 +27,13 @@ class Shapes(NamedTuple):
         """Each shape's first vertex, then the number of vertices."""
         return self.first_vertices[self.first_paths]
 
-    def steps(self, values: Floats) -> Floats:
+    def steps(self, values: Floats, start: int = 0, stop: int | None = None) -> Floats:
         """For values by vertex, the change along the edge from each; 0 where a path ends."""
-        steps = np.empty(values.shape)
-        np.subtract(values[1:], values[:-1], out=steps[:-1])
-        steps[self.first_vertices[1:] - 1] = 0
+        stop = len(values) if stop is None else stop
+        steps, following = np.empty((stop - start, *values.shape[1:])), values[start + 1 : stop + 1]
+        np.subtract(following, values[start : start + len(following)], out=steps[: len(following)])
+        first, last = np.searchsorted(self.first_vertices, (start, stop), "right")
+        steps[self.first_vertices[first:last] - start - 1] = 0
         return steps
 
     def geometry(self, shape: int) -> Any:

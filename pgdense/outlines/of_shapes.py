@@ -47,9 +47,12 @@ class ShapeMembers:
         if not self._geography:
             return outer
         # A long edge is an arc that leaves the hull of its ends.
-        x, y = (np.abs(shapes.steps(axis)) for axis in shapes.vertices.T)
-        before = np.append(0, np.cumsum((np.maximum(x, y) > EDGE_DEGREES) & (x <= 180)))
-        bulging = np.flatnonzero(np.diff(before[shapes.starts])[self._members])
+        starts, bulges = shapes.starts, np.zeros(len(shapes.first_paths) - 1, np.bool_)
+        for start, stop in chunks(len(shapes.vertices)):
+            x, y = np.abs(shapes.steps(shapes.vertices, start, stop)).T
+            long = start + np.flatnonzero((np.maximum(x, y) > EDGE_DEGREES) & (x <= 180))
+            bulges[np.searchsorted(starts, long, "right") - 1] = True
+        bulging = np.flatnonzero(bulges[self._members])
         clusters = np.searchsorted(self._starts, bulging, "right") - 1
         near = self._near_the_hull(self._members[bulging], clusters, np.asarray)
         bulging, clusters = bulging[near], clusters[near]
