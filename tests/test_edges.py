@@ -97,7 +97,8 @@ def test_longitudes_may_be_a_turn_apart():
         ("geometry", 3857, 1e5, (0, 0)),
         ("geometry", 3413, 9e4, (-2.7e6, -2.7e6)),
         ("geography", 4326, 1.4, (138, -42)),
-        ("geography", 4326, 1e-4, (70, 70)),
+        # No smaller, or PostGIS takes parallel edges that are a hair apart to overlap.
+        ("geography", 4326, 0.2, (70, 60)),
     ],
 )
 @settings(max_examples=3)
