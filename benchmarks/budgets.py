@@ -23,6 +23,7 @@ TABLES = ("uniform", "stacked")
 
 _FEW = 2000
 _PLAIN = {"eps": "50 m", "min_points": 8}
+_TINY = {"eps": "15 m", "min_points": 1}
 _WIDE = {"eps": "150 m", "min_points": 8}  # one cluster holds nearly all the rows
 _CUTS = ("eom", "leaf", "parameter_change", "alpha_shape")
 _OWN_SCHEMA = "-c search_path=results,public"
@@ -30,13 +31,14 @@ _OWN_SCHEMA = "-c search_path=results,public"
 _AGAIN = {"refresh": pgdense.refresh, "recut": partial(pgdense.recut, min_cluster_size=7)}
 CALLS = {
     "dbscan": _PLAIN,
-    "dbscan, tiny clusters": {"eps": "15 m", "min_points": 1},
+    "dbscan, tiny clusters": _TINY,
     "dbscan, one cluster": _WIDE,
     "dbscan, concave": {"eps": "50 m", "min_points": 12, "outline": "concave"},
     "dbscan, one concave": _WIDE | {"outline": "concave"},
     "dbscan, one dissolve": _WIDE | {"outline": "dissolve"},
     "dbscan, text key and groups": _PLAIN | {"key": "name", "group_by": "kind"},
     "dbscan, refresh": _PLAIN,
+    "dbscan, tiny clusters, refresh": _TINY,
     "optics, xi": {},
     "optics, eps": _PLAIN,
     "optics, recut": {},

@@ -89,7 +89,10 @@ def test_an_outline_that_outgrows_the_budget_is_refused(db, outline):
 def test_more_clusters_than_can_be_numbered_are_refused(db):
     db.points(range(20_000))
     run = partial(db.dbscan, eps=0.1, min_points=1, memory="1 MB")
-    assert run(memory=refused(run, "20,000 clusters")).counts["clusters"] == 20_000
+    enough = refused(run, "20,000 clusters")
+    assert run(memory=enough).counts["clusters"] == 20_000
+    again = partial(pgdense.refresh, db.url, "r", memory=enough)  # which also matches them
+    assert not any(again(memory=refused(again, "20,000 clusters")).changed.values())
 
 
 @pytest.mark.parametrize(

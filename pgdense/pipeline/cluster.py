@@ -51,7 +51,7 @@ def cluster(
         if label_column and not (call.may_update_source or arguments.get("dry_run")):
             raise UpdatesSourceError(label_column)
 
-    task = call.task(source, scratch)
+    task = replace(call.task(source, scratch), keeps_ids=bool(heir_to))
     if arguments.get("dry_run"):
         plan = dry_run(task)
         scratch.drop_all()
@@ -59,7 +59,8 @@ def cluster(
     scan = scan_source(task)
     with step("summarise"):
         numbering = number_clusters(scan, arguments["min_cluster_size"])
-        batch_rows = max(task.budget // bytes_per_row(task.method) // 2, 4096)
+        # A batch may be compared with the stored labels, which takes as much again.
+        batch_rows = max(task.budget // bytes_per_row(task.method) // 4, 4096)
         tables = finish(
             scan, numbering, _pen(task, scan), task.pool, batch_rows, task.temporary_file
         )

@@ -17,6 +17,7 @@ _OUTLINE_BYTES_PER_ROW = {"concave": 100, "dissolve": 600}
 # To join and number the parts of a scan. Half of it is free again when they are summarised.
 _BYTES_PER_COMPONENT = 150
 _BYTES_PER_HALO_CORE = 32
+_BYTES_TO_MATCH_A_CLUSTER = 350  # with those of the result that is refreshed
 _BYTES_PER_SUMMARY = 450
 _BYTES_PER_BENT_OUTLINE = 12_000
 
@@ -42,12 +43,11 @@ def bytes_per_point(task: Task, excess: float) -> float:
 
 def check_room_for_clusters(task: Task, scan: Scan) -> None:
     """Only a scan can tell how many there are."""
-    budget, sizes = (
-        task.pool.budget,
-        scan.parts.map(_sizes, dict.fromkeys(range(len(scan.parts)), ())),
-    )
+    budget = task.pool.budget
+    sizes = scan.parts.map(_sizes, dict.fromkeys(range(len(scan.parts)), ()))
     rows, clusters, halo_cores = np.array(list(sizes)).T
-    joining = _BYTES_PER_COMPONENT * clusters.sum() + _BYTES_PER_HALO_CORE * halo_cores.sum()
+    to_number = _BYTES_PER_COMPONENT + _BYTES_TO_MATCH_A_CLUSTER * task.keeps_ids
+    joining = to_number * clusters.sum() + _BYTES_PER_HALO_CORE * halo_cores.sum()
     cause = f"some {clusters.sum():,} clusters must be numbered and summarised"
     if not scan.whole and not budget.allows(joining):
         raise budget.refusal(cause, joining, "raise min_points", spare=0.25)

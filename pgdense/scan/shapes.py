@@ -26,6 +26,12 @@ from pgdense.space import Space
 from pgdense.store import Store
 
 
+def may_query(task: Task) -> bool:
+    """Whether `cluster_shapes` may send statements, and so must stay on the caller's thread."""
+    has_costly_pairs = task.metric != "distance" and not task.needs_all_rows
+    return has_costly_pairs or isinstance(task.arguments.get("predicate"), str)
+
+
 def cluster_shapes(
     task: Task,
     rows: Rows,

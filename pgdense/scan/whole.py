@@ -6,6 +6,7 @@ continent, are read in stretches of keys, and their coordinates go to temporary 
 
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from pgdense.engine.points import find_components
 from pgdense.neighbours.shapes import join_shapes
 from pgdense.rows import Rows
 from pgdense.scan.parts import Part, Scan
-from pgdense.scan.shapes import cluster_shapes
+from pgdense.scan.shapes import cluster_shapes, may_query
 from pgdense.scan.task import Task
 from pgdense.space import feature_space, main_distance, outline_space
 from pgdense.store import Store
@@ -54,12 +55,13 @@ def scan_objects(task: Task, stretch_bytes: int | None) -> Scan:
             places = place_shapes(shapes, space, store, task.pool).middles
             rows = replace(rows, places=places, measurable=finite_rows(features))
             vectors = standardised(features) if task.arguments.get("standardise") else features
-            found = find_vector_components(
-                task.method, vectors, by_features, rows, groups, task.pool
+            found = task.pool.run(
+                find_vector_components, task.method, vectors, by_features, rows, groups, task.pool
             )
         else:
             space = task.space(extent)
-            rows, found = cluster_shapes(task, rows, shapes, groups, space, store, True)
+            work = partial(cluster_shapes, task, rows, shapes, groups, space, store, True)
+            rows, found = work() if may_query(task) else task.pool.run(work)
     spellings = selection.groups.spellings()
     part = Part(rows, found, null_geometries, spellings, shapes, features if by_features else None)
     return Scan.of_one(part, space, task.pool, len(subsets))
