@@ -32,12 +32,21 @@ def pytest_collection_modifyitems(items):
             item.add_marker("server")
 
 
+class SharingKernels(EmbeddedServer):
+    """Such servers have one cache of kernels, beside their programs, and so compile only once."""
+
+    def _create_cluster(self):
+        super()._create_cluster()
+        self._private_directory(cache := self.programs.parent / "test-kernels")
+        (self.data / "pgsql_tmp_pgdense").symlink_to(cache)
+
+
 @contextmanager
 def temporary_server():
     """The embedded server's programs, on data of their own."""
     home = Path(tempfile.mkdtemp(prefix="pgdense-"))
     home.chmod(0o755)
-    server = EmbeddedServer(home, programs=EmbeddedServer().programs)
+    server = SharingKernels(home, programs=EmbeddedServer().programs)
     try:
         server.start()
         yield server
