@@ -32,13 +32,14 @@ def pytest_collection_modifyitems(items):
             item.add_marker("server")
 
 
-class SharingKernels(EmbeddedServer):
-    """Such servers have one cache of kernels, beside their programs, and so compile only once."""
+class ThrowawayServer(EmbeddedServer):
+    """Such servers wait for no disk, and share one cache of kernels beside their programs."""
 
     def _create_cluster(self):
         super()._create_cluster()
         self._private_directory(cache := self.programs.parent / "test-kernels")
         (self.data / "pgsql_tmp_pgdense").symlink_to(cache)
+        (self.data / "postgresql.auto.conf").write_text("fsync = off")
 
 
 @contextmanager
@@ -46,7 +47,7 @@ def temporary_server():
     """The embedded server's programs, on data of their own."""
     home = Path(tempfile.mkdtemp(prefix="pgdense-"))
     home.chmod(0o755)
-    server = SharingKernels(home, programs=EmbeddedServer().programs)
+    server = ThrowawayServer(home, programs=EmbeddedServer().programs)
     try:
         server.start()
         yield server

@@ -130,5 +130,5 @@ def test_a_worker_says_that_it_cannot_write_a_temporary_output(managed):
 def test_a_stored_structure_too_large_for_one_value_is_read_in_pages(db, monkeypatch, algorithm):
     getattr(pgdense, algorithm)(db.url, "t", output="r", min_points=2, min_cluster_size=2)
     monkeypatch.setattr(stored, "_ROWS_PER_READ", 2)
-    pgdense.recut(db.url, "r", eps=2)
+    pgdense.recut(db.url, "r", eps="2 m")
     assert db.labels() == EXPECTED

@@ -66,7 +66,12 @@ def test_times_as_python_has_them():
             "skipped",
         ]
         assert not len(run(time=times, time_eps=np.timedelta64(19, "m")).sizes)
-    for times, span in ((naive, 20), ([1, 2, 3], timedelta(1)), (naive, "20 min"), ([1, 2, 3], -1)):
+    for times, span in (
+        (naive, 20),
+        ([1, 2, 3], timedelta(1)),
+        (naive, "20 furlongs"),
+        ([1, 2, 3], -1),
+    ):
         with pytest.raises(ParameterError, match="time_eps"):
             run(time=times, time_eps=span)
 

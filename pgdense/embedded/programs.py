@@ -1,6 +1,7 @@
 """Fetches what the embedded server runs, from conda-forge."""
 
 import asyncio
+import compileall
 import filecmp
 import logging
 import re
@@ -74,6 +75,8 @@ def copy_engine(directory: Path) -> Path:
         listing.write_text("\n".join(wanted))
     package = Path(pgdense.__file__).parent
     _copy((path, site / path.relative_to(package.parent)) for path in package.rglob("*.py"))
+    # The server's account cannot write there, and would compile the modules at every start.
+    compileall.compile_dir(site / package.name, quiet=2)
     return prefix / "bin/python"
 
 

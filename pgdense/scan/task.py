@@ -27,7 +27,7 @@ class Task:
     progress: Progress
     resources: ExitStack  # for what must last until the result is written
     holds_strays: bool = False  # new rows, which may lie where the result's plane is out of scale
-    _systems: dict[int, Crs | None] = field(default_factory=dict, init=False)  # by SRID
+    _systems: dict[int, Crs | None] = field(default_factory=dict)  # by SRID
     keeps_ids: bool = False  # of an earlier result's clusters
 
     @property
