@@ -33,13 +33,14 @@ def pytest_collection_modifyitems(items):
 
 
 class ThrowawayServer(EmbeddedServer):
-    """Such servers wait for no disk, and share one cache of kernels beside their programs."""
+    """Such servers are set up for speed, and share one cache of kernels beside their programs."""
 
     def _create_cluster(self):
         super()._create_cluster()
         self._private_directory(cache := self.programs.parent / "test-kernels")
         (self.data / "pgsql_tmp_pgdense").symlink_to(cache)
-        (self.data / "postgresql.auto.conf").write_text("fsync = off")
+        settings = "fsync = off\nshared_preload_libraries = 'postgis-3'"
+        (self.data / "postgresql.auto.conf").write_text(settings)
 
 
 @contextmanager

@@ -165,3 +165,30 @@ def test_keys_and_groups_whose_operators_are_off_the_search_path(new_database, m
     assert db.cluster(eps=1, min_points=2, **arguments) == expected
     pgdense.assign(db.url, "r", "t")
     assert db.labels("r_assigned") == expected
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "latitude"),
+    [
+        ("ST_Transform({}, 5070)", "{}", 37.0005),
+        ("{}::geography", "{}", 37.0005),
+        ("{}", "{}::geography", 37.0515),
+        ("{}", "ST_Transform({}, 3857)", 37.0005),
+    ],
+)
+def test_a_long_edge_keeps_its_course_in_the_results_system(db, fitted, new, latitude):
+    point = fitted.format(f"ST_Point(-105.5, {latitude}, 4326)")
+    line = new.format("'SRID=4326;LINESTRING(-109 37, -102 37)'::geometry")
+    db.run(f"CREATE TABLE t AS SELECT id, {point} AS geom FROM generate_series(1, 2) AS id")
+    db.run(f"CREATE TABLE lines AS SELECT 1 AS id, {line} AS geom")
+    db.dbscan(eps="100 m", min_points=2)
+    pgdense.assign(db.url, "r", "lines")
+    assert db.labels("r_assigned") == [1]
+
+
+def test_new_rows_without_the_heights_that_a_result_needs_are_named(db):
+    db.points([(6378137, 0, 0)], 4978)
+    db.points([(0, 0)], 4326, table="flat")
+    db.dbscan(eps="1 m", min_points=1)
+    with pytest.raises(PgdenseError, match="needs a Z in every row of flat"):
+        pgdense.assign(db.url, "r", "flat")

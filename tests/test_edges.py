@@ -115,7 +115,9 @@ def test_what_intersects_is_a_neighbour_and_a_wider_eps_loses_none(
     db.run(
         "DROP TABLE IF EXISTS pairs; CREATE TABLE pairs AS"
         " SELECT row_number() OVER () AS id, 100 * a.id + b.id AS pair, side AS geom,"
-        "  ST_Intersects(a.geom, b.geom) AS meet"
+        # Part by part, as older GEOS refuses a collection whose polygons overlap.
+        "  EXISTS (SELECT FROM ST_Dump(a.geom::geometry) x, ST_Dump(b.geom::geometry) y"
+        f"         WHERE ST_Intersects(x.geom::{kind}, y.geom::{kind})) AS meet"
         " FROM t a JOIN t b ON a.id <= 16 AND b.id > 16, unnest(ARRAY[a.geom, b.geom]) AS side"
     )
     near = set(db.column("SELECT id FROM pairs WHERE meet"))

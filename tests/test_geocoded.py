@@ -55,6 +55,22 @@ def test_a_stray_is_noise_though_the_tree_never_splits(db, cut):
     assert db.labels() == [1] * 8 + [None]
 
 
+def test_one_stack_makes_no_strays_of_the_rows_round_it():
+    found = arrays.hdbscan([0] * 5 + list(range(10, 150, 10)) + [9000])
+    assert found.labels.tolist() == [1] * 19 + [-1]
+
+
+@pytest.mark.parametrize("algorithm", ["hdbscan", "optics"])
+def test_a_few_dozen_sites_are_the_clusters(algorithm):
+    sites = np.random.default_rng(0).uniform(0, 100_000, (40, 2))
+    assert getattr(arrays, algorithm)(sites.repeat(30, axis=0)).sizes.tolist() == [30] * 40
+
+
+def test_one_cluster_of_addresses_gets_a_hint_about_min_eps(db):
+    db.points((100 + 100 * grid(8)).repeat(9, axis=0))
+    assert "a smaller min_eps" in call(db, "hdbscan").hints[-1]
+
+
 @pytest.mark.parametrize(
     "towns", [[[0, 1, 2, 3, 4], [100, 101, 102, 103, 104]], [[0, 1, 2, 3, 4]]], ids=len
 )
@@ -231,7 +247,7 @@ def test_the_function_suggest_says_so_too(in_server):
     in_server.points(geocoded(1000)[0])
     session = in_server.session()
     assert session.execute("SELECT min(eps) FROM pgdense.suggest('t')").fetchone()[0] >= 100
-    assert [REMARK in notice for notice in session.notices] == [True]
+    assert REMARK in session.notices[-1]
 
 
 @pytest.mark.parametrize("algorithm", ["hdbscan", "optics"])

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from pyproj import Geod
 
 from benchmarks.data import city
+from pgdense import ParameterError
 from pgdense.outlines.of_shapes import ShapeMembers
 from pgdense.outlines.tracing import Tracer
 
@@ -190,3 +191,17 @@ def test_a_cluster_round_the_whole_earth(db):
     db.dbscan(eps="700 km", min_points=3)
     assert_valid_and_covering(db)
     assert db.value("SELECT area_m2 FROM r_clusters") == pytest.approx(2.62e13, rel=0.02)
+
+
+def test_the_concave_outline_of_a_line_along_a_parallel_is_thin(db):
+    db.shapes(["LINESTRING(-109 41, -102 41)"], 4326)
+    db.dbscan(eps="100 m", min_points=1, outline="concave")
+    assert_valid_and_covering(db)
+    assert db.value("SELECT area_m2 FROM r_clusters") < 5e6
+
+
+@pytest.mark.parametrize("style", ["concave", "dissolve"])
+def test_the_length_of_edges_counts_towards_the_budget_of_an_outline(db, style):
+    db.shapes([f"LINESTRING(5 {52 + n / 1000}, -70 37)" for n in range(600)], 4326)
+    with pytest.raises(ParameterError, match=f"a {style} outline needs"):
+        db.dbscan(eps="10 km", outline=style, memory="32 MB")

@@ -19,7 +19,7 @@ from pgdense.parameters.units import Distance
 ROUNDING = 4 * 2.0**-52  # of a difference of two distances, relative to the coordinates
 FAR = 10.0  # a row that is this many times farther out than the others is a stray
 
-_FEWEST_POSITIONS = 20  # fewer are the clusters themselves, and have no typical spacing
+_FEWEST_POSITIONS = 50  # fewer are the clusters themselves, and have no typical spacing
 _FULL_SHARE = 0.05  # of the rows; fewer in stacks count for less
 _ADDRESSES = 7  # one and its six nearest reach across an oblong street block
 _HAIR = 0.01  # of the median core distance

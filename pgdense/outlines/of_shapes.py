@@ -117,6 +117,10 @@ class ShapeMembers:
             outline = shapely.union_all(areas).buffer(hair, join_style="mitre")
         elif style == "concave":
             outline = hull_round(vertices, centre, style, self._space, margin)
+            if self._space.on_spheroid and not has_arcs.any():
+                # A straight edge is bent on the ground, where a hull would take in its bay.
+                hull = line_through(vertices).convex_hull
+                outline = polygonal(outline & hull.buffer(margin, join_style="mitre"))
         shapely.prepare(outline)
         corners = np.minimum.reduceat(vertices, firsts), np.maximum.reduceat(vertices, firsts)
         boxes = shapely.box(*(corners[0] - hair).T, *(corners[1] + hair).T)

@@ -32,6 +32,11 @@ class Tracer:
         vertices, starts = stretches(self._starts, rows)
         return np.logical_or.reduceat(self._arcs[vertices], starts[:-1])
 
+    def added_vertices(self) -> Ints:
+        """How many `trace` would give each shape beyond its own."""
+        shapes, _, pieces = self._plan(np.arange(len(self._starts) - 1), np.inf)
+        return np.diff(np.append(0, (pieces - 1).cumsum())[shapes.starts])
+
     def batches(self, rows: Ints, most: float = np.inf) -> Iterator[tuple[slice, Shapes]]:
         """As `trace`, for a stretch of the rows at a time."""
         shapes, _, pieces = self._plan(rows, most)

@@ -112,6 +112,8 @@ def _meet(
     }
     met = replace(fit, arguments={**fit.arguments, **columns}, query=None)
     source = inspect_source(session, met.arguments, None, new.scratch)
+    # Errors are to name the user's table.
+    source = replace(source, relation=replace(source.relation, label=new.source.relation.label))
     task = met.task(source, new.scratch, Newcomers(method, meeting.clusters, meeting.strengths))
     task = replace(task, holds_strays=True)
     return task, scan_source(task), meeting

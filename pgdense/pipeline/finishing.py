@@ -33,6 +33,7 @@ from pgdense.outlines.summary import (
     summary_of,
 )
 from pgdense.outlines.totals import Totals, combine
+from pgdense.outlines.tracing import Tracer
 from pgdense.pipeline.numbering import Naming, Numbering
 from pgdense.pipeline.record import Facts, facts_of
 from pgdense.ragged import grouped, least_of_each, pick
@@ -113,7 +114,8 @@ def finish(
 def _room_to_draw(scan: Scan, numbering: Numbering, pen: Pen, pool: Pool) -> int:
     """How many of the largest clusters fit the half of the budget that the rows leave."""
     vertices = np.zeros(len(numbering.sizes) + 1, np.int64)
-    for ids, counts in scan.parts.map(_vertices, dict(enumerate(zip(numbering.namings)))):
+    calls = {n: (naming, pen) for n, naming in enumerate(numbering.namings)}
+    for ids, counts in scan.parts.map(_vertices, calls):
         vertices[ids] += counts
     largest = np.sort(vertices)[::-1][: pool.threads]
     needs = (2 * BYTES_TO_DRAW_A_VERTEX[pen.style] * largest.cumsum()).tolist()
@@ -125,14 +127,16 @@ def _room_to_draw(scan: Scan, numbering: Numbering, pen: Pen, pool: Pool) -> int
     return sum(map(pool.budget.allows, needs))
 
 
-def _vertices(part: Part, pool: Pool, naming: Naming) -> tuple[Ints, Ints]:
+def _vertices(part: Part, pool: Pool, naming: Naming, pen: Pen) -> tuple[Ints, Ints]:
     """The part's clusters, and how many vertices each has. A stack of points has one."""
     clusters = _labelled(part, naming)[0].cluster
     if part.shapes is None:
         counts = np.zeros(len(clusters), np.int64)
         counts[np.unique(row_hashes(clusters, part.rows.places), return_index=True)[1]] = 1
     else:
-        counts = np.diff(part.shapes.starts)
+        # A vertex that only shows the course of a long edge takes a sixth as much.
+        added = Tracer(part.shapes, pen.space, pen.geography).added_vertices()
+        counts = np.diff(part.shapes.starts) + added // 6
     totals = np.bincount(clusters[clusters != NONE], counts[clusters != NONE]).astype(np.int64)
     return np.flatnonzero(totals), totals[totals > 0]
 

@@ -171,7 +171,7 @@ def _as_given(value: Any) -> Any:
 
 def hints(sizes: Ints, report: Mapping[str, Any], facts: Facts, task: Task) -> list[str]:
     found = stack_hints(report["chosen"], report["unit"], task.arguments)
-    found += _parameter_hints(sizes, report["counts"], task.arguments)
+    found += _parameter_hints(sizes, report, task.arguments)
     # With no reference system, the origin is a place like any other.
     if (count := facts.totals["at_origin"]) > 1 and task.selection.srid:
         found.append(
@@ -195,7 +195,10 @@ def stack_hints(chosen: Mapping[str, Any], unit: str, arguments: Mapping[str, An
     ]
 
 
-def _parameter_hints(sizes: Ints, counts: Any, arguments: Mapping[str, Any]) -> list[str]:
+def _parameter_hints(
+    sizes: Ints, report: Mapping[str, Any], arguments: Mapping[str, Any]
+) -> list[str]:
+    counts = report["counts"]
     usable = counts["rows"] - counts["skipped"]
     if not usable:
         cause = "the filter" if arguments["filter"] and not counts["rows"] else "the source"
@@ -211,7 +214,8 @@ def _parameter_hints(sizes: Ints, counts: Any, arguments: Mapping[str, Any]) -> 
         ]
         return [f"Every row is noise. Try {', or '.join(advice)}."]
     if sizes[0] >= 0.9 * usable:
-        if arguments.get("min_eps") and arguments["min_eps"].amount:
+        given = arguments.get("min_eps")
+        if given.amount if given else "min_eps" in arguments and report["chosen"].get("min_eps"):
             looser.append("min_eps")
         advice = [f"a smaller {name}" for name in looser]
         advice += (

@@ -11,7 +11,7 @@ import numpy as np
 
 from pgdense.algorithms.labels import NONE, Nodes
 from pgdense.algorithms.nested.dendrogram import Dendrogram, add_to_parents
-from pgdense.algorithms.resolution import FAR
+from pgdense.algorithms.resolution import FAR, medians
 from pgdense.algorithms.weights import ALMOST
 from pgdense.kernels import Flags, Floats, Ints, kernel
 
@@ -24,19 +24,11 @@ class Condensed(NamedTuple):
     probability: Floats
     outlier_score: Floats
 
-    def without_strays(self) -> "Condensed":
-        """A root holds every row, however far out, as no sibling bounds it."""
-        in_root = np.append(self.nodes.parent == NONE, False)[self.component]
-        is_stray = in_root & (self.probability * CLEARLY < 1 / FAR)
-        return self._replace(
-            component=np.where(is_stray, NONE, self.component),
-            probability=np.where(is_stray, 0.0, self.probability),
-        )
-
 
 def condense(
-    tree: Dendrogram, weights: Floats, min_cluster_size: int, leaves_only: bool
+    tree: Dendrogram, weights: Floats, min_cluster_size: int, leaves_only: bool, by_distance: bool
 ) -> Condensed:
+    """`by_distance` says that the levels are distances, so that a row can be a stray."""
     masses = np.pad(weights, (0, len(tree.parents) - tree.leaves))
     add_to_parents(tree.parents, masses)
     is_large = masses >= min_cluster_size * ALMOST
@@ -68,6 +60,11 @@ def condense(
     )
 
     component = owners[homes]
+    if by_distance:  # a root holds every row, however far out, as no sibling bounds it
+        rows = np.flatnonzero(np.append(parents == NONE, False)[component])
+        # One stack would make the lowest level 0, and everything else far.
+        usual = np.maximum(lows, medians(exits[rows], component[rows], count, weights[rows]) / 3)
+        component[rows[exits[rows] > CLEARLY * FAR * usual[component[rows]]]] = NONE
     return Condensed(
         Nodes(parents, highs, lows, sizes, stability, owners[:-1] == np.arange(count)),
         component,

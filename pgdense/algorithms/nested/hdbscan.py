@@ -65,11 +65,10 @@ class Hierarchy:
         tree, core_reach = coarsened(tree, floors, errors), np.maximum(core_levels, floors)
         weights = population.rows.counts() if self._by_weight else np.ones(count)
         size = self.min_cluster_size or self.min_points or 5
-        condensed = condense(tree, weights, size, self.cut == "leaf")
-        del tree
-        nodes, component, probability, outlier_score = (
-            condensed.without_strays() if self.min_points else condensed
+        nodes, component, probability, outlier_score = condense(
+            tree, weights, size, self.cut == "leaf", by_distance=bool(self.min_points)
         )
+        del tree
         core = component != NONE
         if self.cut not in ("eom", "leaf"):
             hosts, entries = self._first_reached(population, index, cores)

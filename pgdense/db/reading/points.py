@@ -92,6 +92,7 @@ class PointReader:
             raise NotOnlyPointsError
         if zm is not None and zm < 2:
             raise SourceError(
-                f"metric 3d needs a Z in every row of {self._source.relation.label}",
-                "Use the default metric, or a view that adds heights with ST_Force3D.",
+                f"a distance on three axes needs a Z in every row of {self._source.relation.label}",
+                "Add heights in a view, with ST_Force3D. Only metric 3d and geocentric systems"
+                " need them.",
             )

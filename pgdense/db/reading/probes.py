@@ -1,5 +1,6 @@
 """Gathers new rows, and the fitted rows that index probes find near them, in one scratch table."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,12 +17,13 @@ from pgdense.db.reading.selection import (
     select_to_join,
     unpack,
 )
-from pgdense.db.reading.source import Source
+from pgdense.db.reading.source import Source, lookup_crs
 from pgdense.db.results.stored import StoredResult
 from pgdense.db.session import select_list
 from pgdense.kernels import Floats, Ints
 from pgdense.space import Space
 
+_EDGE_METRES = 500  # such an edge has the same course, to about a centimetre, on any usual map
 _ROWS_READ_FOR_A_PROBE = 200  # in the time that one takes
 
 
@@ -95,10 +97,29 @@ class Probes:
         st, place, srid = self.fitted.postgis, self.new.shape, self.stored.srid
         if self.fitted.features:
             return f"NULL::{st}.geometry"
-        moved = f"{st}.ST_Transform({place}, {srid})" if srid else place
+        moved = f"{st}.ST_Transform({self._in_short_edges()}, {srid})" if srid else place
         empty = f"{st}.ST_SetSRID({place}, {srid})"  # which may have any SRID
         moved = f"CASE WHEN {st}.ST_IsEmpty({place}) THEN {empty} ELSE {moved} END"
         return f"({moved})::{self._type}"
+
+    def _in_short_edges(self) -> str:
+        """Only vertices are transformed, so a long edge needs more of them to keep its course."""
+        new, st, shape = self.new, self.fitted.postgis, self.new.shape
+        is_alike = (new.srid, new.source.geography) == (self.stored.srid, self.fitted.geography)
+        # The other metrics depend on which vertices a shape has.
+        is_by_edges = self.stored.record["parameters"].get("metric", "distance") == "distance"
+        if is_alike or new.source.shape == "Point" or not is_by_edges:
+            return shape
+        if new.source.geography:
+            return f"{st}.ST_Segmentize(place, {_EDGE_METRES})::{st}.geometry"
+        if not (crs := lookup_crs(new.session, st, new.srid or 0)):
+            return shape
+        if not crs.geographic:
+            return f"{st}.ST_Segmentize({shape}, {_EDGE_METRES / crs.unit_size})"
+        step, half_turn = _EDGE_METRES / crs.geod.a / crs.unit_size, math.pi / crs.unit_size
+        # A wider shape may step over the antimeridian, and must go on doing so.
+        is_narrow = f"{st}.ST_XMax({shape}) - {st}.ST_XMin({shape}) <= {half_turn}"
+        return f"CASE WHEN {is_narrow} THEN {st}.ST_Segmentize({shape}, {step}) ELSE {shape} END"
 
     def _can_probe(self, new: str) -> bool:
         """Otherwise every fitted row is read."""
