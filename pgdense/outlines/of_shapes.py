@@ -138,6 +138,10 @@ class ShapeMembers:
         def project(places: Floats) -> Floats:
             return local.project(crs.to_lonlat(places))
 
+        # A sample shows most clusters that are too wide, before all their vertices are projected.
+        vertices = take_shapes(self._shapes, rows).vertices
+        if np.hypot(*project(vertices[:: len(vertices) // 2000 + 1]).T).max() > local.widest:
+            return None
         # The farthest rows are among those kept, so the map's limit is still seen.
         rows = rows[self._near_the_hull(rows, np.zeros_like(rows), project)]
         for _, traced in self._tracer.batches(rows, _STEPS_FOR_A_HULL):
