@@ -1,5 +1,6 @@
 """What holds for CALL whichever way it runs."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -127,6 +128,9 @@ def test_an_interrupted_call_leaves_the_old_result(way, how):
         call = threads.submit(caller.execute, CALL.format(20))
         if how == "cancel":
             wait_until(held_up)
+            # PostgreSQL drops a cancel that comes in the very instant of a lock timeout, and the
+            # first wait ends in one after some milliseconds.
+            time.sleep(0.4)
             caller.cancel_safe()
         with pytest.raises(psycopg.errors.QueryCanceled):
             call.result(timeout=20)
