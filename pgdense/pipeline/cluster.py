@@ -85,9 +85,7 @@ def cluster(
         return report
 
     contents = contents_of(algorithm, task, output, scan, numbering, tables, succession)
-    report = write_result(
-        task, output, disclosure, contents, algorithm, describe, label_column, bool(succession)
-    )
+    report = write_result(task, output, disclosure, contents, algorithm, describe, label_column)
     hints = record.hints(numbering.sizes, report, tables.facts, task)
     return report | {"hints": hints + output.notes}
 

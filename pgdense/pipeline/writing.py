@@ -115,7 +115,6 @@ def write_result(
     algorithm: str,
     describe: Callable[[], dict[str, Any]],
     label_column: LabelColumn | None = None,
-    keeps_ids: bool = False,
 ) -> dict[str, Any]:
     """Write the contents, and last the record that `describe` gives. Returns the run's report."""
     selection, run_layout = task.selection, layout.run_layout(algorithm)
@@ -137,7 +136,9 @@ def write_result(
 
     source = selection.source.relation
     task.progress.show("write", None)  # the wait for locks comes before the step
-    report = output.write(write, [*layouts.values()], source, disclosure, label_column, keeps_ids)
+    report = output.write(
+        write, [*layouts.values()], source, disclosure, label_column, task.keeps_ids
+    )
     selection.scratch.drop_all()
     name = output.existing.name
     return report | {

@@ -24,9 +24,8 @@ from pgdense.space import NeedsHeightsError
 Result = TypeVar("Result")
 
 _BYTES_PER_OBJECT = 500  # besides its coordinates
-_LEEWAY = (
-    1.6  # by which a block may outgrow MOST_BYTES, which is half of what PostgreSQL can return
-)
+# A block may outgrow MOST_BYTES by this much, as that is half of what PostgreSQL can return.
+_LEEWAY = 1.6
 
 
 class Forecast(NamedTuple):

@@ -156,9 +156,7 @@ class Refill:
             _refuse(self.old, "its rows are made anew", self._user_values() + self._foreign_keys)
 
     def _user_values(self) -> list[str]:
-        return [
-            f"the values in column {c.name}" for c in _filled(self._session, self.old, self._added)
-        ]
+        return _values_in(self._session, self.old, self._added)
 
     @contextmanager
     def filling(self) -> Iterator[Target]:
@@ -216,15 +214,15 @@ def drop_unless_added_to(existing: ExistingResult, part: str) -> None:
     session, old = existing.session, existing.parts[part]
     kept = [column for column in old.columns if (part, column.name) == ("changes", "user_values")]
     obstacles = _listed(existing.user_columns(part))
-    obstacles += [f"the values in column {c.name}" for c in _filled(session, old, kept)]
+    obstacles += _values_in(session, old, kept)
     _refuse(old, "the new result has no such table", obstacles)
     session.query(f"DROP TABLE {old.sql}")
 
 
-def _filled(session: Session, table: Relation, columns: Sequence[Column]) -> list[Column]:
-    """Those that have a value in some row, other than a generated one."""
+def _values_in(session: Session, table: Relation, columns: Sequence[Column]) -> list[str]:
+    """An obstacle for each column that has a value in some row, other than a generated one."""
     return [
-        column
+        f"the values in column {column.name}"
         for column in columns
         if not column.is_generated
         and session.value(
