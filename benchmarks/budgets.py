@@ -14,7 +14,7 @@ from benchmarks.harness import Bench, heading, row
 from benchmarks.scale import megabytes_of
 from benchmarks.variants import CALLS as VARIANTS
 from benchmarks.variants import MEASURES
-from pgdense.budget import OverBudgetError
+from pgdense.compute.budget import OverBudgetError
 
 MEGABYTES = 64
 ROWS = 400_000

@@ -12,8 +12,8 @@ import psycopg
 import shapely
 from psycopg.conninfo import make_conninfo
 
-from pgdense.db.results.layout import PARTS
 from pgdense.embedded.server import EmbeddedServer
+from pgdense.postgres.results.layout import PARTS
 
 REPEATS = 3
 

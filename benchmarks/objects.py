@@ -12,12 +12,12 @@ from benchmarks import data, slow_strategies
 from benchmarks.harness import Bench, heading, row, seconds, versus
 from benchmarks.points import COLUMNS, ours
 from benchmarks.slow_strategies import Cost
+from pgdense.compute.pool import Pool
+from pgdense.compute.store import Store
 from pgdense.engine.objects import SHAPE_METRICS
-from pgdense.kernels import Pool
-from pgdense.neighbours.figures import Figures, build_figures
+from pgdense.geometry.prepared import PreparedShapes, prepare_shapes
+from pgdense.geometry.shapes import from_geometries
 from pgdense.neighbours.metrics import shape_metric, vector_metric
-from pgdense.neighbours.shapes import from_geometries
-from pgdense.store import Store
 
 PATIENCE = 100  # seconds
 EXPERIMENT = ("Strategy", "Seconds", "Exact distances", "Integrated is faster by")
@@ -75,23 +75,23 @@ def compare(integrated: Cost, **others: Cost) -> None:
         )
 
 
-def track_setting(bench: Bench, eps: float) -> tuple[Figures, np.ndarray, float]:
+def track_setting(bench: Bench, eps: float) -> tuple[PreparedShapes, np.ndarray, float]:
     """Load the tracks. Returns them, the pairs that ST_DWithin lets through, and its seconds."""
     lines = np.array(
         [shapely.LineString(np.vstack([t, t])[: max(len(t), 2)]) for t in data.ais_tracks()]
     )
     bench.load("tracks", lines, 4326)
     with Pool() as pool:
-        figures = build_figures(from_geometries(lines), None, Store(), pool)
+        prepared = prepare_shapes(from_geometries(lines), None, Store(), pool)
     join = f"tracks a JOIN tracks b ON a.id < b.id AND ST_DWithin(a.geom, b.geom, {eps})"
     query = partial(bench.sql, f"SELECT a.id, b.id FROM {join}")
-    return figures, np.array(query().fetchall()), seconds(query)
+    return prepared, np.array(query().fetchall()), seconds(query)
 
 
 def tracks(bench: Bench) -> None:
     """All on one open connection. The slow strategies neither read, expand nor write."""
     eps = 0.05
-    figures, candidates, filtering = track_setting(bench, eps)
+    prepared, candidates, filtering = track_setting(bench, eps)
     for name in ("hausdorff", "frechet"):
         arguments = {
             "output": "ours",
@@ -100,7 +100,7 @@ def tracks(bench: Bench) -> None:
             "metric": name,
         }
         run = partial(pgdense.dbscan, bench.connection, "tracks", **arguments)
-        metric = shape_metric(SHAPE_METRICS[name], figures)
+        metric = shape_metric(SHAPE_METRICS[name], prepared)
         refined = slow_strategies.refine(metric, candidates, eps, stop_early=False)
         early = slow_strategies.refine(metric, candidates, eps)
         heading(f"1,395 ship tracks, {name}, eps {eps} deg, min_points 5", *EXPERIMENT)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from pgdense.kernels import Pool, chunks
+from pgdense.compute.pool import Pool, chunks
 from pgdense.neighbours.metrics import Metric, exact_distance, new_workspace
 from pgdense.neighbours.multistep import Lists, bound_candidates, new_search
 from pgdense.neighbours.tree import TreeFilter

@@ -13,7 +13,7 @@ import pytest
 from testcontainers.community.postgres import PostgresContainer
 
 import pgdense
-from pgdense.db.connect import open_session
+from pgdense.postgres.connect import open_session
 from pgdense.runners.worker import Worker
 
 DEFAULT_IMAGE = "postgis/postgis:18-3.6"

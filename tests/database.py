@@ -10,7 +10,7 @@ from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
 import pgdense
-from pgdense.progress import Progress
+from pgdense.compute.progress import Progress
 
 UTM = 32633
 

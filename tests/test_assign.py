@@ -7,7 +7,7 @@ import shapely
 import pgdense
 from benchmarks.data import city
 from pgdense import PgdenseError
-from pgdense.db.reading import probes
+from pgdense.postgres.reading import probes
 from tests import oracle
 from tests.commands import run
 from tests.test_blocks import statements  # noqa: F401

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import pgdense
 from benchmarks.data import city
 from pgdense.api import perform
-from pgdense.db.connect import ClientSession
-from pgdense.progress import Progress
+from pgdense.compute.progress import Progress
+from pgdense.postgres.connect import ClientSession
 from tests import commands
 
 
@@ -172,7 +172,7 @@ def test_outlines_across_seams(db, outline):
 
 @pytest.mark.parametrize("arguments", [{}, {"weight": "w", "group_by": "g"}])
 def test_a_pile_that_outgrows_a_block(db, statements, monkeypatch, arguments):
-    monkeypatch.setattr("pgdense.budget.UNNOTICED", 0)
+    monkeypatch.setattr("pgdense.compute.budget.UNNOTICED", 0)
     points = np.vstack([np.full((6000, 2), 50_000), city(2000)])
     points[-300:] = 50_000 + np.random.default_rng(0).normal(0, 3000, (300, 2))
     db.points(points, w=("real", [0.001, None, 0] * 2666 + [1, 1]), g=("int", [0, 1] * 4000))

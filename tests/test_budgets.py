@@ -13,15 +13,15 @@ import shapely
 import pgdense
 from benchmarks.data import city
 from pgdense import PgdenseError
-from pgdense.db.connect import ClientSession
-from pgdense.store import Store
+from pgdense.compute.store import Store
+from pgdense.postgres.connect import ClientSession
 from tests.test_variant_tables import call, everything, load_events
 
 
 @pytest.fixture
 def strictly(monkeypatch):
     """Small budgets count too, so that small tables can outgrow them."""
-    monkeypatch.setattr("pgdense.budget.UNNOTICED", 0)
+    monkeypatch.setattr("pgdense.compute.budget.UNNOTICED", 0)
 
 
 def uniform(count, side):
@@ -116,7 +116,7 @@ def test_no_statement_returns_more_than_postgresql_can(db, monkeypatch, name, ke
             sizes.append(sum(len(value) for value in rows[0] if isinstance(value, bytes | str)))
         return rows
 
-    monkeypatch.setattr("pgdense.db.reading.points.MOST_BYTES", 10_000)  # half the limit
+    monkeypatch.setattr("pgdense.postgres.reading.points.MOST_BYTES", 10_000)  # half the limit
     monkeypatch.setattr(ClientSession, "query", record)
     call(db, name, output="pieces", **arguments)
     assert everything(db, "pieces") == expected

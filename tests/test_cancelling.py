@@ -12,10 +12,11 @@ import pytest
 import shapely
 
 import pgdense
-from pgdense import arrays, killable
+from pgdense import arrays
 from pgdense.api import perform
-from pgdense.kernels import Pool
-from pgdense.progress import Progress
+from pgdense.compute import killable
+from pgdense.compute.pool import Pool
+from pgdense.compute.progress import Progress
 from tests.commands import worker_thread
 from tests.database import wait_until
 

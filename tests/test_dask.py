@@ -12,7 +12,7 @@ import pgdense
 from benchmarks.data import city
 from pgdense import PgdenseError
 from pgdense.api import perform
-from pgdense.progress import Progress
+from pgdense.compute.progress import Progress
 from tests.commands import run, worker_thread
 from tests.database import wait_until
 from tests.test_cancelling import SECONDS, Impatient, scatter

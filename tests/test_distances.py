@@ -10,7 +10,7 @@ from pyproj import Geod
 import pgdense
 from benchmarks.data import city
 from pgdense import ParameterError, SourceError, arrays
-from pgdense.parameters.units import parse_distance
+from pgdense.spec.units import parse_distance
 from tests import oracle
 from tests.test_blocks import assert_blocks_change_nothing
 

@@ -11,7 +11,7 @@ from shapely import LineString, Point, box
 
 import pgdense
 from pgdense import SourceError, arrays
-from pgdense.crs import load_crs
+from pgdense.geometry.crs import load_crs
 from tests.test_blocks import assert_blocks_change_nothing
 from tests.test_multistep import random_shapes
 from tests.test_outlines import assert_valid_and_covering, every_style

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 import pgdense
-from pgdense.db.schema import install
+from pgdense.postgres.schema import install
 from tests.database import wait_until
 from tests.test_call import CALL
 

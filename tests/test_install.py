@@ -9,7 +9,7 @@ from alembic.config import Config
 from psycopg.conninfo import conninfo_to_dict
 
 import pgdense
-from pgdense.db.schema import install
+from pgdense.postgres.schema import install
 from tests.commands import client_program, run, worker_thread
 from tests.test_call import CALL
 

@@ -8,8 +8,8 @@ import tempfile
 import numba
 import pytest
 
-from pgdense import kernel_cache
-from pgdense.kernels import kernel
+from pgdense.compute import kernel_cache
+from pgdense.compute.kernels import kernel
 
 
 def double(number):
@@ -21,7 +21,7 @@ def comes_from_the_cache():
     kernel_cache._directory.cache_clear()
     compiled = kernel(double)
     assert compiled(21) == 42
-    return bool(compiled.stats.cache_hits)
+    return bool(compiled.dispatcher.stats.cache_hits)
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_without_a_home_kernels_are_cached_among_temporary_files(tmp_path):
     variables = {name: value for name, value in os.environ.items() if "CACHE" not in name}
     variables |= {"HOME": str(tmp_path / "file" / "home"), "TMPDIR": str(tmp_path)}
     code = (
-        "import numpy, pgdense.pipeline; from pgdense.algorithms.union_find import flatten;"
+        "import numpy; from pgdense.compute.union_find import flatten;"
         " flatten(parents := numpy.array([0, 0, 1])); print(parents)"
     )
     first, second = (

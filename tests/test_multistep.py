@@ -15,7 +15,7 @@ from pgdense import ParameterError, arrays
 from pgdense.engine import anchors
 from pgdense.neighbours import metrics
 from pgdense.neighbours.multistep import Lists, nearest_neighbours, new_search
-from pgdense.neighbours.radius import Referee
+from pgdense.neighbours.radius import Callback
 from tests import oracle
 from tests.test_dbscan_arrays import per_row
 
@@ -64,9 +64,11 @@ def test_the_papers_example_takes_three_exact_distances():
     bounds = np.array([65.0, 10, 58, 18, 55, 12])
     lists = Lists(np.array([0]), np.array([0, 6]), np.array([6, 1, 5, 3, 4, 2]), bounds)
     nearest, distances = np.empty(2, np.int64), np.empty(2)  # min_points 3, less Q itself
-    with Referee(distance) as referee:
+    with Callback(distance) as callback:
         metric = metrics.sketched_metric(metrics.USERS, np.zeros((7, 1)))
-        search = new_search(metric._replace(users_distance=referee.address), 75.0, np.zeros(7, int))
+        search = new_search(
+            metric._replace(users_distance=callback.address), 75.0, np.zeros(7, int)
+        )
         nearest_neighbours(
             search, 0, lists, 0, 6, nearest, distances, metrics.new_workspace(metric)
         )

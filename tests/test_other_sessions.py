@@ -11,7 +11,7 @@ import pytest
 import pgdense
 from pgdense import PgdenseError
 from pgdense.api import perform
-from pgdense.progress import Progress
+from pgdense.compute.progress import Progress
 from tests.database import wait_until
 
 LEVELS = ("READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE")

@@ -7,8 +7,8 @@ from pyproj import Geod
 
 from benchmarks.data import city
 from pgdense import ParameterError
-from pgdense.outlines.of_shapes import ShapeMembers
-from pgdense.outlines.tracing import Tracer
+from pgdense.geometry.outlines.of_shapes import ShapeMembers
+from pgdense.geometry.outlines.tracing import Tracer
 
 every_style = pytest.mark.parametrize("outline", ["convex", "concave", "dissolve"])
 

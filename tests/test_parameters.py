@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgdense import ParameterError
-from pgdense.db.catalog import Column
-from pgdense.db.connect import open_session
-from pgdense.db.session import budget_bytes
-from pgdense.db.times import time_span
 from pgdense.parameters.operations import OPERATIONS
-from pgdense.parameters.units import parse_distance
+from pgdense.postgres.catalog import Column
+from pgdense.postgres.connect import open_session
+from pgdense.postgres.session import budget_bytes
+from pgdense.postgres.times import time_span
+from pgdense.spec.units import parse_distance
 
 
 @pytest.mark.parametrize(

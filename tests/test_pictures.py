@@ -13,8 +13,8 @@ from playwright.sync_api import sync_playwright
 import pgdense
 from benchmarks.data import city
 from pgdense import PgdenseError
-from pgdense.db.results import depicted
 from pgdense.plots import maps
+from pgdense.postgres.results import plot_queries
 from tests.commands import run
 from tests.test_variant_tables import ARGUMENTS, call, load_events
 
@@ -55,7 +55,7 @@ def test_a_map_is_true_to_shape_across_the_antimeridian(db):
 
 
 def test_a_large_result_is_sampled_and_counted_into_pixels(db, tmp_path, monkeypatch):
-    monkeypatch.setattr(depicted, "_MOST_ROWS", 4000)
+    monkeypatch.setattr(plot_queries, "_MOST_ROWS", 4000)
     monkeypatch.setattr(maps, "_MOST_DOTS", 1000)
     db.points(city(8000))
     figure = db.dbscan(eps=700, outline="none").plot(to=tmp_path / "map.png")

@@ -9,8 +9,8 @@ from psycopg.conninfo import make_conninfo
 import pgdense
 from pgdense import PgdenseError
 from pgdense.api import perform
-from pgdense.db import connect
-from pgdense.db.results import stored
+from pgdense.postgres import connect
+from pgdense.postgres.results import stored
 from tests.database import Meddler
 
 EXPECTED = [2, 2, 1, 1, 1]

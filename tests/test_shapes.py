@@ -12,7 +12,7 @@ from shapely import box
 
 import pgdense
 from pgdense import PgdenseError
-from pgdense.db.connect import ClientSession
+from pgdense.postgres.connect import ClientSession
 from tests import oracle
 from tests.commands import run
 from tests.test_blocks import assert_blocks_change_nothing

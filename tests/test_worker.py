@@ -11,7 +11,7 @@ from psycopg import errors
 from psycopg.conninfo import make_conninfo
 
 import pgdense
-from pgdense.db.schema import jobs
+from pgdense.postgres.schema import jobs
 from pgdense.runners.worker import Worker
 from tests.commands import worker_process, worker_thread
 from tests.conftest import temporary_server

@@ -11,7 +11,7 @@ import numpy as np
 
 from pgdense.algorithms.labels import NONE
 from pgdense.algorithms.vicinity import Vicinity
-from pgdense.kernels import Flags, Floats, Ints, inline, kernel
+from pgdense.compute.kernels import Flags, Floats, Ints, inline, kernel
 from pgdense.neighbours.multistep import Lists, order_lazily, pop_nearest
 from pgdense.neighbours.nearest import new_stack
 from pgdense.neighbours.walk import Labelling, Scope, hide, list_near

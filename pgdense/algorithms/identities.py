@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgdense.algorithms.labels import NONE
-from pgdense.kernels import Ints, kernel
-from pgdense.ragged import least_of_each
+from pgdense.compute.kernels import Ints, kernel
+from pgdense.compute.ragged import least_of_each
 
 CHANGES = ("new", "grown", "shrunk", "merged", "split", "gone")
 NEW, GROWN, SHRUNK, MERGED, SPLIT, GONE = range(len(CHANGES))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pgdense.kernels import Floats
+from pgdense.compute.kernels import Floats
 
 _DEPTH = 1.5  # how many times rarer than the peaks beside it a valley must be
 _SHARES = np.arange(101) / 100

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgdense.kernels import Bytes, Flags, Floats, Ints, kernel
+from pgdense.compute.kernels import Bytes, Flags, Floats, Ints, kernel
 
 NONE = -1
 ROLES = ("core", "border", "noise", "skipped")
@@ -100,14 +100,14 @@ def rank_clusters(sizes: Ints, lowest_keys: Ints, min_size: int | None) -> tuple
     return ids, sizes[kept]
 
 
-def label_rows(found: Components, usable: Flags, ids: Ints) -> Labels:
-    """`found` covers the rows where `usable` is set; the others are skipped."""
+def label_rows(found: Components, valid: Flags, ids: Ints) -> Labels:
+    """`found` covers the rows where `valid` is set; the others are skipped."""
     ids = np.append(ids, NONE)  # the extra entry is where NONE itself points
-    labels = Labels(np.empty(len(usable), np.int64), np.empty(len(usable), np.uint8))
-    _label(found.component, found.core, usable, ids, labels.cluster, labels.role)
+    labels = Labels(np.empty(len(valid), np.int64), np.empty(len(valid), np.uint8))
+    _label(found.component, found.core, valid, ids, labels.cluster, labels.role)
     if (shares := found.memberships) is None:
         return labels
-    rows, clusters = np.flatnonzero(usable)[shares.row], ids[shares.cluster]
+    rows, clusters = np.flatnonzero(valid)[shares.row], ids[shares.cluster]
     order = np.argsort(rows << 32 | np.maximum(clusters, 0), kind="stable")
     order = order[clusters[order] != NONE]
     return labels._replace(
@@ -126,25 +126,25 @@ def partition_scores(squares: int, rows: int, clusters: int) -> dict[str, float 
     return {"partition_coefficient": coefficient, "fuzzy_performance_index": index}
 
 
-def further_columns(found: Components, labels: Labels, usable: Flags) -> dict[str, Any]:
+def further_columns(found: Components, labels: Labels, valid: Flags) -> dict[str, Any]:
     """The algorithm's own columns, for all the rows."""
-    columns = _for_all_rows(found.columns, usable)
+    columns = _for_all_rows(found.columns, valid)
     if shares := labels.memberships:  # a row's best cluster may have been too small to keep
-        best = np.zeros(len(usable))
+        best = np.zeros(len(valid))
         np.maximum.at(best, shares.row, shares.membership)
         columns["membership"] = np.where(labels.role == NOISE, best, columns["membership"])
     return columns
 
 
-def _for_all_rows(columns: Mapping[str, Any], usable: Flags) -> dict[str, Any]:
-    """Columns of the usable rows, with NaN or NONE put in for the skipped ones."""
-    if usable.all():
+def _for_all_rows(columns: Mapping[str, Any], valid: Flags) -> dict[str, Any]:
+    """Columns of the valid rows, with NaN or NONE put in for the skipped ones."""
+    if valid.all():
         return dict(columns)
     spread = {}
     for name, values in columns.items():
-        spread[name] = np.full(len(usable), np.nan if values.dtype.kind == "f" else NONE)
+        spread[name] = np.full(len(valid), np.nan if values.dtype.kind == "f" else NONE)
         is_row = name == "predecessor"
-        spread[name][usable] = np.append(np.flatnonzero(usable), NONE)[values] if is_row else values
+        spread[name][valid] = np.append(np.flatnonzero(valid), NONE)[values] if is_row else values
     return spread
 
 
@@ -158,11 +158,11 @@ def _count_members(components: Ints, sizes: Ints, first_rows: Ints) -> None:
 
 @kernel
 def _label(
-    components: Ints, core: Flags, usable: Flags, ids: Ints, clusters: Ints, roles: Bytes
+    components: Ints, core: Flags, valid: Flags, ids: Ints, clusters: Ints, roles: Bytes
 ) -> None:
     position = 0
-    for row in range(len(usable)):
-        if usable[row]:
+    for row in range(len(valid)):
+        if valid[row]:
             cluster = ids[components[position]]
             clusters[row] = cluster
             roles[row] = NOISE - (cluster != NONE) * (1 + core[position])

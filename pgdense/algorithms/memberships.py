@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pgdense.algorithms.labels import NONE, Components, Memberships, Ties
-from pgdense.ragged import least_of_each, pick
+from pgdense.compute.ragged import least_of_each, pick
 
 
 def one_for_each_cluster(ties: Ties, strongest: bool) -> Ties:

@@ -15,9 +15,9 @@ from pgdense.algorithms.fuzzy.trio import FuzzyCore, FuzzyDbscan
 from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.vicinity import Vicinity
-from pgdense.kernels import Floats, Ints
+from pgdense.compute.kernels import Floats, Ints
+from pgdense.compute.ragged import pick
 from pgdense.neighbours.multistep import Lists
-from pgdense.ragged import pick
 
 
 def as_fuzzy(fitted: Dbscan | StDbscan | FuzzyDbscan) -> FuzzyDbscan:

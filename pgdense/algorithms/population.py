@@ -1,4 +1,4 @@
-"""The usable rows that are in memory, as every method but plain DBSCAN sees them."""
+"""The valid rows that are in memory, as every method but plain DBSCAN sees them."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -10,16 +10,17 @@ from typing import Any, Protocol
 import numpy as np
 
 from pgdense.algorithms.labels import Components
-from pgdense.algorithms.weights import fixed_point
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.pool import Pool, chunks
+from pgdense.compute.rows import Rows
+from pgdense.compute.weights import fixed_point
 from pgdense.errors import ParameterError, SourceChangedError
-from pgdense.kernels import Flags, Floats, Ints, Pool, chunks
+from pgdense.geometry.space import Space
 from pgdense.neighbours import nearest
 from pgdense.neighbours.metrics import EUCLIDEAN, Metric, Workspace, bound_scale, new_workspace
 from pgdense.neighbours.nearest import Index, new_stack
 from pgdense.neighbours.radius import Radius, straight_radius
 from pgdense.neighbours.tree import build_tree
-from pgdense.rows import Rows
-from pgdense.space import Space
 
 
 class RunDbscan(Protocol):
@@ -43,11 +44,11 @@ class Population:
     the result's unit, and `from_space` turns the space's distances into what it takes.
     """
 
-    boxes: Floats  # for each row, usable or not
+    boxes: Floats  # for each row, valid or not
     groups: Ints  # likewise; negative for a row that takes no part
-    rows: Rows  # the usable ones
+    rows: Rows  # the valid ones
     metric: Metric | None  # None for points
-    positions: Floats | None  # of the usable rows, if they lie on a surface
+    positions: Floats | None  # of the valid rows, if they lie on a surface
     space: Space
     pool: Pool
     dbscan: RunDbscan
@@ -60,7 +61,7 @@ class Population:
         return self.groups[self.groups >= 0]
 
     def coordinates(self, of_shapes: bool) -> Floats:
-        """Of the usable points or vectors; if `of_shapes`, a shape's middle will do."""
+        """Of the valid points or vectors; if `of_shapes`, a shape's middle will do."""
         if self.metric is None:
             return np.ascontiguousarray(self.boxes[:, 0])
         if self.metric.kind == EUCLIDEAN:
@@ -80,7 +81,7 @@ class Population:
 
     @cached_property
     def ranks(self) -> Ints:
-        """Each place's position among the usable rows."""
+        """Each place's position among the valid rows."""
         rows = self.index.tree.rows
         return rows if len(rows) == len(self.groups) else (np.cumsum(self.groups >= 0) - 1)[rows]
 

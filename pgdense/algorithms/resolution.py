@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pgdense.algorithms.population import Population
-from pgdense.algorithms.weights import ALMOST
-from pgdense.kernels import Flags, Floats, Ints
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.weights import ALMOST
+from pgdense.neighbours.duplicates import find_originals
 from pgdense.neighbours.metrics import EUCLIDEAN, USERS
-from pgdense.neighbours.twins import find_twins
-from pgdense.parameters.units import Distance
+from pgdense.spec.units import Distance
 
 ROUNDING = 4 * 2.0**-52  # of a difference of two distances, relative to the coordinates
 FAR = 10.0  # a row that is this many times farther out than the others is a stray
@@ -129,13 +129,13 @@ def medians(values: Floats, groups: Ints, count: int, weights: Floats | None = N
 
 def _positions(population: Population) -> Ints:
     """For each row, a number below the count of rows that it shares with its copies."""
-    metric, usable = population.metric, population.groups >= 0
+    metric, valid = population.metric, population.groups >= 0
     if metric and metric.kind == USERS:  # only the distance can tell
         found = population.dbscan(0.0, 1, cores=np.ones(len(population), np.bool_))
         _, firsts, copies = np.unique(found.component, return_index=True, return_inverse=True)
         return firsts[copies]
     points = [] if metric else [population.boxes[:, 0] + 0.0]  # without negative zeros
-    return (np.cumsum(usable) - 1)[find_twins(metric, population.groups, points)[usable]]
+    return (np.cumsum(valid) - 1)[find_originals(metric, population.groups, points)[valid]]
 
 
 def _spacings(population: Population, weights: Floats, is_stack: Flags, min_points: int) -> Floats:

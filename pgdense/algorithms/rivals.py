@@ -3,7 +3,8 @@
 import numpy as np
 
 from pgdense.algorithms.labels import NONE, Components
-from pgdense.kernels import Floats, Ints, Pool, chunks
+from pgdense.compute.kernels import Floats, Ints
+from pgdense.compute.pool import Pool, chunks
 
 _VALUES_AT_ONCE = 2**16
 

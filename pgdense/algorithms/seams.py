@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pgdense.algorithms.labels import NONE, Components, renamed, tally
-from pgdense.algorithms.union_find import flatten, unite_pairs
-from pgdense.kernels import Flags, Ints
-from pgdense.ragged import pick
+from pgdense.compute.kernels import Flags, Ints
+from pgdense.compute.ragged import pick
+from pgdense.compute.union_find import flatten, unite_pairs
 
 
 class HaloCores(NamedTuple):

@@ -13,17 +13,18 @@ import numpy as np
 
 from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
-from pgdense.algorithms.union_find import flatten, unite_pairs
-from pgdense.kernels import Flags, Floats, Ints, chunks
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.pool import chunks
+from pgdense.compute.ragged import least_of_each
+from pgdense.compute.union_find import flatten, unite_pairs
 from pgdense.neighbours import walk
+from pgdense.neighbours.duplicates import find_originals
 from pgdense.neighbours.metrics import box_reach
 from pgdense.neighbours.multistep import Lists
 from pgdense.neighbours.nearest import Index, fold_nodes, new_stack
 from pgdense.neighbours.radius import Radius, straight_radius
 from pgdense.neighbours.tree import build_tree
-from pgdense.neighbours.twins import find_twins
 from pgdense.neighbours.walk import HIDDEN, Labelling, Scope
-from pgdense.ragged import least_of_each
 
 Result = TypeVar("Result")
 Window = tuple[Floats, float]  # a value for each row, and how far apart neighbours' may be
@@ -47,30 +48,32 @@ class Vicinity:
         boxes: Floats | None = None,
     ) -> None:
         self.population, metric, groups = population, population.metric, population.groups
-        usable = np.flatnonzero(groups >= 0)
-        twins = np.arange(len(groups))
+        valid = np.flatnonzero(groups >= 0)
+        originals = np.arange(len(groups))
         if boxes is not None:
             radius, bend = straight_radius(population.from_space(eps)), 0.0
         elif metric:
             radius, bend = Radius(eps, 0.0, box_reach(metric, eps) ** 2), 0.0
         else:
             radius, bend = population.radius(eps), population.chord_radius or 0.0
-        further, limits = _further_axes(windows, usable, len(groups), math.sqrt(radius.beyond))
+        further, limits = _further_axes(windows, valid, len(groups), math.sqrt(radius.beyond))
         if boxes is None:
             boxes = population.boxes
-            twins = find_twins(metric, groups, further if metric else [boxes[:, 0], *further])
+            originals = find_originals(
+                metric, groups, further if metric else [boxes[:, 0], *further]
+            )
         if further:
             boxes = np.dstack([boxes, *(np.column_stack([axis, axis]) for axis in further)])
-        is_own = twins == np.arange(len(twins))
+        is_own = originals == np.arange(len(originals))
         tree = build_tree(boxes, np.where(is_own, groups, -1), population.pool)
         index = Index(tree, groups[tree.rows], 1.0, 0.0, population.pool.abandoned)
         self.scope = Scope(index, radius, limits, bend)
 
         self.all = np.arange(len(tree.rows))
-        self.rows = (np.cumsum(groups >= 0) - 1)[tree.rows]  # of each place, the lowest usable row
+        self.rows = (np.cumsum(groups >= 0) - 1)[tree.rows]  # of each place, the lowest valid row
         own_places = np.empty(len(groups), np.int64)
         own_places[tree.rows] = self.all
-        self.places = own_places[twins[usable]]  # of each usable row
+        self.places = own_places[originals[valid]]  # of each valid row
         self.copies = np.bincount(self.places).astype(np.float64)
         weights = population.rows.weights
         self.weights = (
@@ -96,7 +99,7 @@ class Vicinity:
         )
 
     def each(self, places: Ints, work: Callable[[Ints, Any], Result]) -> list[Result]:
-        """Call `work` with stretches of the places and a workspace, on all threads."""
+        """Call `work` with ranges of the places and a workspace, on all threads."""
         population = self.population
 
         def run(start: int, stop: int) -> Result:
@@ -231,7 +234,7 @@ class Vicinity:
 
 
 def _further_axes(
-    windows: Sequence[Window], usable: Ints, count: int, reach: float
+    windows: Sequence[Window], valid: Ints, count: int, reach: float
 ) -> tuple[list[Floats], Floats]:
     """Scaled so that each limit is about `reach`, as a tree splits its widest axis."""
     axes, limits = [], []
@@ -241,6 +244,6 @@ def _further_axes(
             exponent = math.frexp(reach or 1e-30)[1] - math.frexp(limit or 1e-30)[1]
             scale = 2.0 ** min(max(exponent, -200), 200)
             axes.append(np.zeros(count))
-            axes[-1][usable] = values * scale
+            axes[-1][valid] = values * scale
             limits.append(limit * scale)
     return axes, np.array(limits, np.float64)

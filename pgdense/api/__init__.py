@@ -5,20 +5,20 @@ These modules import nothing heavy, so that `pgdense --help` is quick.
 
 from typing import TYPE_CHECKING, Any
 
+from pgdense.compute.progress import Progress
 from pgdense.parameters.operations import OPERATIONS
-from pgdense.progress import Progress
 
 if TYPE_CHECKING:
-    from pgdense.db.connect import Database
+    from pgdense.postgres.connect import Database
 
 
 def perform(
     name: str, db: "Database", arguments: dict[str, Any], progress: Progress | None = None
 ) -> dict[str, Any]:
     """Run an operation over a client connection, and return its report."""
-    from pgdense.db.connect import open_session
-    from pgdense.db.selectables import describe_selectable
     from pgdense.pipeline import execute
+    from pgdense.postgres.connect import open_session
+    from pgdense.postgres.selectables import describe_selectable
 
     source, query = arguments.get("source"), None
     is_selectable = not isinstance(source, str | None)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from pgdense.errors import ParameterError, PgdenseError
 
 if TYPE_CHECKING:
-    from pgdense.db.connect import Database
+    from pgdense.postgres.connect import Database
 
 
 class Installation(NamedTuple):
@@ -36,10 +36,10 @@ def install(
     and the server can run `python`; else by workers. `python` is a path on the server's machine,
     by default this interpreter's. Calls in the server are held to `max_memory` and `max_threads`.
     """
-    from pgdense.db.connect import open_session
-    from pgdense.db.schema.install import install_schema, install_shim
-    from pgdense.db.session import budget_bytes
-    from pgdense.parameters.kinds import Parameter
+    from pgdense.postgres.connect import open_session
+    from pgdense.postgres.schema.install import install_schema, install_shim
+    from pgdense.postgres.session import budget_bytes
+    from pgdense.spec.kinds import Parameter
 
     mode = Parameter("", choices=("auto", "server", "worker")).check("runner", runner)
     if max_threads is not None:
@@ -64,8 +64,8 @@ def install(
 
 def uninstall(db: "Database") -> bool:
     """Remove the procedures and the job queue; results stay. Returns whether they were there."""
-    from pgdense.db.connect import open_session
-    from pgdense.db.schema.install import uninstall_schema
+    from pgdense.postgres.connect import open_session
+    from pgdense.postgres.schema.install import uninstall_schema
 
     with open_session(db) as session, session.transaction():
         return uninstall_schema(session)
@@ -73,8 +73,8 @@ def uninstall(db: "Database") -> bool:
 
 def doctor(db: "Database") -> list[Finding]:
     """What is installed, which way calls will run, and the remedy for the first thing wrong."""
-    from pgdense.db.connect import open_session
-    from pgdense.db.schema.doctor import examine
+    from pgdense.postgres.connect import open_session
+    from pgdense.postgres.schema.doctor import examine
 
     with open_session(db) as session:
         return list(examine(session))

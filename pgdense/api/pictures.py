@@ -1,4 +1,4 @@
-"""Figures and the report. They make files, so they are for Python and the shell alone."""
+"""PreparedShapes and the report. They make files, so they are for Python and the shell alone."""
 
 from importlib.util import find_spec
 from os import PathLike
@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pgdense.errors import OutputError, ParameterError, PgdenseError
-from pgdense.parameters.kinds import Parameter
+from pgdense.spec.kinds import Parameter
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from pgdense.db.connect import Database
+    from pgdense.postgres.connect import Database
 
 KINDS = ("map", "reachability", "k_distance", "hierarchy", "memberships", "timeline")
 
@@ -27,8 +27,8 @@ def plot(
     kind = kind and Parameter("", choices=KINDS).check("kind", str(kind).replace("-", "_"))
     path = None if to is None else _checked(to, "png", "svg", "pdf")
     _require_matplotlib()
+    from pgdense.plots.data import depict
     from pgdense.plots.figures import as_bytes, draw
-    from pgdense.plots.subject import depict
 
     figure = depict(db, Parameter("").check("result", result), lambda found: draw(found, kind))
     if path:
@@ -40,11 +40,11 @@ def report(db: "Database", result: str, *, to: str | PathLike[str]) -> Path:
     """Write one HTML file, which works offline, with a result's map, figures and clusters."""
     path = _checked(to, "html", "htm")
     _require_matplotlib()
+    from pgdense.plots.data import PlotData, depict
     from pgdense.plots.page import render
-    from pgdense.plots.subject import Subject, depict
 
     def page_of(subject: object) -> str:
-        if not isinstance(subject, Subject):
+        if not isinstance(subject, PlotData):
             raise ParameterError(f"{result} holds suggestions, and no clusters", "Use plot.")
         return render(subject)
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import sqlalchemy
     from matplotlib.figure import Figure
 
-    from pgdense.db.connect import Database
+    from pgdense.postgres.connect import Database
 
 
 _SPACES = {"plane": "on the plane", "spheroid": "on the spheroid", "features": "by features"}
@@ -46,7 +46,7 @@ class Run:
 
     @cached_property
     def _tables(self) -> dict[str, "sqlalchemy.Table"]:
-        from pgdense.db.results.tables import as_sqlalchemy
+        from pgdense.postgres.results.tables import as_sqlalchemy
 
         return as_sqlalchemy(self._report.get("tables", {}))
 
@@ -84,7 +84,7 @@ class Run:
         self, table: Literal["clusters", "labels"] = "clusters"
     ) -> "geopandas.GeoDataFrame":
         """The clusters with their outlines, or the labels with the source's geometry."""
-        from pgdense.db.results.tables import as_geopandas
+        from pgdense.postgres.results.tables import as_geopandas
 
         return as_geopandas(self._db, self._report, table)
 

@@ -8,7 +8,7 @@ from pgdense.api.run import Run
 from pgdense.parameters.operations import operation
 
 if TYPE_CHECKING:
-    from pgdense.db.connect import Database
+    from pgdense.postgres.connect import Database
 
 
 @operation

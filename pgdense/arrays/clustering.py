@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from pgdense.algorithms.labels import Memberships, Nodes
-    from pgdense.kernels import Bytes, Flags, Ints
+    from pgdense.compute.kernels import Bytes, Flags, Ints
 
 OwnMetric: TypeAlias = str | Callable[[Any, Any], float]
 LowerBound: TypeAlias = "Callable[[Any, Any], float] | ArrayLike | None"
@@ -70,19 +70,19 @@ def cluster(function: Callable[..., Any], given: dict[str, Any]) -> Clustering:
     from pgdense.arrays.items import cluster_items
 
     arguments = given | Operation.declared_by(function).check(given)
-    found, usable = cluster_items(function.__name__, arguments)
+    found, valid = cluster_items(function.__name__, arguments)
     ids, sizes = rank_clusters(*tally(found), arguments.get("min_cluster_size"))
-    labels = label_rows(found, usable, ids)
+    labels = label_rows(found, valid, ids)
     return Clustering(
         labels.cluster,
         sizes,
         found.candidate_pairs,
         found.exact_distances,
-        further_columns(found, labels, usable),
+        further_columns(found, labels, valid),
         found.nodes,
         found.chosen,
         labels.memberships,
-        partition_scores(labels.memberships.squares(), int(usable.sum()), len(sizes))
+        partition_scores(labels.memberships.squares(), int(valid.sum()), len(sizes))
         if labels.memberships
         else {},
         labels.role,

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pgdense.compute.kernels import Floats, Ints
+from pgdense.compute.rows import MEASURES, Rows
 from pgdense.errors import ParameterError
-from pgdense.kernels import Floats, Ints
-from pgdense.parameters.kinds import Parameter
-from pgdense.parameters.units import parse_duration
-from pgdense.rows import MEASURES, Rows
+from pgdense.spec.kinds import Parameter
+from pgdense.spec.units import parse_duration
 
 _SECOND = np.timedelta64(1, "s")
 

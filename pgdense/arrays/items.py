@@ -13,25 +13,26 @@ from pgdense.algorithms.labels import Components
 from pgdense.algorithms.memberships import settle
 from pgdense.algorithms.methods import Method, method_for
 from pgdense.arrays.columns import bare_rows, matrix, with_named_columns, with_times
-from pgdense.crs import load_crs
+from pgdense.compute.kernels import Flags, Floats
+from pgdense.compute.pool import Pool
+from pgdense.compute.rows import Rows
+from pgdense.compute.store import Store
 from pgdense.engine import objects
 from pgdense.engine.points import find_components
 from pgdense.errors import ParameterError, SourceError
-from pgdense.kernels import Flags, Floats, Pool
+from pgdense.geometry.crs import load_crs
+from pgdense.geometry.repairs import repaired
+from pgdense.geometry.shapes import from_geometries
+from pgdense.geometry.space import Space, choose_space, feature_space, main_distance
 from pgdense.neighbours import metrics
-from pgdense.neighbours.radius import Referee
-from pgdense.neighbours.repairs import repaired
-from pgdense.neighbours.shapes import from_geometries
-from pgdense.parameters.kinds import Parameter
-from pgdense.rows import Rows
-from pgdense.space import Space, choose_space, feature_space, main_distance
-from pgdense.store import Store
+from pgdense.neighbours.radius import Callback
+from pgdense.spec.kinds import Parameter
 
 Given = Mapping[str, Any]
 
 
 def cluster_items(algorithm: str, given: Given) -> tuple[Components, Flags]:
-    """The components of the usable items, and which those are."""
+    """The components of the valid items, and which those are."""
     given = with_named_columns(given)
     items: Any = getattr(given["items"], "geometry", given["items"])  # of a GeoDataFrame
     crs = getattr(items, "crs", None) if given["crs"] is None else given["crs"]
@@ -62,7 +63,7 @@ def cluster_items(algorithm: str, given: Given) -> tuple[Components, Flags]:
         given["items"] = objects.standardised(matrix("items", items) if is_features else None)
     with Pool(given["threads"]) as pool:
         rows, found = pool.run(cluster, method, bare_rows(len(given["items"]), given), given, pool)
-    return settle(found), rows.usable
+    return settle(found), rows.valid
 
 
 def _cluster_numbers(
@@ -79,13 +80,13 @@ def _cluster_numbers(
         if given["crs"] and name == "distance" and not given["crs"].geocentric:
             vectors = np.ascontiguousarray(vectors[:, :2])
         rows = replace(rows, places=vectors)
-        usable, space = rows.where(rows.usable), _space(given, rows.extent, vectors.shape[1] == 3)
-        return rows, find_components(method, usable, usable.groups, space, pool)
+        valid, space = rows.where(rows.valid), _space(given, rows.extent, vectors.shape[1] == 3)
+        return rows, find_components(method, valid, valid.groups, space, pool)
     rows = replace(rows, measurable=objects.finite_rows(vectors))
     space = feature_space(main_distance(given))
-    if "predicate" not in given or not rows.usable.any():
+    if "predicate" not in given or not rows.valid.any():
         return rows, objects.find_vector_components(method, vectors, space, rows, rows.groups, pool)
-    metric = metrics.vector_metric(vectors, np.flatnonzero(rows.usable))
+    metric = metrics.vector_metric(vectors, np.flatnonzero(rows.valid))
     return rows, _multistep(method, metric, space, rows, given, vectors.__getitem__, pool)
 
 
@@ -140,7 +141,7 @@ def _cluster_own_objects(
         raise ParameterError("lower_bound does not fit the items", "Give one finite row for each.")
     rows = replace(rows, measurable=np.ones(len(items), np.bool_))
 
-    def asking(name: str) -> Referee:
+    def asking(name: str) -> Callback:
         def ask(first: int, second: int) -> float:
             value = given[name](items[first], items[second])
             if value is None or not value >= 0:
@@ -149,7 +150,7 @@ def _cluster_own_objects(
                 )
             return value
 
-        return Referee(ask)
+        return Callback(ask)
 
     with ExitStack() as stack:
         metric = metrics.sketched_metric(metrics.USERS, sketches)._replace(

@@ -4,7 +4,7 @@ import gzip
 from importlib import resources
 from typing import Any
 
-from pgdense.db.connect import open_session
+from pgdense.postgres.connect import open_session
 
 TABLE, OUTPUT = "demo_places", "demo_regions"
 REPORT = "pgdense-demo.html"

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from pgdense.progress import Progress
+from pgdense.compute.progress import Progress
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _LIBPQ_TARGETS = ("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE", "PGUSER", "PGSERVICE")

@@ -143,7 +143,7 @@ class EmbeddedServer:
         unfinished.rename(self.data)
 
     def _create_database(self) -> None:
-        from pgdense.db.connect import open_session
+        from pgdense.postgres.connect import open_session
 
         with open_session(self.url("postgres")) as session:
             if not session.query("SELECT 1 FROM pg_database WHERE datname = 'pgdense'"):

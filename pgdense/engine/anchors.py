@@ -7,7 +7,8 @@ among the shapes, and two that are connected there are connected here.
 import numpy as np
 
 from pgdense.algorithms.crisp.dbscan import Dbscan
-from pgdense.kernels import Floats, Ints, Pool, kernel
+from pgdense.compute.kernels import Floats, Ints, kernel
+from pgdense.compute.pool import Pool
 from pgdense.neighbours.grid import build_grid
 from pgdense.neighbours.metrics import Metric, sure_limit
 from pgdense.neighbours.multistep import UNKNOWN, Search
@@ -20,11 +21,11 @@ def sure_components(
     method: Dbscan, search: Search, groups: Ints, weights: Floats | None, pool: Pool
 ) -> tuple[Ints, int]:
     """What a search may take as `known`, and the pairs tested. `groups` includes the copies."""
-    figures, rows = search.metric.figures, np.flatnonzero(groups >= 0)
+    prepared, rows = search.metric.prepared, np.flatnonzero(groups >= 0)
     known, within = np.full(len(groups), UNKNOWN), _sure_limit(search.metric, search.eps)
     if not within or len(rows) <= _FEW_ROWS:
         return known, 0
-    radius, anchors = Radius(search.eps, within, within), figures.vertices[figures.starts[rows]]
+    radius, anchors = Radius(search.eps, within, within), prepared.vertices[prepared.starts[rows]]
     grid = build_grid(anchors, groups[rows], radius, pool)
     found = Dbscan(method.min_points, False, method.cores).on_grid(
         grid, radius, None if weights is None else weights[rows], pool

@@ -12,28 +12,29 @@ from pgdense.algorithms.crisp.dbscan import Dbscan
 from pgdense.algorithms.labels import Components
 from pgdense.algorithms.methods import Method
 from pgdense.algorithms.population import Population
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.pool import Pool
+from pgdense.compute.rows import Rows
+from pgdense.compute.store import Store
 from pgdense.engine.anchors import sure_components
-from pgdense.engine.placing import PlacedShapes
 from pgdense.engine.points import find_components, no_components, run_on
 from pgdense.errors import ParameterError
-from pgdense.kernels import Flags, Floats, Ints, Pool
+from pgdense.geometry.edge_paths import great_circles
+from pgdense.geometry.placing import PlacedShapes
+from pgdense.geometry.repairs import with_repairs, with_the_long_way
+from pgdense.geometry.shapes import Shapes
+from pgdense.geometry.space import Space
 from pgdense.neighbours import metrics
-from pgdense.neighbours.courses import great_circles
+from pgdense.neighbours.duplicates import find_originals
 from pgdense.neighbours.metrics import Metric
 from pgdense.neighbours.multistep import Filter, Search, new_search
-from pgdense.neighbours.radius import Referee
-from pgdense.neighbours.repairs import with_repairs, with_the_long_way
-from pgdense.neighbours.shapes import Shapes
+from pgdense.neighbours.radius import Callback
 from pgdense.neighbours.tree import TreeFilter
-from pgdense.neighbours.twins import find_twins
-from pgdense.rows import Rows
-from pgdense.space import Space
-from pgdense.store import Store
 
 Predicate = Callable[[Any, Any], object]
 
 SHAPE_METRICS = {
-    "distance": metrics.GAP,
+    "distance": metrics.MINIMUM,
     "hausdorff": metrics.HAUSDORFF,
     "frechet": metrics.FRECHET,
 }
@@ -78,7 +79,7 @@ def for_a_predicate(placed: PlacedShapes) -> PlacedShapes:
     It sees polygons repaired and every edge straight, and rounding may part what it sees touch.
     """
     shapes, space, extent = placed.shapes, placed.space, extent_of(placed.shapes)
-    if placed.kind == metrics.GAP and not space.geography:
+    if placed.kind == metrics.MINIMUM and not space.geography:
         shapes = with_repairs(shapes, placed.pool)
         if space.on_spheroid:
             shapes = with_the_long_way(shapes, great_circles(shapes, space.ground, geography=False))
@@ -102,8 +103,8 @@ def with_predicate(
         a, b = item(first), item(second)
         return bool(predicate(a, b) or predicate(b, a))
 
-    with Referee(holds) as referee, pool.serial() as one_thread:
-        yield metric._replace(predicate=referee.address), one_thread
+    with Callback(holds) as callback, pool.serial() as one_thread:
+        yield metric._replace(predicate=callback.address), one_thread
 
 
 def find_object_components(
@@ -116,23 +117,23 @@ def find_object_components(
     make_filter: Callable[[Search, Pool], Filter] = TreeFilter,
     are_bound: Callable[[Ints, Ints], Flags] | None = None,
 ) -> Components:
-    """Cluster the usable objects, which are in key order.
+    """Cluster the valid objects, which are in key order.
 
     Copies count as one row only if they are neighbours, and a predicate such as ST_Touches may
     deny that. A filter that has one says with `are_bound` for which pairs it holds.
     """
-    if not rows.usable.any():
+    if not rows.valid.any():
         return no_components()
     metric = metric._replace(abandoned=pool.abandoned)
-    codes = np.where(rows.usable, 0 if groups is None else groups, -1)
+    codes = np.where(rows.valid, 0 if groups is None else groups, -1)
     if isinstance(method, Dbscan):
-        twins = None if metric.predicate else find_twins(metric, codes)
-        if are_bound and twins is not None:
-            copies = np.flatnonzero((twins != np.arange(len(twins))) & rows.usable)
-            apart = copies[~are_bound(rows.keys[copies], rows.keys[twins[copies]])]
-            twins[apart] = apart
-        search, tested = new_search(metric, space.eps, codes, twins), 0
-        if metric.kind == metrics.GAP and not metric.predicate and not are_bound:
+        originals = None if metric.predicate else find_originals(metric, codes)
+        if are_bound and originals is not None:
+            copies = np.flatnonzero((originals != np.arange(len(originals))) & rows.valid)
+            apart = copies[~are_bound(rows.keys[copies], rows.keys[originals[copies]])]
+            originals[apart] = apart
+        search, tested = new_search(metric, space.eps, codes, originals), 0
+        if metric.kind == metrics.MINIMUM and not metric.predicate and not are_bound:
             known, tested = sure_components(method, search, codes, rows.weights, pool)
             search = search._replace(known=known)
         found = method.among_candidates(search, make_filter(search, pool), rows.weights)
@@ -146,18 +147,18 @@ def find_object_components(
         among: Flags | None = None,
         moved: Floats | None = None,
     ) -> Components:
-        chosen, at_eps = rows.usable.copy(), replace(space, eps=eps)
-        chosen[rows.usable] = True if among is None else among
+        chosen, at_eps = rows.valid.copy(), replace(space, eps=eps)
+        chosen[rows.valid] = True if among is None else among
         those, plain = replace(rows, measurable=chosen), Dbscan(min_points, True, cores)
         if moved is None:
             return find_object_components(plain, metric, at_eps, those, groups, pool)
         vectors = np.zeros(metric.vectors.shape)
-        vectors[rows.usable] = moved
+        vectors[rows.valid] = moved
         return find_vector_components(plain, vectors, at_eps, those, groups, pool)
 
-    usable = rows.where(rows.usable)
-    positions = space.embed(usable.places, pool) if metric.kind in SHAPE_METRICS.values() else None
-    population = Population(metric.boxes, codes, usable, metric, positions, space, pool, dbscan)
+    valid = rows.where(rows.valid)
+    positions = space.embed(valid.places, pool) if metric.kind in SHAPE_METRICS.values() else None
+    population = Population(metric.boxes, codes, valid, metric, positions, space, pool, dbscan)
     return run_on(method, population)
 
 
@@ -165,13 +166,13 @@ def find_vector_components(
     method: Method, vectors: Floats, space: Space, rows: Rows, groups: Ints | None, pool: Pool
 ) -> Components:
     """Vectors of up to three dimensions are points, which are faster."""
-    usable = np.flatnonzero(rows.usable)
-    if vectors.shape[1] <= 3 or not len(usable):
-        points = np.zeros((len(usable), max(vectors.shape[1], 2)))
-        points[:, : vectors.shape[1]] = vectors[usable]
-        chosen = replace(rows.take(usable), places=points)
+    valid = np.flatnonzero(rows.valid)
+    if vectors.shape[1] <= 3 or not len(valid):
+        points = np.zeros((len(valid), max(vectors.shape[1], 2)))
+        points[:, : vectors.shape[1]] = vectors[valid]
+        chosen = replace(rows.take(valid), places=points)
         return find_components(
-            method, chosen, None if groups is None else groups[usable], space, pool
+            method, chosen, None if groups is None else groups[valid], space, pool
         )
-    metric = metrics.vector_metric(vectors, usable)
+    metric = metrics.vector_metric(vectors, valid)
     return find_object_components(method, metric, space, rows, groups, pool)

@@ -12,12 +12,13 @@ from pgdense.algorithms.crisp.dbscan import Dbscan
 from pgdense.algorithms.labels import Components
 from pgdense.algorithms.methods import Method, PopulationMethod
 from pgdense.algorithms.population import Population
-from pgdense.kernels import Flags, Floats, Ints, Pool
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.pool import Pool
+from pgdense.compute.rows import Rows
+from pgdense.geometry.space import Space, plain_space
+from pgdense.geometry.spheroid import geocentric, geodesic_callback, geodesic_radius
 from pgdense.neighbours.grid import build_grid
 from pgdense.neighbours.radius import straight_radius
-from pgdense.neighbours.spheroid import geocentric, geodesic_radius, geodesic_referee
-from pgdense.rows import Rows
-from pgdense.space import Space, plain_space
 
 
 def run_on(method: PopulationMethod, population: Population) -> Components:
@@ -38,7 +39,7 @@ def no_components() -> Components:
 def find_components(
     method: Method, rows: Rows, groups: Ints | None, space: Space, pool: Pool
 ) -> Components:
-    """Cluster usable rows that are in key order."""
+    """Cluster valid rows that are in key order."""
     if not len(rows):
         return no_components()
 
@@ -57,7 +58,7 @@ def find_components(
             chosen, codes = chosen.where(among), None if groups is None else groups[among]
         return find_components(Dbscan(min_points, True, cores), chosen, codes, at_eps, pool)
 
-    with _measured(rows.places, space, pool) as (points, radius_at, referee):
+    with _measured(rows.places, space, pool) as (points, radius_at, callback):
         if isinstance(method, Dbscan):
             radius = radius_at(space.eps)
             grid = build_grid(points, groups, radius, pool)
@@ -75,17 +76,17 @@ def find_components(
                 radius_at,
             )
             found = run_on(method, population)
-    exact = found.exact_distances + referee.calls if referee else found.candidate_pairs
+    exact = found.exact_distances + callback.calls if callback else found.candidate_pairs
     return found._replace(exact_distances=exact)
 
 
 @contextmanager
 def _measured(places: Floats, space: Space, pool: Pool) -> Iterator[tuple[Floats, Any, Any]]:
-    """Points to measure in straight lines, the neighbour rule at any eps, and any referee."""
+    """Points to measure in straight lines, the neighbour rule at any eps, and any callback."""
     if not space.on_spheroid or places.shape[1] == 3:
         yield space.embed(places, pool), straight_radius, None
         return
     geod, lonlat = space.ground.geod, space.lonlat(places, pool)
-    with geodesic_referee(lonlat, geod) as referee:
-        radius_at = partial(geodesic_radius, geod=geod, referee=referee)
-        yield geocentric(lonlat, geod, pool), radius_at, referee
+    with geodesic_callback(lonlat, geod) as callback:
+        radius_at = partial(geodesic_radius, geod=geod, callback=callback)
+        yield geocentric(lonlat, geod, pool), radius_at, callback

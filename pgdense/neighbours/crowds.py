@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.kernels import Ints, helper, inline
-from pgdense.neighbours.edges import Vector, dot, minus, moved, vector_at
+from pgdense.compute.kernels import Ints, helper, inline
+from pgdense.geometry.edges import Vector, dot, minus, moved, vector_at
 from pgdense.neighbours.grid import Grid
 from pgdense.neighbours.radius import Radius
 from pgdense.neighbours.search import is_neighbour, query_at

@@ -5,7 +5,7 @@ along an axis. Only occupied cells exist, so memory is linear in the points at a
 
 A cell's address is (column, level): `level` counts cells along the last axis and `column` packs
 the group and the other axes. Points are sorted by address, which makes the cells around any cell
-a few contiguous stretches, one per nearby column.
+a few contiguous ranges, one per nearby column.
 """
 
 import math
@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.kernels import Flags, Floats, Ints, Pool, inline, kernel
+from pgdense.compute.kernels import Flags, Floats, Ints, inline, kernel
+from pgdense.compute.pool import Pool
 from pgdense.neighbours.radius import Radius
 
 REACH = 2
@@ -118,7 +119,7 @@ def _divide(
 
 
 def _locate_by_strips(points: Floats, groups: Ints | None, side: float) -> tuple[Ints, Ints, int]:
-    """As `_locate`, for an extent of too many cells: empty stretches of each axis are left out."""
+    """As `_locate`, for an extent of too many cells: empty ranges of each axis are left out."""
     count, dimensions = points.shape
     strips = np.empty((dimensions, count), np.int64)
     no_groups = np.zeros(count, np.int64)

@@ -7,16 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.kernels import Flags, Floats, Ints, Pool, address_of, inline, separate
-from pgdense.neighbours.edges import squared_gap, vector_at
-from pgdense.neighbours.figures import Figures, build_figures, squared_limits
-from pgdense.neighbours.gaps import STACK_SIZE, meet_on_the_map, shape_distance
-from pgdense.neighbours.radius import ask_referee
-from pgdense.neighbours.shapes import from_geometries
-from pgdense.neighbours.tracks import ends_bound, frechet, greedy_leash, hausdorff, sides_bound
-from pgdense.store import Store
+from pgdense.compute.kernels import Flags, Floats, Ints, address_of, inline, separate
+from pgdense.compute.pool import Pool
+from pgdense.compute.store import Store
+from pgdense.geometry.curve_distances import (
+    ends_bound,
+    frechet,
+    greedy_leash,
+    hausdorff,
+    sides_bound,
+)
+from pgdense.geometry.edges import squared_gap, vector_at
+from pgdense.geometry.minimum_distance import STACK_SIZE, meet_on_the_map, shape_distance
+from pgdense.geometry.prepared import PreparedShapes, prepare_shapes, squared_limits
+from pgdense.geometry.shapes import from_geometries
+from pgdense.neighbours.radius import call_back
 
-GAP, HAUSDORFF, FRECHET, EUCLIDEAN, USERS = range(5)
+MINIMUM, HAUSDORFF, FRECHET, EUCLIDEAN, USERS = range(5)
 
 _PRINCIPAL_AXES = 7
 _SAMPLE = 10_000
@@ -27,8 +34,8 @@ _TOUCHING = 1e-5  # metres on the spheroid; the tolerance that ST_Intersects has
 
 class Metric(NamedTuple):
     kind: int
-    figures: Figures
-    on_map: Figures  # geometry that is measured on the spheroid, as it lies in its CRS; else none
+    prepared: PreparedShapes
+    on_map: PreparedShapes  # geometry that is measured on the spheroid, as it lies in its CRS; else none
     vectors: Floats
     # A box for each object. The gap between two, times `scale` and less `slack`, is a lower bound.
     boxes: Floats
@@ -57,26 +64,26 @@ class Workspace(NamedTuple):
 
 
 def new_workspace(metric: Metric) -> Workspace:
-    longest = np.diff(metric.figures.starts).max() if metric.kind == FRECHET else 0
+    longest = np.diff(metric.prepared.starts).max() if metric.kind == FRECHET else 0
     stack, table = np.empty(STACK_SIZE, np.int64), np.empty((longest, 4))
     measure = address_of(_MEASURES[metric.kind], metric, 0, 0, 0.0, 0.0, stack, table)
     return Workspace(stack, table, np.zeros(1, np.int64), measure)
 
 
-def shape_metric(kind: int, figures: Figures) -> Metric:
-    scale = figures.major_axis * (1 - figures.eccentricity2) or 1.0
-    slack = _TOUCHING if kind == GAP and figures.major_axis else 0.0
-    return Metric(kind, figures, _no_figures(), np.empty((0, 0)), figures.boxes, scale, slack)
+def shape_metric(kind: int, prepared: PreparedShapes) -> Metric:
+    scale = prepared.major_axis * (1 - prepared.eccentricity2) or 1.0
+    slack = _TOUCHING if kind == MINIMUM and prepared.major_axis else 0.0
+    return Metric(kind, prepared, _no_shapes(), np.empty((0, 0)), prepared.boxes, scale, slack)
 
 
-def vector_metric(vectors: Floats, usable: Ints) -> Metric:
+def vector_metric(vectors: Floats, valid: Ints) -> Metric:
     """Bounded by a few principal axes and, as one more axis, the length of what they leave out."""
-    sample = vectors[usable[:: len(usable) // _SAMPLE + 1]]
+    sample = vectors[valid[:: len(valid) // _SAMPLE + 1]]
     centre, size = sample.mean(axis=0), max(np.abs(sample).max(), 1e-300)
     centred = (sample - centre) / size
     axes = np.linalg.eigh(centred.T @ centred)[1][:, : -_PRINCIPAL_AXES - 1 : -1]
     sketches = np.zeros((len(vectors), axes.shape[1] + 1))
-    for rows in np.array_split(usable, len(usable) // _SAMPLE + 1):
+    for rows in np.array_split(valid, len(valid) // _SAMPLE + 1):
         centred = vectors[rows] - centre
         sketches[rows, :-1] = along = centred @ axes
         sketches[rows, -1] = np.linalg.norm(centred - along @ axes.T, axis=1)
@@ -87,23 +94,25 @@ def sketched_metric(kind: int, sketches: Floats) -> Metric:
     """For objects that are at least as far apart as their sketches, which are points."""
     slack = 1e-12 * float(np.abs(sketches).max(initial=0))
     boxes = np.ascontiguousarray(np.stack([sketches, sketches], axis=1))
-    return Metric(kind, _no_figures(), _no_figures(), np.empty((0, 0)), boxes, 1.0, slack)
+    return Metric(kind, _no_shapes(), _no_shapes(), np.empty((0, 0)), boxes, 1.0, slack)
 
 
 @cache
-def _no_figures() -> Figures:
+def _no_shapes() -> PreparedShapes:
     with Pool(1) as pool:
-        return build_figures(from_geometries([]), None, Store(), pool)
+        return prepare_shapes(from_geometries([]), None, Store(), pool)
 
 
 @inline
 def lower_bound(metric: Metric, a: int, b: int, squared_box_gap: float) -> float:
     if metric.kind == HAUSDORFF:
-        return _ROUNDING * sides_bound(metric.figures, a, b)
+        return _ROUNDING * sides_bound(metric.prepared, a, b)
     if metric.kind == FRECHET:
-        return _ROUNDING * max(sides_bound(metric.figures, a, b), ends_bound(metric.figures, a, b))
+        return _ROUNDING * max(
+            sides_bound(metric.prepared, a, b), ends_bound(metric.prepared, a, b)
+        )
     if metric.users_bound:
-        return _ROUNDING * ask_referee(metric.users_bound, min(a, b), max(a, b))
+        return _ROUNDING * call_back(metric.users_bound, min(a, b), max(a, b))
     return _ROUNDING * math.sqrt(squared_box_gap) * metric.scale - metric.slack
 
 
@@ -119,15 +128,15 @@ def bound_scale(metric: Metric) -> float:
 @inline
 def is_surely_within(metric: Metric, a: int, b: int, within: float) -> bool:
     """An upper bound that costs next to nothing. `within` comes from `sure_limit`."""
-    if metric.kind != GAP or metric.predicate:
+    if metric.kind != MINIMUM or metric.predicate:
         return False
-    vertices, starts = metric.figures.vertices, metric.figures.starts
+    vertices, starts = metric.prepared.vertices, metric.prepared.starts
     return squared_gap(vector_at(vertices, starts[a]), vector_at(vertices, starts[b])) <= within
 
 
 @inline
 def sure_limit(metric: Metric, eps: float) -> float:
-    return squared_limits(metric.figures, eps, eps)[0]
+    return squared_limits(metric.prepared, eps, eps)[0]
 
 
 @inline
@@ -143,7 +152,7 @@ def exact_distance(
         distance = _euclidean(metric.vectors, a, b, limit)
     else:
         distance = space.measure(metric, a, b, enough, limit, space.stack, space.table)
-    if metric.predicate and distance <= limit and not ask_referee(metric.predicate, a, b) > 0:
+    if metric.predicate and distance <= limit and not call_back(metric.predicate, a, b) > 0:
         return math.inf
     return distance
 
@@ -166,7 +175,7 @@ def _gap(
     if len(metric.on_map.boxes) and meet_on_the_map(metric.on_map, a, b, metric.turn, stack):
         return 0.0
     hair = metric.slack
-    gap = shape_distance(metric.figures, a, b, max(enough, hair), max(limit, hair), stack)
+    gap = shape_distance(metric.prepared, a, b, max(enough, hair), max(limit, hair), stack)
     return gap if gap > hair else 0.0
 
 
@@ -174,24 +183,30 @@ def _gap(
 def _hausdorff(
     metric: Metric, a: int, b: int, enough: float, limit: float, stack: Ints, table: Floats
 ) -> float:
-    return hausdorff(metric.figures, a, b, enough, limit, stack)
+    return hausdorff(metric.prepared, a, b, enough, limit, stack)
 
 
 @separate
 def _frechet(
     metric: Metric, a: int, b: int, enough: float, limit: float, stack: Ints, table: Floats
 ) -> float:
-    if enough > 0 and greedy_leash(metric.figures, a, b, enough):
+    if enough > 0 and greedy_leash(metric.prepared, a, b, enough):
         return enough
-    return frechet(metric.figures, a, b, limit, table, metric.abandoned)
+    return frechet(metric.prepared, a, b, limit, table, metric.abandoned)
 
 
 @separate
 def _users(
     metric: Metric, a: int, b: int, enough: float, limit: float, stack: Ints, table: Floats
 ) -> float:
-    return ask_referee(metric.users_distance, a, b)
+    return call_back(metric.users_distance, a, b)
 
 
 # Vectors call none, and take the one that is quickest to compile.
-_MEASURES = {GAP: _gap, HAUSDORFF: _hausdorff, FRECHET: _frechet, USERS: _users, EUCLIDEAN: _users}
+_MEASURES = {
+    MINIMUM: _gap,
+    HAUSDORFF: _hausdorff,
+    FRECHET: _frechet,
+    USERS: _users,
+    EUCLIDEAN: _users,
+}

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pgdense.kernels import Floats, Ints, inline, kernel
+from pgdense.compute.kernels import Floats, Ints, inline, kernel
 from pgdense.neighbours.metrics import Metric, Workspace, exact_distance, lower_bound
 
 UNKNOWN = np.iinfo(np.int64).max
@@ -42,18 +42,18 @@ class Search(NamedTuple):
     metric: Metric
     eps: float
     groups: Ints  # a code for each row; negative for a row that takes no part
-    twins: Ints  # the row that stands for each: itself, or else it takes no part
+    originals: Ints  # the row that stands for each: itself, or else it takes no part
     verdicts: Ints  # a fixed-size cache of pairs, so that most are measured once, not from each end
     # For a row that is known to be a core, the lowest row that it is known to be connected to. A
     # filter need give it only the rows whose entry is lower, since the others will list it.
     known: Ints
 
 
-def new_search(metric: Metric, eps: float, groups: Ints, twins: Ints | None = None) -> Search:
+def new_search(metric: Metric, eps: float, groups: Ints, originals: Ints | None = None) -> Search:
     own, slots = np.arange(len(groups)), 1 << min(max((32 * len(groups)).bit_length(), 16), 22)
-    twins = own if twins is None else twins
-    groups, known = np.where(twins == own, groups, -1), np.full(len(groups), UNKNOWN)
-    return Search(metric, eps, groups, twins, np.zeros(slots, np.int64), known)
+    originals = own if originals is None else originals
+    groups, known = np.where(originals == own, groups, -1), np.full(len(groups), UNKNOWN)
+    return Search(metric, eps, groups, originals, np.zeros(slots, np.int64), known)
 
 
 @kernel

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgdense.kernels import Flags, Floats, Ints, inline, kernel
-from pgdense.neighbours.edges import box_gap
+from pgdense.compute.kernels import Flags, Floats, Ints, inline, kernel
+from pgdense.geometry.edges import box_gap
 from pgdense.neighbours.metrics import exact_distance, lower_bound
 from pgdense.neighbours.tree import Tree, leaf_span
 

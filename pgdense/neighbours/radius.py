@@ -14,13 +14,13 @@ from numba.extending import intrinsic
 class Radius(NamedTuple):
     """Squared distances up to `within` are neighbours; those above `beyond` are not.
 
-    The sliver between the two is put to the `Referee` at address `referee`.
+    The sliver between the two is put to the `Callback` at address `callback`.
     """
 
     eps: float
     within: float
     beyond: float
-    referee: int = 0
+    callback: int = 0
 
 
 def straight_radius(eps: float) -> Radius:
@@ -33,7 +33,7 @@ def straight_radius(eps: float) -> Radius:
     return Radius(eps, limit, limit)
 
 
-class Referee:
+class Callback:
     """A Python function of two rows that kernels can call, for the length of a `with` block.
 
     An exception cannot pass through a kernel. So the first one is kept for the block's end, and
@@ -69,12 +69,12 @@ class Referee:
 
 
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64, ctypes.c_int64)
-_ABANDONED: list[Referee] = []
+_ABANDONED: list[Callback] = []
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def ask_referee(typing_context: Any, address: Any, first: Any, second: Any) -> Any:
-    """Call a `Referee` by its address. A plain integer argument keeps the kernel cacheable."""
+def call_back(typing_context: Any, address: Any, first: Any, second: Any) -> Any:
+    """Call a `Callback` by its address. A plain integer argument keeps the kernel cacheable."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         function = ir.FunctionType(ir.DoubleType(), [ir.IntType(64)] * 2)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.kernels import Floats, Ints, inline
+from pgdense.compute.kernels import Floats, Ints, inline
 from pgdense.neighbours.grid import LEAF, REACH, Grid
-from pgdense.neighbours.radius import Radius, ask_referee
+from pgdense.neighbours.radius import Radius, call_back
 
 
 class Query(NamedTuple):
@@ -41,7 +41,7 @@ def squared_distance(query: Query, points: Floats, point: int) -> float:
 def is_neighbour(query: Query, grid: Grid, point: int, radius: Radius) -> bool:
     squared = squared_distance(query, grid.points, point)
     if (squared > radius.within) & (squared <= radius.beyond):
-        return ask_referee(radius.referee, query.row, grid.rows[point]) <= radius.eps
+        return call_back(radius.callback, query.row, grid.rows[point]) <= radius.eps
     return squared <= radius.within
 
 
@@ -191,10 +191,10 @@ def nearest_point(query: Query, grid: Grid, window: Ints, radius: Radius) -> int
 @inline
 def _wins(query: Query, grid: Grid, point: int, rival: int, radius: Radius) -> bool:
     """Break a near tie."""
-    if radius.referee and squared_distance(query_at(grid, point), grid.points, rival) > 0:
+    if radius.callback and squared_distance(query_at(grid, point), grid.points, rival) > 0:
         # To 10 nm, as ST_Distance reports geodesics.
-        own = np.rint(1e8 * ask_referee(radius.referee, query.row, grid.rows[point]))
-        other = np.rint(1e8 * ask_referee(radius.referee, query.row, grid.rows[rival]))
+        own = np.rint(1e8 * call_back(radius.callback, query.row, grid.rows[point]))
+        other = np.rint(1e8 * call_back(radius.callback, query.row, grid.rows[rival]))
         if own != other:
             return own < other
     return grid.rows[point] < grid.rows[rival]

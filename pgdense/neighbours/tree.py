@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.kernels import Floats, Ints, Pool, chunks, inline, kernel
-from pgdense.neighbours.edges import box_gap, clear_box, cover_box
+from pgdense.compute.kernels import Floats, Ints, inline, kernel
+from pgdense.compute.pool import Pool, chunks
+from pgdense.geometry.edges import box_gap, clear_box, cover_box
 from pgdense.neighbours.metrics import box_reach
 from pgdense.neighbours.multistep import UNKNOWN, Lists, Search
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgdense.kernels import Floats, Ints, helper, inline, kernel
+from pgdense.compute.kernels import Floats, Ints, helper, inline, kernel
 from pgdense.neighbours.metrics import exact_distance, lower_bound
 from pgdense.neighbours.multistep import Lists
 from pgdense.neighbours.nearest import Index, places_of, start_walk
-from pgdense.neighbours.radius import Radius, ask_referee
+from pgdense.neighbours.radius import Radius, call_back
 
 HIDDEN = -1  # the label of a row that is never listed
 
@@ -78,7 +78,7 @@ def _measure(scope: Scope, metric: Any, space: Any, place: int, other: int) -> f
         is_near = squared <= radius.within
         if (squared <= radius.beyond) & (not is_near):
             a, b = index.tree.rows[place], index.tree.rows[other]
-            is_near = ask_referee(radius.referee, a, b) <= radius.eps
+            is_near = call_back(radius.callback, a, b) <= radius.eps
         return squared if is_near & in_group else math.inf
     if other == place:
         return 0.0

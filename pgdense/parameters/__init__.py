@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Annotated, Any
 
-from pgdense.parameters.kinds import Parameter
+from pgdense.spec.kinds import Parameter
 
 Source = Annotated[Any, Parameter("The table, view or materialized view to cluster.")]
 Result = Annotated[str, Parameter("The name that was given as output.")]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
 from pgdense.errors import ParameterError
-from pgdense.parameters.kinds import Parameter
+from pgdense.spec.kinds import Parameter
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

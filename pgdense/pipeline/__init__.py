@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from pgdense.db.locks import retrying
-from pgdense.db.results.output import drop_result
-from pgdense.db.selectables import Query
-from pgdense.db.session import PINNED_SETTINGS, Session
+from pgdense.compute.progress import Progress
 from pgdense.pipeline.assign import assign
 from pgdense.pipeline.call import Call, UpdatesSourceError
 from pgdense.pipeline.cluster import cluster
 from pgdense.pipeline.rerun import recut, refresh
 from pgdense.pipeline.suggest import suggest
-from pgdense.progress import Progress
+from pgdense.postgres.locks import retrying
+from pgdense.postgres.results.output import drop_result
+from pgdense.postgres.selectables import Query
+from pgdense.postgres.session import PINNED_SETTINGS, Session
 
 
 def _drop(call: Call) -> dict[str, Any]:

@@ -11,27 +11,27 @@ from pgdense.algorithms.fuzzy.trio import FuzzyDbscan
 from pgdense.algorithms.labels import Labels, further_columns, label_rows
 from pgdense.algorithms.memberships import settle
 from pgdense.algorithms.newcomers import Newcomers, as_fuzzy
-from pgdense.db.reading.probes import Crowd, Meeting, Probes
-from pgdense.db.reading.selection import Selection
-from pgdense.db.reading.source import MEASURE_PARAMETERS, Source, inspect_source, lookup_crs
-from pgdense.db.results import layout
-from pgdense.db.results.disclosure import Disclosure
-from pgdense.db.results.label_writer import LabelWriter
-from pgdense.db.results.stored import StoredResult
-from pgdense.db.session import Scratch, identifier
-from pgdense.db.times import TIME_TYPES
+from pgdense.compute.ragged import pick
+from pgdense.compute.store import Columns
 from pgdense.errors import ParameterError, SourceError, SridChangedError
+from pgdense.geometry.space import Space, main_distance, recorded_space
 from pgdense.pipeline import record
 from pgdense.pipeline.call import Call
 from pgdense.pipeline.finishing import label_columns
 from pgdense.pipeline.rerun import as_it_was_made
 from pgdense.pipeline.writing import Content, write_result
-from pgdense.ragged import pick
+from pgdense.postgres.reading.probes import Crowd, Meeting, Probes
+from pgdense.postgres.reading.selection import Selection
+from pgdense.postgres.reading.source import MEASURE_PARAMETERS, Source, inspect_source, lookup_crs
+from pgdense.postgres.results import layout
+from pgdense.postgres.results.disclosure import Disclosure
+from pgdense.postgres.results.label_writer import LabelWriter
+from pgdense.postgres.results.stored import StoredResult
+from pgdense.postgres.session import Scratch, identifier
+from pgdense.postgres.times import TIME_TYPES
 from pgdense.scan.parts import Part, Scan
 from pgdense.scan.strategy import scan_source
 from pgdense.scan.task import Task
-from pgdense.space import Space, main_distance, recorded_space
-from pgdense.store import Columns
 
 _EXACT = ("dbscan", "st_dbscan", "fuzzy_core_dbscan", "fuzzy_border_dbscan", "fuzzy_dbscan")
 
@@ -145,13 +145,13 @@ def _crowd(method: Dbscan | StDbscan | FuzzyDbscan, space: Space) -> Crowd | Non
 
 
 def _newcomers_only(whole: Part, meeting: Meeting) -> tuple[Part, Labels, dict[str, Any]]:
-    found, usable, first = settle(whole.found), whole.rows.usable, len(meeting.clusters)
-    labels = label_rows(found, usable, np.arange(found.limit))
+    found, valid, first = settle(whole.found), whole.rows.valid, len(meeting.clusters)
+    labels = label_rows(found, valid, np.arange(found.limit))
     shares = labels.memberships and pick(labels.memberships, labels.memberships.row >= first)
     shares = shares and shares._replace(row=shares.row - first)
-    rows = replace(whole.rows.take(np.arange(first, len(usable))), keys=meeting.new_keys)
+    rows = replace(whole.rows.take(np.arange(first, len(valid))), keys=meeting.new_keys)
     columns = {
-        name: column[first:] for name, column in further_columns(found, labels, usable).items()
+        name: column[first:] for name, column in further_columns(found, labels, valid).items()
     }
     part = replace(whole, rows=rows, null_geometries=meeting.null_geometries)
     return part, Labels(labels.cluster[first:], labels.role[first:], shares), columns

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from pgdense.algorithms.methods import Method, method_for
-from pgdense.budget import Budget
-from pgdense.db.reading.selection import Selection
-from pgdense.db.reading.source import Source
-from pgdense.db.results.label_column import LabelColumn
-from pgdense.db.results.output import Output, find_output
-from pgdense.db.results.stored import StoredResult, find_result, why_not_replayable
-from pgdense.db.selectables import Query
-from pgdense.db.session import Scratch, Session, budget_bytes
-from pgdense.db.times import time_span
-from pgdense.kernels import Pool
-from pgdense.progress import Progress
+from pgdense.compute.budget import Budget
+from pgdense.compute.pool import Pool
+from pgdense.compute.progress import Progress
+from pgdense.postgres.reading.selection import Selection
+from pgdense.postgres.reading.source import Source
+from pgdense.postgres.results.label_column import LabelColumn
+from pgdense.postgres.results.output import Output, find_output
+from pgdense.postgres.results.stored import StoredResult, find_result, why_not_replayable
+from pgdense.postgres.selectables import Query
+from pgdense.postgres.session import Scratch, Session, budget_bytes
+from pgdense.postgres.times import time_span
 from pgdense.scan.task import Task
 
 

@@ -8,22 +8,22 @@ import numpy as np
 from pgdense.algorithms.identities import match_clusters, sum_overlaps
 from pgdense.algorithms.labels import NONE
 from pgdense.algorithms.methods import bytes_per_row
-from pgdense.db.locks import check_snapshot
-from pgdense.db.reading.source import inspect_source
-from pgdense.db.results import layout
-from pgdense.db.results.disclosure import Disclosure
-from pgdense.db.results.label_column import LabelColumn
-from pgdense.db.results.stored import StoredResult
-from pgdense.db.results.stored_labels import StoredLabels
-from pgdense.db.session import Scratch
-from pgdense.db.times import check_seconds
 from pgdense.errors import SourceChangedError, SourceError
-from pgdense.outlines.drawing import Pen
+from pgdense.geometry.outlines.drawing import OutlineBuilder
 from pgdense.pipeline import record
 from pgdense.pipeline.call import Call, UpdatesSourceError
 from pgdense.pipeline.finishing import Tables, finish
 from pgdense.pipeline.numbering import Numbering, number_clusters
 from pgdense.pipeline.writing import Succession, contents_of, write_result
+from pgdense.postgres.locks import check_snapshot
+from pgdense.postgres.reading.source import inspect_source
+from pgdense.postgres.results import layout
+from pgdense.postgres.results.disclosure import Disclosure
+from pgdense.postgres.results.label_column import LabelColumn
+from pgdense.postgres.results.stored import StoredResult
+from pgdense.postgres.results.stored_labels import StoredLabels
+from pgdense.postgres.session import Scratch
+from pgdense.postgres.times import check_seconds
 from pgdense.scan.parts import Scan
 from pgdense.scan.strategy import dry_run, scan_source
 from pgdense.scan.task import Task
@@ -90,19 +90,19 @@ def cluster(
     return report | {"hints": hints + output.notes}
 
 
-def _pen(task: Task, scan: Scan) -> Pen:
+def _pen(task: Task, scan: Scan) -> OutlineBuilder:
     space, source = scan.space, task.selection.source
     reach = scan.whole.found.reach if scan.whole else None
     if reach is not None and len(reach) and not source.features:
         space = replace(space, eps=float(np.quantile(reach, 0.9)) / space.reported_per_unit)
-    return Pen(task.arguments["outline"], space, source.geography)
+    return OutlineBuilder(task.arguments["outline"], space, source.geography)
 
 
 def _succession(
     earlier: StoredResult, task: Task, tables: Tables, numbering: Numbering, labels: layout.Layout
 ) -> Succession:
     totals, selection = tables.facts.totals, task.selection
-    if earlier.has_usable_rows and not any(totals[role] for role in ("core", "border", "noise")):
+    if earlier.has_valid_rows and not any(totals[role] for role in ("core", "border", "noise")):
         check_snapshot(selection.session, selection.source.relation)
         raise SourceError(
             f"{selection.source.relation.label} has no row left to cluster, so every cluster of"

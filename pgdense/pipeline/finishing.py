@@ -18,12 +18,15 @@ from pgdense.algorithms.labels import (
     further_columns,
     label_rows,
 )
-from pgdense.budget import UNNOTICED
-from pgdense.kernels import Flags, Floats, Ints, Pool, chunks
-from pgdense.neighbours.shapes import Shapes, join_shapes, take_shapes
-from pgdense.outlines.drawing import HullsOnly, Pen, Sketch
-from pgdense.outlines.hulls import Sets, convex_rings
-from pgdense.outlines.summary import (
+from pgdense.compute.budget import UNNOTICED
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.pool import Pool, chunks
+from pgdense.compute.ragged import grouped, least_of_each, pick
+from pgdense.compute.rows import Rows, row_hashes
+from pgdense.compute.store import Columns, Shelf, SortedRuns
+from pgdense.geometry.outlines.drawing import HullsOnly, OutlineBuilder, Sketch
+from pgdense.geometry.outlines.hulls import Sets, convex_rings
+from pgdense.geometry.outlines.summary import (
     Clusters,
     Nearest,
     Summary,
@@ -32,15 +35,13 @@ from pgdense.outlines.summary import (
     summarise,
     summary_of,
 )
-from pgdense.outlines.totals import Totals, combine
-from pgdense.outlines.tracing import Tracer
+from pgdense.geometry.outlines.totals import Totals, combine
+from pgdense.geometry.outlines.tracing import Tracer
+from pgdense.geometry.shapes import Shapes, join_shapes, take_shapes
 from pgdense.pipeline.numbering import Naming, Numbering
 from pgdense.pipeline.record import Facts, facts_of
-from pgdense.ragged import grouped, least_of_each, pick
-from pgdense.rows import Rows, row_hashes
 from pgdense.scan.needs import BYTES_TO_DRAW_A_VERTEX, summary_bytes
 from pgdense.scan.parts import Part, Scan
-from pgdense.store import Columns, Shelf, SortedRuns
 
 _CLUSTERS_AT_ONCE = 32_768
 _COPIES_OF_A_SUMMARY = 4  # while it is made or written, for which an eighth of the budget is kept
@@ -74,19 +75,19 @@ class _Finished(NamedTuple):
 def finish(
     scan: Scan,
     numbering: Numbering,
-    pen: Pen,
+    builder: OutlineBuilder,
     pool: Pool,
     batch_rows: int,
     temporary_file: Callable[[], IO[bytes]],
 ) -> Tables:
     parts, held = scan.parts, numbering.held
-    if pen.style in BYTES_TO_DRAW_A_VERTEX:
-        pen = replace(pen, at_once=_room_to_draw(scan, numbering, pen, pool))
+    if builder.style in BYTES_TO_DRAW_A_VERTEX:
+        builder = replace(builder, at_once=_room_to_draw(scan, numbering, builder, pool))
     files = [temporary_file() if len(parts) > 1 else None for _ in range(3)]
     labels, memberships = (SortedRuns(file, batch_rows, len(parts)) for file in files[:2])
     summaries, facts = Shelf[Summary](files[2]), Facts()
     holders = [number for number, ids in enumerate(held) if len(ids)]
-    digests = list(parts.map(_digest, {n: (numbering.namings[n], pen) for n in holders}))
+    digests = list(parts.map(_digest, {n: (numbering.namings[n], builder) for n in holders}))
     shared, totals = np.unique(np.concatenate(held)), {}
     means: list[Floats | None] = [None] * len(parts)
     if holders:
@@ -94,7 +95,7 @@ def finish(
         everywhere = mean_positions(totals)
         means = [everywhere[np.searchsorted(shared, ids)] for ids in held]
     nearest = []
-    calls = {n: (naming, pen, means[n]) for n, naming in enumerate(numbering.namings)}
+    calls = {n: (naming, builder, means[n]) for n, naming in enumerate(numbering.namings)}
     for finished in parts.map(_finish, calls):
         labels.add(finished.labels)
         if finished.memberships:
@@ -105,29 +106,29 @@ def finish(
         facts += finished.facts
         del finished  # before the next is made
     if holders:
-        whole = _Shared(scan, numbering, pen, pool, shared)
+        whole = _Shared(scan, numbering, builder, pool, shared)
         for summary in whole.summaries(totals, digests, nearest, batch_rows):
             summaries.append(summary)
     return Tables(labels, memberships, summaries, facts)
 
 
-def _room_to_draw(scan: Scan, numbering: Numbering, pen: Pen, pool: Pool) -> int:
+def _room_to_draw(scan: Scan, numbering: Numbering, builder: OutlineBuilder, pool: Pool) -> int:
     """How many of the largest clusters fit the half of the budget that the rows leave."""
     vertices = np.zeros(len(numbering.sizes) + 1, np.int64)
-    calls = {n: (naming, pen) for n, naming in enumerate(numbering.namings)}
+    calls = {n: (naming, builder) for n, naming in enumerate(numbering.namings)}
     for ids, counts in scan.parts.map(_vertices, calls):
         vertices[ids] += counts
     largest = np.sort(vertices)[::-1][: pool.threads]
-    needs = (2 * BYTES_TO_DRAW_A_VERTEX[pen.style] * largest.cumsum()).tolist()
+    needs = (2 * BYTES_TO_DRAW_A_VERTEX[builder.style] * largest.cumsum()).tolist()
     pool.budget.require(
-        f"a {pen.style} outline needs all the {largest[0]:,} vertices of its cluster at once",
+        f"a {builder.style} outline needs all the {largest[0]:,} vertices of its cluster at once",
         needs[0],
         "use a convex outline",
     )
     return sum(map(pool.budget.allows, needs))
 
 
-def _vertices(part: Part, pool: Pool, naming: Naming, pen: Pen) -> tuple[Ints, Ints]:
+def _vertices(part: Part, pool: Pool, naming: Naming, builder: OutlineBuilder) -> tuple[Ints, Ints]:
     """The part's clusters, and how many vertices each has. A stack of points has one."""
     clusters = _labelled(part, naming)[0].cluster
     if part.shapes is None:
@@ -135,7 +136,7 @@ def _vertices(part: Part, pool: Pool, naming: Naming, pen: Pen) -> tuple[Ints, I
         counts[np.unique(row_hashes(clusters, part.rows.places), return_index=True)[1]] = 1
     else:
         # A vertex that only shows the course of a long edge takes a sixth as much.
-        added = Tracer(part.shapes, pen.space, pen.geography).added_vertices()
+        added = Tracer(part.shapes, builder.space, builder.geography).added_vertices()
         counts = np.diff(part.shapes.starts) + added // 6
     totals = np.bincount(clusters[clusters != NONE], counts[clusters != NONE]).astype(np.int64)
     return np.flatnonzero(totals), totals[totals > 0]
@@ -145,7 +146,7 @@ def _vertices(part: Part, pool: Pool, naming: Naming, pen: Pen) -> tuple[Ints, I
 class _Shared:
     scan: Scan
     numbering: Numbering
-    pen: Pen
+    builder: OutlineBuilder
     pool: Pool
     ids: Ints
 
@@ -158,8 +159,11 @@ class _Shared:
         every = Nearest(*(np.concatenate(column)[order] for column in zip(*nearest, strict=True)))
         best = least_of_each(owners[order], every.squared_distances, every.keys)
         chosen = pick(every, best)
-        centres, sizes = centres_of(totals, chosen, self.pen), self.numbering.sizes[self.ids - 1]
-        sketch = None if self.pen.style == "none" else self._sketch(owners, digests)
+        centres, sizes = (
+            centres_of(totals, chosen, self.builder),
+            self.numbering.sizes[self.ids - 1],
+        )
+        sketch = None if self.builder.style == "none" else self._sketch(owners, digests)
         gathered = sizes * (sketch.needs_more if sketch else 0)
         self.pool.budget.require(
             f"an outline needs all the {gathered.max():,} rows of its cluster at once",
@@ -194,7 +198,7 @@ class _Shared:
         members, starts = grouped(np.repeat(owners, counts), len(self.ids))
         flags = np.concatenate([digest.need_redrawing for digest in digests])
         hulls = Sets(corners[members], starts)
-        return self.pen.sketch(
+        return self.builder.sketch(
             HullsOnly(hulls, np.bincount(owners, flags) > 0, digests[0].widest_flat), self.pool
         )
 
@@ -210,14 +214,14 @@ class _Shared:
         members = np.lexsort((joined.keys, np.concatenate(owners)))
         starts = np.concatenate(([0], numbering.sizes[ids - 1].cumsum()))
         all_shapes = shapes[0] and join_shapes(shapes, np.vstack([s.vertices for s in shapes]))
-        drawable = Clusters(members, starts, joined, all_shapes, self.pen, self.pool).drawable()
-        self.pen.redraw(sketch, chosen, drawable, np.arange(len(ids)), centres, self.pool)
+        drawable = Clusters(members, starts, joined, all_shapes, self.builder, self.pool).drawable()
+        self.builder.redraw(sketch, chosen, drawable, np.arange(len(ids)), centres, self.pool)
 
 
 def _labelled(part: Part, naming: Naming) -> tuple[Labels, dict[str, Any]]:
-    found, usable = naming.components(part), part.rows.usable
-    labels = label_rows(found, usable, naming.ids)
-    return labels, further_columns(found, labels, usable)
+    found, valid = naming.components(part), part.rows.valid
+    labels = label_rows(found, valid, naming.ids)
+    return labels, further_columns(found, labels, valid)
 
 
 def _positions(labels: Labels, ids: Ints) -> Ints:
@@ -227,42 +231,55 @@ def _positions(labels: Labels, ids: Ints) -> Ints:
     return lookup[labels.cluster].astype(np.int64)
 
 
-def _shared_clusters(part: Part, labels: Labels, naming: Naming, pen: Pen, pool: Pool) -> Clusters:
+def _shared_clusters(
+    part: Part, labels: Labels, naming: Naming, builder: OutlineBuilder, pool: Pool
+) -> Clusters:
     ids = np.sort(naming.ids[naming.is_shared])
-    return Clusters(*grouped(_positions(labels, ids), len(ids)), part.rows, part.shapes, pen, pool)
+    return Clusters(
+        *grouped(_positions(labels, ids), len(ids)), part.rows, part.shapes, builder, pool
+    )
 
 
-def _digest(part: Part, pool: Pool, naming: Naming, pen: Pen) -> _Digest:
+def _digest(part: Part, pool: Pool, naming: Naming, builder: OutlineBuilder) -> _Digest:
     labels, columns = _labelled(part, naming)
-    clusters = _shared_clusters(part, labels, naming, pen, pool)
+    clusters = _shared_clusters(part, labels, naming, builder, pool)
     members = clusters.drawable()
     flags = np.broadcast_to(members.need_redrawing(), len(clusters.drawn))
     hulls = convex_rings(members.hull_points(pool))
     return _Digest(clusters.totals(columns), hulls, flags, members.widest_flat)
 
 
-def _finish(part: Part, pool: Pool, naming: Naming, pen: Pen, means: Floats | None) -> _Finished:
+def _finish(
+    part: Part, pool: Pool, naming: Naming, builder: OutlineBuilder, means: Floats | None
+) -> _Finished:
     (labels, columns), nearest = _labelled(part, naming), None
     if means is not None and len(means):
-        nearest = _shared_clusters(part, labels, naming, pen, pool).nearest(means, part.spellings)
-    summaries = list(_own_summaries(part, labels, columns, naming, pen, pool))
+        nearest = _shared_clusters(part, labels, naming, builder, pool).nearest(
+            means, part.group_values
+        )
+    summaries = list(_own_summaries(part, labels, columns, naming, builder, pool))
     return _Finished(
         *label_columns(part.rows, labels, columns), summaries, nearest, facts_of(part, labels)
     )
 
 
 def _own_summaries(
-    part: Part, labels: Labels, columns: dict[str, Any], naming: Naming, pen: Pen, pool: Pool
+    part: Part,
+    labels: Labels,
+    columns: dict[str, Any],
+    naming: Naming,
+    builder: OutlineBuilder,
+    pool: Pool,
 ) -> Iterator[Summary]:
     ids = np.sort(naming.ids[(naming.ids != NONE) & ~naming.is_shared])
     members, starts = grouped(_positions(labels, ids), len(ids))
     ids, starts = ids[np.diff(starts) > 0], np.unique(starts)  # some are only in the halo
     room = max(pool.budget.size, UNNOTICED) / 8 / _COPIES_OF_A_SUMMARY
-    at_once = int(min(room / summary_bytes(pen.style, pen.space), _CLUSTERS_AT_ONCE))
+    at_once = int(min(room / summary_bytes(builder.style, builder.space), _CLUSTERS_AT_ONCE))
     for first, stop in chunks(len(ids), at_once):
         own = members[starts[first] : starts[stop]], starts[first : stop + 1] - starts[first]
-        clusters = Clusters(*own, part.rows, part.shapes, pen, pool)
-        yield summarise(ids[first:stop], clusters, columns, part.spellings, part.features)
+        clusters = Clusters(*own, part.rows, part.shapes, builder, pool)
+        yield summarise(ids[first:stop], clusters, columns, part.group_values, part.features)
 
 
 def label_columns(

@@ -8,8 +8,9 @@ import numpy as np
 from pgdense.algorithms import seams
 from pgdense.algorithms.labels import NONE, Components, rank_clusters, renamed, tally
 from pgdense.algorithms.memberships import settle
+from pgdense.compute.kernels import Flags, Ints
+from pgdense.compute.pool import Pool
 from pgdense.errors import SourceError
-from pgdense.kernels import Flags, Ints, Pool
 from pgdense.scan.parts import Part, Scan
 
 
@@ -82,7 +83,7 @@ def _seam(part: Part, pool: Pool) -> tuple[int, int, int, seams.HaloCores]:
 
 
 def _components_at(part: Part, pool: Pool, keys: Ints) -> Ints:
-    return seams.components_at(part.found, part.rows.keys[part.rows.usable], keys)
+    return seams.components_at(part.found, part.rows.keys[part.rows.valid], keys)
 
 
 def _settled(part: Part, joined: Ints) -> Components:
@@ -94,5 +95,5 @@ def _settled(part: Part, joined: Ints) -> Components:
 def _tally(part: Part, pool: Pool, joined: Ints) -> tuple[Ints, Ints]:
     sizes, first_rows = tally(_settled(part, joined))
     keys = np.full(len(sizes), np.iinfo(np.int64).max)
-    keys[sizes > 0] = part.rows.keys[part.rows.usable][first_rows[sizes > 0]]
+    keys[sizes > 0] = part.rows.keys[part.rows.valid][first_rows[sizes > 0]]
     return sizes, keys

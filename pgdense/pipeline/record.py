@@ -11,15 +11,16 @@ import numpy as np
 
 import pgdense
 from pgdense.algorithms.labels import NONE, ROLES, Labels, partition_scores
-from pgdense.db.reading.groups import group_hashes
-from pgdense.db.reading.source import MEASURE_PARAMETERS, Source
-from pgdense.db.results.layout import FORMAT_VERSION, FUZZY
-from pgdense.db.session import CALLER_SETTINGS
-from pgdense.kernels import Ints, Pool
-from pgdense.parameters.units import Distance
-from pgdense.rows import MEASURES, sum_of_hashes
+from pgdense.compute.kernels import Ints
+from pgdense.compute.pool import Pool
+from pgdense.compute.rows import MEASURES, sum_of_hashes
+from pgdense.postgres.reading.groups import group_hashes
+from pgdense.postgres.reading.source import MEASURE_PARAMETERS, Source
+from pgdense.postgres.results.layout import FORMAT_VERSION, FUZZY
+from pgdense.postgres.session import CALLER_SETTINGS
 from pgdense.scan.parts import Part, Scan
 from pgdense.scan.task import Task
+from pgdense.spec.units import Distance
 
 # The parameters that loosen a run as they grow, and those that tighten it.
 _LOOSER = ("eps", "max_eps", "eps_low", "eps_high", "time_eps", "value_eps")
@@ -47,11 +48,11 @@ def facts_of(part: Part, labels: Labels) -> Facts:
     totals |= {
         "candidate_pairs": found.candidate_pairs,
         "exact_distances": found.exact_distances,
-        "hashes": rows.fingerprint(group_hashes(part.spellings)),
+        "hashes": rows.fingerprint(group_hashes(part.group_values)),
         "at_origin": _clustered_at_origin(part, labels),
         "squares": labels.memberships.squares() if labels.memberships else 0,
     }
-    largest = 0.0 if rows.times is None else np.abs(rows.times[rows.usable]).max(initial=0)
+    largest = 0.0 if rows.times is None else np.abs(rows.times[rows.valid]).max(initial=0)
     return Facts(Counter(totals), Counter(_skip_reasons(part)), float(largest))
 
 
@@ -108,7 +109,7 @@ def _rounded_hashes(part: Part, pool: Pool, reals: list[str]) -> int:
         )
         for name in reals
     }
-    return replace(part.rows, **rounded).fingerprint(group_hashes(part.spellings))
+    return replace(part.rows, **rounded).fingerprint(group_hashes(part.group_values))
 
 
 def make_record(
@@ -199,8 +200,8 @@ def _parameter_hints(
     sizes: Ints, report: Mapping[str, Any], arguments: Mapping[str, Any]
 ) -> list[str]:
     counts = report["counts"]
-    usable = counts["rows"] - counts["skipped"]
-    if not usable:
+    valid = counts["rows"] - counts["skipped"]
+    if not valid:
         cause = "the filter" if arguments["filter"] and not counts["rows"] else "the source"
         return [f"There was no row to cluster. Check {cause}."]
     looser = [name for name in _LOOSER if arguments.get(name)]
@@ -213,7 +214,7 @@ def _parameter_hints(
             *(f"a smaller {name}" for name in tighter),
         ]
         return [f"Every row is noise. Try {', or '.join(advice)}."]
-    if sizes[0] >= 0.9 * usable:
+    if sizes[0] >= 0.9 * valid:
         given = arguments.get("min_eps")
         if given.amount if given else "min_eps" in arguments and report["chosen"].get("min_eps"):
             looser.append("min_eps")
@@ -221,7 +222,7 @@ def _parameter_hints(
         advice += (
             ["cut leaf"] if arguments.get("cut") == "eom" else [f"a larger {n}" for n in tighter]
         )
-        share = sizes[0] / usable
+        share = sizes[0] / valid
         return [
             f"One cluster holds {share:.0%} of the rows."
             f" Try {', or '.join(advice) or 'another cut or criterion'}."

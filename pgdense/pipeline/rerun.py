@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from pgdense.db.catalog import table_name_parts
-from pgdense.db.results.layout import FUZZY, NESTED
-from pgdense.db.results.stored import StoredResult
-from pgdense.db.selectables import Query, is_query
-from pgdense.db.session import identifier
 from pgdense.errors import DistributionError, ParameterError
 from pgdense.parameters.operations import OPERATIONS
 from pgdense.pipeline.call import Call
 from pgdense.pipeline.cluster import cluster
+from pgdense.postgres.catalog import table_name_parts
+from pgdense.postgres.results.layout import FUZZY, NESTED
+from pgdense.postgres.results.stored import StoredResult
+from pgdense.postgres.selectables import Query, is_query
+from pgdense.postgres.session import identifier
 
 _CUTS = ("cut", "quantile", "alpha", "min_cluster_size")
 _CHANGEABLE = {

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from pgdense.db.reading.source import inspect_source
-from pgdense.db.results import layout
-from pgdense.db.results.disclosure import Disclosure
-from pgdense.db.results.writer import write_records
-from pgdense.db.session import Scratch
 from pgdense.pipeline import record
 from pgdense.pipeline.call import Call
+from pgdense.postgres.reading.source import inspect_source
+from pgdense.postgres.results import layout
+from pgdense.postgres.results.disclosure import Disclosure
+from pgdense.postgres.results.writer import write_records
+from pgdense.postgres.session import Scratch
 from pgdense.scan.strategy import scan_source
 
 

@@ -7,22 +7,22 @@ import numpy as np
 
 from pgdense.algorithms.identities import GONE, MERGED, Changes
 from pgdense.algorithms.labels import NONE
-from pgdense.db.catalog import Column
-from pgdense.db.results import layout, writer
-from pgdense.db.results.checksum import note_checksum
-from pgdense.db.results.disclosure import Disclosure
-from pgdense.db.results.existing import ExistingResult
-from pgdense.db.results.label_column import LabelColumn
-from pgdense.db.results.label_writer import LabelWriter
-from pgdense.db.results.output import Output
-from pgdense.db.results.refill import Target
-from pgdense.db.results.stored_labels import StoredLabels
-from pgdense.kernels import Ints
+from pgdense.compute.kernels import Ints
+from pgdense.compute.store import Columns
 from pgdense.pipeline.finishing import Tables
 from pgdense.pipeline.numbering import Numbering
+from pgdense.postgres.catalog import Column
+from pgdense.postgres.results import layout, writer
+from pgdense.postgres.results.checksum import note_checksum
+from pgdense.postgres.results.disclosure import Disclosure
+from pgdense.postgres.results.existing import ExistingResult
+from pgdense.postgres.results.label_column import LabelColumn
+from pgdense.postgres.results.label_writer import LabelWriter
+from pgdense.postgres.results.output import Output
+from pgdense.postgres.results.refill import Target
+from pgdense.postgres.results.stored_labels import StoredLabels
 from pgdense.scan.parts import Scan
 from pgdense.scan.task import Task
-from pgdense.store import Columns
 
 # A table, and a function that loads its rows. That may be called more than once.
 Content = tuple[layout.Layout, Callable[[Target], None]]

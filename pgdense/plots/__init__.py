@@ -1,1 +1,1 @@
-"""Figures of a stored result, and a report that holds them all."""
+"""PreparedShapes of a stored result, and a report that holds them all."""

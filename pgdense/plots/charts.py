@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
-from pgdense.kernels import Floats
+from pgdense.compute.kernels import Floats
+from pgdense.plots.data import PlotData, Suggestions
 from pgdense.plots.maps import caption
 from pgdense.plots.style import (
     COLOURS,
@@ -22,7 +23,6 @@ from pgdense.plots.style import (
     plain_number,
     tidy,
 )
-from pgdense.plots.subject import Subject, Suggestions
 
 _MOST_BARS = 1500
 _MOST_NODES = 1500
@@ -31,7 +31,7 @@ _DAYS = (-550_000, 2_500_000)  # about the years 460 and 8800
 _DARK = "#4d5359"
 
 
-def reachability(subject: Subject) -> Figure:
+def reachability(subject: PlotData) -> Figure:
     rows = subject.columns(
         "labels", ["reachability", "cluster_id"], "WHERE ordering > 0 ORDER BY ordering"
     )
@@ -67,7 +67,7 @@ def reachability(subject: Subject) -> Figure:
     return figure
 
 
-def hierarchy(subject: Subject) -> Figure:
+def hierarchy(subject: PlotData) -> Figure:
     names = ["node", "parent", "high", "low", "size", "cluster_id"]
     nodes = subject.columns("tree", names, f"ORDER BY size DESC, high DESC LIMIT {_MOST_NODES}")
     figure = new_figure(f"Hierarchy of {subject.name}", caption(subject))
@@ -119,7 +119,7 @@ def _side_by_side(nodes: Any) -> Floats:
     return lefts
 
 
-def k_distance(subject: Subject | Suggestions) -> Figure:
+def k_distance(subject: PlotData | Suggestions) -> Figure:
     curve, suggestions = (subject.k_distances[part] for part in ("curve", "suggestions"))
     unit = suggestions[0]["unit"] if suggestions else ""
     rows = f"{subject.min_points:,} rows" if subject.min_points else "min_points rows"
@@ -163,7 +163,7 @@ def k_distance(subject: Subject | Suggestions) -> Figure:
     return figure
 
 
-def timeline(subject: Subject) -> Figure:
+def timeline(subject: PlotData) -> Figure:
     outlines, marks = subject.outlines, subject.marks
     shown = np.argsort(outlines.periods[:_MOST_PERIODS, 0], kind="stable")
     time_type = {c.name: c.base for c in subject.stored.part("clusters").columns}["started_at"]

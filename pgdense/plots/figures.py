@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from pgdense.errors import ParameterError
 from pgdense.plots import charts, maps
-from pgdense.plots.subject import Subject, Suggestions
+from pgdense.plots.data import PlotData, Suggestions
 
 _DRAWERS: dict[str, Callable[[Any], Figure]] = {
     "map": maps.cluster_map,
@@ -20,7 +20,7 @@ _DRAWERS: dict[str, Callable[[Any], Figure]] = {
 }
 
 
-def draw(subject: Subject | Suggestions, kind: str | None) -> Figure:
+def draw(subject: PlotData | Suggestions, kind: str | None) -> Figure:
     kinds = subject.kinds
     if not kinds or (kind and kind not in kinds):
         raise ParameterError(

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from pgdense.crs import Crs
-from pgdense.kernels import Floats
-from pgdense.neighbours.shapes import Shapes
+from pgdense.compute.kernels import Floats
+from pgdense.geometry.crs import Crs
+from pgdense.geometry.shapes import Shapes
 
 
 class Frame:

@@ -12,14 +12,14 @@ from matplotlib.lines import Line2D
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
-from pgdense.db.results.depicted import MOST_CLUSTERS, Marks
-from pgdense.kernels import Floats, Ints
-from pgdense.neighbours.shapes import HOLE, LINE, POINT, Shapes
+from pgdense.compute.kernels import Floats, Ints
+from pgdense.compute.ragged import ranges
+from pgdense.geometry.shapes import HOLE, LINE, POINT, Shapes
 from pgdense.plots import style
+from pgdense.plots.data import PlotData
 from pgdense.plots.frame import Frame
 from pgdense.plots.style import COLOURS, FAINT, INK, NOISE, new_figure, plain_number, tidy
-from pgdense.plots.subject import Subject
-from pgdense.ragged import stretches
+from pgdense.postgres.results.plot_queries import MOST_CLUSTERS, LabelledRows
 
 _MOST_DOTS = 60_000  # more are counted into pixels
 _PIXELS = 1100
@@ -27,7 +27,7 @@ _MOST_NAMED = 12
 _HALO = [patheffects.withStroke(linewidth=2.5, foreground="white")]
 
 
-def caption(subject: Subject) -> str:
+def caption(subject: PlotData) -> str:
     counts, parameters = subject.record["counts"], subject.parameters
     names = ("eps", "eps_high", "time_eps", "min_points", "min_cluster_size")
     given = [(name, parameters[name]) for name in names if parameters.get(name) not in (None, 1)]
@@ -39,7 +39,7 @@ def caption(subject: Subject) -> str:
     )
 
 
-def cluster_map(subject: Subject) -> Figure:
+def cluster_map(subject: PlotData) -> Figure:
     frame, marks, outlines = subject.frame, subject.marks, subject.outlines
     figure = new_figure(
         f"Clusters of {subject.name}", caption(subject), _height(frame, style.WIDTH - 0.8)
@@ -80,7 +80,7 @@ def cluster_map(subject: Subject) -> Figure:
     return figure
 
 
-def membership_map(subject: Subject) -> Figure:
+def membership_map(subject: PlotData) -> Figure:
     frame, marks, shades = subject.frame, subject.marks, colormaps["viridis_r"]
     height = _height(frame, style.WIDTH - 2.8) if marks else 4
     figure = new_figure(f"Memberships of {subject.name}", caption(subject), height)
@@ -148,7 +148,9 @@ def _scale_bar(axes: Any, frame: Frame) -> None:
     axes.text((left + 0.97) / 2, 0.035, words, ha="center", va="bottom", size=8.5, **looks)
 
 
-def _draw_marks(axes: Any, frame: Frame, marks: Marks, colours: Floats, choices: Ints) -> None:
+def _draw_marks(
+    axes: Any, frame: Frame, marks: LabelledRows, colours: Floats, choices: Ints
+) -> None:
     """Each row in the colour of its choice. The last colour is that of noise, which lies lowest."""
     shapes, noise = marks.shapes, len(colours) - 1
     vertices, choices = frame.paths(shapes), np.repeat(choices, np.diff(shapes.first_paths))
@@ -200,7 +202,7 @@ def _pixels(frame: Frame, dots: Floats, colours: Floats, choices: Ints) -> Float
 
 
 def _compound(shapes: Shapes, vertices: Floats, paths: Ints) -> Path:
-    entries, firsts = stretches(shapes.first_vertices, paths)
+    entries, firsts = ranges(shapes.first_vertices, paths)
     codes = np.full(len(entries), Path.LINETO)
     codes[firsts[:-1]] = Path.MOVETO
     points = vertices[entries]

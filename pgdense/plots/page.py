@@ -11,20 +11,20 @@ from typing import Any
 
 import numpy as np
 
+from pgdense.compute.kernels import Ints
 from pgdense.errors import PgdenseError
-from pgdense.kernels import Ints
-from pgdense.neighbours.shapes import Shapes, take_shapes
+from pgdense.geometry.shapes import Shapes, take_shapes
+from pgdense.plots.data import PlotData
 from pgdense.plots.figures import as_bytes, draw
 from pgdense.plots.frame import Frame
 from pgdense.plots.maps import caption
 from pgdense.plots.style import COLOURS
-from pgdense.plots.subject import Subject
 
 _MOST_TABLE_ROWS = 1000
 _MOST_VERTICES = 300_000
 
 
-def render(subject: Subject) -> str:
+def render(subject: PlotData) -> str:
     record, counts = subject.record, subject.record["counts"]
     script, template = (
         (resources.files("pgdense.plots") / name).read_text("utf-8")
@@ -61,7 +61,7 @@ def render(subject: Subject) -> str:
     )
 
 
-def _figure(subject: Subject, kind: str) -> str:
+def _figure(subject: PlotData, kind: str) -> str:
     try:
         image = _base64(as_bytes(draw(subject, kind), "png"))
     except PgdenseError as error:
@@ -99,7 +99,7 @@ def _table(rows: list[dict[str, Any]]) -> str:
     return f"<thead><tr>{cells('th', rows[0] if rows else ['No clusters'])}<tbody>{''.join(body)}"
 
 
-def _map_data(subject: Subject) -> dict[str, Any]:
+def _map_data(subject: PlotData) -> dict[str, Any]:
     frame, outlines, marks = subject.frame, subject.outlines, subject.marks
     data = {
         "size": (frame.high - frame.low).tolist(),

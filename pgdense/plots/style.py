@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
-from pgdense.kernels import Floats, Ints
+from pgdense.compute.kernels import Floats, Ints
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart. Their
 # yellow is too pale for a dot, and Paul Tol's wine stands in.

@@ -13,10 +13,10 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 import pgdense
-from pgdense.db.session import Session, as_json, budget_bytes, refusal
+from pgdense.compute.progress import Progress
 from pgdense.errors import PgdenseError
 from pgdense.parameters.operations import find_operation
-from pgdense.progress import Progress
+from pgdense.postgres.session import Session, as_json, budget_bytes, refusal
 from pgdense.runners.outcome import failure, success
 
 
@@ -80,7 +80,7 @@ class _Notices(logging.Handler):
 
 def _serve(session: Session, settings: Mapping[str, Any], name: str, given: str) -> dict[str, Any]:
     # Imported here so that the backend can already cancel, and sees why if one is missing.
-    from pgdense.kernels import available_threads
+    from pgdense.compute.pool import available_threads
     from pgdense.pipeline import execute
     from pgdense.runners.warm_up import warm_up
 
@@ -125,7 +125,7 @@ def main() -> None:
     watchdog = _Watchdog()
     watchdog.start()
     logging.basicConfig(format="pgdense: %(message)s")
-    logging.getLogger("pgdense.kernels").addHandler(_Notices(session))
+    logging.getLogger("pgdense.compute.kernel_cache").addHandler(_Notices(session))
     with suppress(EOFError, BrokenPipeError):
         while True:
             settings, operation, arguments, may_commit = session.receive()

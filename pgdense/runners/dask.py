@@ -15,17 +15,17 @@ from typing import Any, TypeVar
 
 import pgdense
 from pgdense.algorithms.methods import Method
-from pgdense.budget import Budget
-from pgdense.db.reading.selection import Selection
-from pgdense.db.reading.source import Source
-from pgdense.db.session import Scratch
-from pgdense.db.snapshot import Snapshot, export_snapshot, why_unshareable
+from pgdense.compute.budget import Budget
+from pgdense.compute.pool import Pool
+from pgdense.compute.progress import Progress
 from pgdense.errors import DistributionError, PgdenseError, ServerError
-from pgdense.kernels import Pool
-from pgdense.progress import Progress
+from pgdense.geometry.regions import Region
+from pgdense.postgres.reading.selection import Selection
+from pgdense.postgres.reading.source import Source
+from pgdense.postgres.session import Scratch
+from pgdense.postgres.snapshot import Snapshot, export_snapshot, why_unshareable
 from pgdense.scan.blocks import Blocks, Plan, scan_of
 from pgdense.scan.parts import Part, Scan
-from pgdense.scan.regions import Region
 from pgdense.scan.task import Task
 
 Result = TypeVar("Result")

@@ -11,21 +11,21 @@ from pgdense.algorithms.crisp.dbscan import Dbscan
 from pgdense.algorithms.fuzzy.trio import FuzzyDbscan
 from pgdense.algorithms.nested.hdbscan import Hierarchy
 from pgdense.algorithms.nested.optics import Optics
-from pgdense.crs import load_crs
-from pgdense.db.results.binary_copy import copy_chunks
+from pgdense.compute.pool import Pool
+from pgdense.compute.rows import Rows
+from pgdense.compute.store import Store
 from pgdense.engine.objects import find_object_components, place_shapes
 from pgdense.engine.points import find_components
-from pgdense.kernels import Pool
-from pgdense.neighbours.metrics import GAP, shape_metric
-from pgdense.neighbours.shapes import from_geometries
-from pgdense.outlines.drawing import Pen
-from pgdense.parameters.units import Distance
+from pgdense.geometry.crs import load_crs
+from pgdense.geometry.outlines.drawing import OutlineBuilder
+from pgdense.geometry.shapes import from_geometries
+from pgdense.geometry.space import choose_space
+from pgdense.neighbours.metrics import MINIMUM, shape_metric
 from pgdense.pipeline.finishing import finish
 from pgdense.pipeline.numbering import number_clusters
-from pgdense.rows import Rows
+from pgdense.postgres.results.binary_copy import copy_chunks
 from pgdense.scan.parts import Part, Scan
-from pgdense.space import choose_space
-from pgdense.store import Store
+from pgdense.spec.units import Distance
 
 
 def warm_up() -> None:
@@ -44,7 +44,7 @@ def warm_up() -> None:
         # Three lines that cross.
         lines = from_geometries(shapely.linestrings([[(0, k), (1, 1 - k)] for k in (0, 1, 0.5)]))
         placed = place_shapes(lines, space, Store(), pool)
-        middles, metric = Rows(rows.keys, placed.middles), shape_metric(GAP, placed.figures)
+        middles, metric = Rows(rows.keys, placed.middles), shape_metric(MINIMUM, placed.prepared)
         for part in (
             Part(rows, find_components(Dbscan(2, True), rows, None, space, pool), 0, []),
             Part(
@@ -55,8 +55,8 @@ def warm_up() -> None:
                 lines,
             ),
         ):
-            scan, pen = Scan.of_one(part, space, pool), Pen("convex", space, False)
+            scan, builder = Scan.of_one(part, space, pool), OutlineBuilder("convex", space, False)
             [labels] = finish(
-                scan, number_clusters(scan, 1), pen, pool, 3, tempfile.TemporaryFile
+                scan, number_clusters(scan, 1), builder, pool, 3, tempfile.TemporaryFile
             ).labels
     list(copy_chunks(labels["key"], labels["cluster_id"], labels["role"], 8))

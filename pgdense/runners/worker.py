@@ -11,12 +11,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from pgdense.db.connect import ClientSession, open_session
-from pgdense.db.schema.jobs import Job, Queue
+from pgdense.compute.progress import Progress
 from pgdense.errors import DatabaseError, DistributionError, PgdenseError
 from pgdense.parameters.operations import find_operation
 from pgdense.pipeline import execute
-from pgdense.progress import Progress
+from pgdense.postgres.connect import ClientSession, open_session
+from pgdense.postgres.schema.jobs import Job, Queue
 from pgdense.runners.outcome import failure, success
 from pgdense.runners.warm_up import warm_up
 

@@ -8,17 +8,17 @@ import numpy as np
 
 from pgdense.algorithms.methods import bytes_per_row, halo_in_eps
 from pgdense.algorithms.seams import cut_off_halo
-from pgdense.db.reading.locator import Locator, Survey
-from pgdense.db.reading.objects import COPIES, MOST_BYTES, ObjectReader
-from pgdense.db.reading.points import PointReader
+from pgdense.compute.store import Shelf, Store
 from pgdense.engine.points import find_components
-from pgdense.neighbours.shapes import take_shapes
+from pgdense.geometry.regions import Region, placeless_regions, plan_regions, reaching_into
+from pgdense.geometry.shapes import take_shapes
+from pgdense.geometry.space import Space
+from pgdense.postgres.reading.locator import Locator, Survey
+from pgdense.postgres.reading.objects import COPIES, MOST_BYTES, ObjectReader
+from pgdense.postgres.reading.points import PointReader
 from pgdense.scan.parts import LocalParts, Part, Parts, Scan
-from pgdense.scan.regions import Region, placeless_regions, plan_regions, reaching_into
 from pgdense.scan.shapes import cluster_shapes
 from pgdense.scan.task import Task
-from pgdense.space import Space
-from pgdense.store import Shelf, Store
 
 MOST_POINTS = 12_000_000  # keeps what one statement returns far below PostgreSQL's 1 GB
 _SAMPLE_PER_BLOCK = 2000
@@ -46,25 +46,25 @@ class Blocks:
             (rows, owned, null_geometries), shapes = points, None
         else:
             rows, shapes, _, null_geometries, owned = ObjectReader(selection).read(subset)
-        groups, spellings = selection.groups.merged(rows.groups), selection.groups.spellings()
+        groups, group_values = selection.groups.merged(rows.groups), selection.groups.group_values()
 
         def cluster() -> Part:
             if shapes is None:
-                codes = None if groups is None else groups[rows.usable]
+                codes = None if groups is None else groups[rows.valid]
                 placed = rows
                 found = find_components(
-                    task.method, rows.where(rows.usable), codes, self.space, task.pool
+                    task.method, rows.where(rows.valid), codes, self.space, task.pool
                 )
             else:
                 placed, found = cluster_shapes(
                     task, rows, shapes, groups, self.space, Store(), False
                 )
-            found, halo = cut_off_halo(found, placed.keys[placed.usable], owned[placed.usable])
+            found, halo = cut_off_halo(found, placed.keys[placed.valid], owned[placed.valid])
             if "weight" not in selection.source.measures:  # a pile has lent its rows weights
                 placed = replace(placed, weights=None)
             own_shapes = shapes and take_shapes(shapes, np.flatnonzero(owned))
             return Part(
-                placed.where(owned), found, null_geometries, spellings, own_shapes, None, halo
+                placed.where(owned), found, null_geometries, group_values, own_shapes, None, halo
             )
 
         return cluster

@@ -4,10 +4,10 @@ import numpy as np
 
 from pgdense.algorithms.labels import tally
 from pgdense.algorithms.methods import bytes_per_row
-from pgdense.kernels import Pool
+from pgdense.compute.pool import Pool
+from pgdense.geometry.space import Space
 from pgdense.scan.parts import Part, Scan
 from pgdense.scan.task import Task
-from pgdense.space import Space
 
 # What GEOS takes for each distinct vertex of a cluster that it is outlining.
 BYTES_TO_DRAW_A_VERTEX = {"concave": 1200, "dissolve": 1800}

@@ -8,10 +8,11 @@ import numpy as np
 
 from pgdense.algorithms.labels import Components
 from pgdense.algorithms.seams import HaloCores
-from pgdense.kernels import Floats, Pool
-from pgdense.neighbours.shapes import Shapes
-from pgdense.rows import Rows
-from pgdense.space import Space
+from pgdense.compute.kernels import Floats
+from pgdense.compute.pool import Pool
+from pgdense.compute.rows import Rows
+from pgdense.geometry.shapes import Shapes
+from pgdense.geometry.space import Space
 
 Result = TypeVar("Result")
 
@@ -21,9 +22,9 @@ class Part:
     """The rows that one block owns. It needs no database, and so can be shelved or sent."""
 
     rows: Rows  # in key order
-    found: Components  # of the usable ones
+    found: Components  # of the valid ones
     null_geometries: int
-    spellings: Sequence[object]  # of each group code
+    group_values: Sequence[object]  # of each group code
     shapes: Shapes | None = None
     features: Floats | None = None
     halo: HaloCores = field(default_factory=lambda: HaloCores(*np.empty((2, 0), np.int64)))

@@ -6,24 +6,25 @@ from functools import partial
 import numpy as np
 
 from pgdense.algorithms.labels import Components
-from pgdense.db.reading.candidates import RangeQueries, are_bound_copies, resolve_predicate
+from pgdense.compute.kernels import Ints
+from pgdense.compute.pool import Pool
+from pgdense.compute.rows import Rows
+from pgdense.compute.store import Store
 from pgdense.engine.objects import (
     find_object_components,
     for_a_predicate,
     place_shapes,
     with_predicate,
 )
-from pgdense.kernels import Ints, Pool
-from pgdense.neighbours.metrics import GAP
+from pgdense.geometry.regions import probe_boxes
+from pgdense.geometry.repairs import repaired
+from pgdense.geometry.shapes import Shapes
+from pgdense.geometry.space import Space
+from pgdense.neighbours.metrics import MINIMUM
 from pgdense.neighbours.multistep import Filter, Lists, Search
-from pgdense.neighbours.repairs import repaired
-from pgdense.neighbours.shapes import Shapes
 from pgdense.neighbours.tree import TreeFilter
-from pgdense.rows import Rows
-from pgdense.scan.regions import probe_boxes
+from pgdense.postgres.reading.candidates import RangeQueries, are_bound_copies, resolve_predicate
 from pgdense.scan.task import Task
-from pgdense.space import Space
-from pgdense.store import Store
 
 
 def may_query(task: Task) -> bool:
@@ -52,12 +53,12 @@ def cluster_shapes(
 
     def make_filter(search: Search, pool: Pool) -> Filter:
         # A gap is so cheap that a query would cost more, and a block came from a query already.
-        if not function and (metric.kind == GAP or not are_all):
+        if not function and (metric.kind == MINIMUM or not are_all):
             return TreeFilter(search, pool)
         return RangeQueries(
             selection,
             rows.keys,
-            _in_company(search, pool) if function else np.flatnonzero(rows.usable),
+            _in_company(search, pool) if function else np.flatnonzero(rows.valid),
             *probe_boxes(placed, with_edges=bool(function)),
             pool,
             space=space,

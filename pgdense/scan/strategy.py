@@ -6,20 +6,20 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from pgdense.algorithms.methods import bytes_per_row
-from pgdense.budget import OverBudgetError
-from pgdense.db.reading.candidates import resolve_predicate
-from pgdense.db.reading.objects import COPIES, MOST_BYTES, ObjectReader
-from pgdense.db.reading.points import NotOnlyPointsError, PointReader
-from pgdense.db.reading.selection import Subset
+from pgdense.compute.budget import OverBudgetError
 from pgdense.engine.objects import standardised
 from pgdense.errors import DistributionError, ParameterError
+from pgdense.geometry.space import NeedsHeightsError
+from pgdense.postgres.reading.candidates import resolve_predicate
+from pgdense.postgres.reading.objects import COPIES, MOST_BYTES, ObjectReader
+from pgdense.postgres.reading.points import NotOnlyPointsError, PointReader
+from pgdense.postgres.reading.selection import Subset
 from pgdense.runners.dask import check_can_distribute, connect_to_cluster, scan_on_cluster
 from pgdense.scan.blocks import MOST_POINTS, Plan, plan_blocks, scan_in_blocks
 from pgdense.scan.needs import bytes_per_point, check_room_for_clusters, outline_bytes
 from pgdense.scan.parts import Scan
 from pgdense.scan.task import Task
 from pgdense.scan.whole import scan_objects, scan_points
-from pgdense.space import NeedsHeightsError
 
 Result = TypeVar("Result")
 

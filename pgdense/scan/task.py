@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 from pgdense.algorithms.methods import Method, halo_in_eps
-from pgdense.crs import Crs
-from pgdense.db.reading.selection import Selection
-from pgdense.db.reading.source import lookup_crs
+from pgdense.compute.kernels import Floats
+from pgdense.compute.pool import Pool
+from pgdense.compute.progress import Progress
+from pgdense.compute.store import temporary_file
 from pgdense.errors import SridChangedError
-from pgdense.kernels import Floats, Pool
-from pgdense.progress import Progress
-from pgdense.space import Space, choose_space, main_distance, recorded_space
-from pgdense.store import temporary_file
+from pgdense.geometry.crs import Crs
+from pgdense.geometry.space import Space, choose_space, main_distance, recorded_space
+from pgdense.postgres.reading.selection import Selection
+from pgdense.postgres.reading.source import lookup_crs
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Scans a source as one part.
 
 Objects that outgrow the budget but cannot be cut into regions, such as feature vectors or a
-continent, are read in stretches of keys, and their coordinates go to temporary files.
+continent, are read in ranges of keys, and their coordinates go to temporary files.
 """
 
 from contextlib import ExitStack
@@ -10,9 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from pgdense.db.reading.objects import ObjectReader, Objects
-from pgdense.db.reading.points import Points
-from pgdense.db.reading.selection import Subset
+from pgdense.compute.rows import Rows
+from pgdense.compute.store import Store
 from pgdense.engine.objects import (
     extent_of,
     find_vector_components,
@@ -21,23 +20,24 @@ from pgdense.engine.objects import (
     standardised,
 )
 from pgdense.engine.points import find_components
-from pgdense.neighbours.shapes import join_shapes
-from pgdense.rows import Rows
+from pgdense.geometry.shapes import join_shapes
+from pgdense.geometry.space import feature_space, main_distance, outline_space
+from pgdense.postgres.reading.objects import ObjectReader, Objects
+from pgdense.postgres.reading.points import Points
+from pgdense.postgres.reading.selection import Subset
 from pgdense.scan.parts import Part, Scan
 from pgdense.scan.shapes import cluster_shapes, may_query
 from pgdense.scan.task import Task
-from pgdense.space import feature_space, main_distance, outline_space
-from pgdense.store import Store
 
 
 def scan_points(task: Task, points: Points) -> Scan:
     groups = task.selection.groups
     with task.progress.step("cluster"):
-        space, usable = task.space(points.rows.extent), points.rows.where(points.rows.usable)
-        codes = groups.merged(usable.groups)
-        found = task.pool.run(find_components, task.method, usable, codes, space, task.pool)
+        space, valid = task.space(points.rows.extent), points.rows.where(points.rows.valid)
+        codes = groups.merged(valid.groups)
+        found = task.pool.run(find_components, task.method, valid, codes, space, task.pool)
     return Scan.of_one(
-        Part(points.rows, found, points.null_geometries, groups.spellings()), space, task.pool
+        Part(points.rows, found, points.null_geometries, groups.group_values()), space, task.pool
     )
 
 
@@ -45,7 +45,7 @@ def scan_objects(task: Task, stretch_bytes: int | None) -> Scan:
     selection, reader = task.selection, ObjectReader(task.selection)
     by_features = selection.source.features and feature_space(main_distance(task.arguments))
     with task.progress.step("read"):
-        subsets = reader.stretches(stretch_bytes) if stretch_bytes else [Subset()]
+        subsets = reader.ranges(stretch_bytes) if stretch_bytes else [Subset()]
     store = Store(on_disk=len(subsets) > 1)
     rows, shapes, features, null_geometries, _ = _read(task, reader, subsets, store)
     with task.progress.step("cluster"):
@@ -62,8 +62,10 @@ def scan_objects(task: Task, stretch_bytes: int | None) -> Scan:
             space = task.space(extent)
             work = partial(cluster_shapes, task, rows, shapes, groups, space, store, True)
             rows, found = work() if may_query(task) else task.pool.run(work)
-    spellings = selection.groups.spellings()
-    part = Part(rows, found, null_geometries, spellings, shapes, features if by_features else None)
+    group_values = selection.groups.group_values()
+    part = Part(
+        rows, found, null_geometries, group_values, shapes, features if by_features else None
+    )
     return Scan.of_one(part, space, task.pool, len(subsets))
 
 

@@ -15,9 +15,10 @@ import numpy as np
 
 from pgdense.algorithms.crisp.gdbscan import expand
 from pgdense.algorithms.labels import NONE, Components
-from pgdense.algorithms.union_find import find, flatten, unite
-from pgdense.algorithms.weights import fixed_point
-from pgdense.kernels import Flags, Floats, Ints, Pool, chunks, inline, kernel
+from pgdense.compute.kernels import Flags, Floats, Ints, inline, kernel
+from pgdense.compute.pool import Pool, chunks
+from pgdense.compute.union_find import find, flatten, unite
+from pgdense.compute.weights import fixed_point
 from pgdense.neighbours.crowds import Scratch, cells_touch, new_scratch
 from pgdense.neighbours.grid import Grid, subgrid
 from pgdense.neighbours.multistep import Filter, Search
@@ -130,7 +131,7 @@ def _connect_cells(cores: Grid, radius: Radius, parents: Ints, pool: Pool) -> li
     """Point each cell at the root of its component. Returns counts of pairs tested."""
     # Each thread unites only the cells of its own stretch; one thread then closes the gaps.
     cuts = np.unique(np.searchsorted(cores.starts, chunks(len(cores.rows)))).tolist()
-    stretches = list(pairwise(cuts))
+    ranges = list(pairwise(cuts))
     is_open = np.zeros(len(parents), np.bool_)
     order = np.empty(len(cores.rows), np.int64)
 
@@ -142,8 +143,8 @@ def _connect_cells(cores: Grid, radius: Radius, parents: Ints, pool: Pool) -> li
             tested += _link(*shared, new_window(cores), new_scratch(order))
         return tested
 
-    tested = pool.map(link, [(a, b, a, b) for a, b in stretches])
-    for first, stop in stretches[1:]:
+    tested = pool.map(link, [(a, b, a, b) for a, b in ranges])
+    for first, stop in ranges[1:]:
         tested += pool.map(link, [(first, stop, 0, first)])
     flatten(parents)
     return tested

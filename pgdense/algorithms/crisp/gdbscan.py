@@ -11,9 +11,9 @@ import threading
 import numpy as np
 
 from pgdense.algorithms.labels import NONE, Components
-from pgdense.algorithms.union_find import find, flatten, unite, unite_pairs
-from pgdense.algorithms.weights import fixed_point
-from pgdense.kernels import Flags, Floats, Ints, kernel
+from pgdense.compute.kernels import Flags, Floats, Ints, kernel
+from pgdense.compute.union_find import find, flatten, unite, unite_pairs
+from pgdense.compute.weights import fixed_point
 from pgdense.neighbours.metrics import Workspace, is_surely_within, new_workspace, sure_limit
 from pgdense.neighbours.multistep import (
     UNKNOWN,
@@ -42,11 +42,11 @@ def expand(
     count, rows = len(search.groups), np.flatnonzero(search.groups >= 0)
     own_units, threshold = fixed_point(weights, count, min_weight)
     units = np.zeros(count, np.int64)
-    np.add.at(units, search.twins, own_units)
+    np.add.at(units, search.originals, own_units)
     np.minimum(units, threshold, out=units)
     is_known = search.known != UNKNOWN
     is_core, has_candidates = is_known.copy(), np.zeros(count, np.bool_)
-    taking_part = search.twins[search.groups[search.twins] >= 0]
+    taking_part = search.originals[search.groups[search.originals] >= 0]
     if cores is not None:
         is_core[taking_part] = cores
     # Threads race on `hints`. A lost write there costs a distance, never a link: each link is also

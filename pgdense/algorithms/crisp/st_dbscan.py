@@ -14,11 +14,11 @@ from pgdense.algorithms.growth import Rule, grow
 from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.vicinity import Vicinity, Window
+from pgdense.compute.kernels import Ints
+from pgdense.compute.rows import Rows
 from pgdense.errors import ParameterError
-from pgdense.kernels import Ints
 from pgdense.neighbours import walk
 from pgdense.neighbours.nearest import new_stack
-from pgdense.rows import Rows
 
 # So that 1.1 and 1.0 are within 0.1, as they are in decimals.
 _DECIMAL_SLACK = 1 + 1e-9

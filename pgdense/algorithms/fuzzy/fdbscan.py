@@ -15,12 +15,12 @@ import numpy as np
 from pgdense.algorithms.labels import Components
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.vicinity import Vicinity
-from pgdense.algorithms.weights import fixed_point
+from pgdense.compute.kernels import Flags, Floats, Ints, inline, kernel
+from pgdense.compute.rows import row_hashes
+from pgdense.compute.weights import fixed_point
 from pgdense.errors import ParameterError, SourceError
-from pgdense.kernels import Flags, Floats, Ints, inline, kernel
+from pgdense.geometry.spheroid import tangents
 from pgdense.neighbours.multistep import Lists
-from pgdense.neighbours.spheroid import tangents
-from pgdense.rows import row_hashes
 
 _MOST_SAMPLES = 32
 _SIGMAS_AT_68 = math.sqrt(-2 * math.log(1 - 0.68))

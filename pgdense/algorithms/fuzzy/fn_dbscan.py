@@ -11,8 +11,8 @@ import numpy as np
 from pgdense.algorithms.labels import Components
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.vicinity import Vicinity
+from pgdense.compute.kernels import Floats
 from pgdense.errors import ParameterError
-from pgdense.kernels import Floats
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,10 @@ from pgdense.algorithms.labels import NONE, Components, Memberships
 from pgdense.algorithms.memberships import with_memberships
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.rivals import clustered_rows, nearest_clusters
+from pgdense.compute.kernels import Flags, Floats, Ints, kernel
+from pgdense.compute.pool import Pool, chunks
 from pgdense.errors import ParameterError
-from pgdense.kernels import Flags, Floats, Ints, Pool, chunks, kernel
-from pgdense.neighbours.spheroid import tangents
+from pgdense.geometry.spheroid import tangents
 
 _RIDGE = 1e-6  # keeps the covariance of a line, or of one point, invertible
 _BYTES_FOR_DBSCAN = 400  # for each row
@@ -108,12 +109,12 @@ class SoftDbscan:
 
     def _iterate(self, shares: _Shares, groups: Ints, pool: Pool) -> None:
         count, axes = len(groups), shares.offsets.shape[2]
-        stretches = chunks(len(shares.weights), len(shares.weights) // _STRETCHES + 1)
+        ranges = chunks(len(shares.weights), len(shares.weights) // _STRETCHES + 1)
         centres, moving = np.zeros((count, axes)), np.ones(count, np.bool_)
         for iteration in range(self.max_iterations):
             # With 1 in front of each offset, one matrix holds the mass, the sums and the squares.
-            parts = np.zeros((len(stretches), count, axes + 1, axes + 1))
-            calls = zip(stretches, parts, strict=True)
+            parts = np.zeros((len(ranges), count, axes + 1, axes + 1))
+            calls = zip(ranges, parts, strict=True)
             pool.map(_add_moments, [(*s, shares, moving, self.fuzziness, p) for s, p in calls])
             moments = parts.sum(axis=0)
             moments /= np.maximum(moments[:, :1, :1], 1e-300)
@@ -123,7 +124,7 @@ class SoftDbscan:
             # Only the lower triangle has been summed, and only it is read.
             factors = np.linalg.cholesky(spread + ridge[:, None, None] * np.eye(axes))
             shared = (shares, moving, centres, np.linalg.inv(factors), 1 / (self.fuzziness - 1))
-            pool.map(_share_out, [(*stretch, *shared) for stretch in stretches])
+            pool.map(_share_out, [(*stretch, *shared) for stretch in ranges])
             if iteration:
                 far = moving & (np.linalg.norm(centres - before, axis=1) >= self.tolerance)
                 moving = np.isin(groups, groups[far])  # each group stops on its own

@@ -15,12 +15,12 @@ from pgdense.algorithms.labels import NONE, Components, TieRule, Ties
 from pgdense.algorithms.memberships import one_for_each_cluster
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.vicinity import Vicinity
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.ragged import pick, ranges
 from pgdense.errors import ParameterError
-from pgdense.kernels import Flags, Floats, Ints
+from pgdense.geometry.space import Space
 from pgdense.neighbours.multistep import Lists
-from pgdense.parameters.units import Distance
-from pgdense.ragged import pick, stretches
-from pgdense.space import Space
+from pgdense.spec.units import Distance
 
 # At their peak, which is when they become memberships.
 _BYTES_PER_TIE = 200
@@ -137,7 +137,7 @@ class FuzzyDbscan:
         _check_room(vicinity.population, int(vicinity.copies[ties.rows].sum()))
         # Every copy of a place gets its ties.
         starts = np.searchsorted(ties.rows, np.arange(len(asking) + 1))
-        entries, firsts = stretches(starts, vicinity.places)
+        entries, firsts = ranges(starts, vicinity.places)
         rows = np.repeat(np.arange(len(vicinity.places)), np.diff(firsts))
         return pick(ties, entries)._replace(rows=rows)
 

@@ -13,7 +13,7 @@ from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.nested.spanning import Links, spanning_forest
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.resolution import find_min_eps, rounding_errors
-from pgdense.kernels import Floats, Ints
+from pgdense.compute.kernels import Floats, Ints
 
 _SAMPLE = 1000
 _LEVELS = 20  # tried at even quantiles, and as many again where the hierarchy pauses longest

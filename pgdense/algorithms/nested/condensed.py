@@ -12,8 +12,8 @@ import numpy as np
 from pgdense.algorithms.labels import NONE, Nodes
 from pgdense.algorithms.nested.dendrogram import Dendrogram, add_to_parents
 from pgdense.algorithms.resolution import FAR, medians
-from pgdense.algorithms.weights import ALMOST
-from pgdense.kernels import Flags, Floats, Ints, kernel
+from pgdense.compute.kernels import Flags, Floats, Ints, kernel
+from pgdense.compute.weights import ALMOST
 
 CLEARLY = 1 + 1e-6  # sums of levels that differ by less may do so by rounding alone
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from pgdense.algorithms.nested.spanning import Links
 from pgdense.algorithms.resolution import ROUNDING
-from pgdense.algorithms.union_find import find, unite
-from pgdense.kernels import Flags, Floats, Ints, kernel
+from pgdense.compute.kernels import Flags, Floats, Ints, kernel
+from pgdense.compute.union_find import find, unite
 
 
 class Dendrogram(NamedTuple):

@@ -17,11 +17,11 @@ from pgdense.algorithms.nested.dendrogram import Dendrogram, build_dendrogram, c
 from pgdense.algorithms.nested.spanning import Links, spanning_forest
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.resolution import find_min_eps, medians, rounding_errors
+from pgdense.compute.kernels import Floats, Ints
 from pgdense.errors import ParameterError
-from pgdense.kernels import Floats, Ints
 from pgdense.neighbours import nearest
 from pgdense.neighbours.nearest import Index, fold_nodes
-from pgdense.parameters.units import Distance
+from pgdense.spec.units import Distance
 
 _DISC_IN_CORE_DISTANCES = 2.0
 _BYTES_PER_ROW = {"parameter_change": 900, "alpha_shape": 1800}

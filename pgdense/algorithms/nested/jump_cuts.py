@@ -7,7 +7,6 @@ quantile of all such jumps. A row belongs to the lowest kept node over it, or el
 
 import numpy as np
 
-from pgdense import killable
 from pgdense.algorithms.labels import Nodes
 from pgdense.algorithms.nested.condensed import CLEARLY
 from pgdense.algorithms.nested.dendrogram import (
@@ -19,7 +18,9 @@ from pgdense.algorithms.nested.dendrogram import (
     without,
 )
 from pgdense.algorithms.nested.spanning import Links
-from pgdense.kernels import Floats, Ints, Pool
+from pgdense.compute import killable
+from pgdense.compute.kernels import Floats, Ints
+from pgdense.compute.pool import Pool
 
 # The corners of a grid's cell lie on one circle. This, and not rounding, picks the diagonal.
 _SKEW = np.array([[1, 0], [1e-6, 1 + 2e-6]])

@@ -19,8 +19,9 @@ from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.nested.xi import cut_by_xi, reachability_plot
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.resolution import decimal_scales, find_min_eps
+from pgdense.compute.kernels import Flags, Floats, Ints, helper, inline, kernel
 from pgdense.errors import ParameterError
-from pgdense.kernels import Flags, Floats, Ints, helper, inline, kernel
+from pgdense.neighbours.duplicates import find_originals
 from pgdense.neighbours.metrics import EUCLIDEAN
 from pgdense.neighbours.nearest import (
     Index,
@@ -33,8 +34,7 @@ from pgdense.neighbours.nearest import (
     refined,
     start_walk,
 )
-from pgdense.neighbours.twins import find_twins
-from pgdense.parameters.units import Distance
+from pgdense.spec.units import Distance
 
 _VISITED = 2**31 - 1  # in place of a rank
 
@@ -99,7 +99,7 @@ class _Walk(NamedTuple):
     waiting: Ints  # by place: the row's rank, until it is visited
     node_waiting: Ints  # the lowest of those under each node
     places: Ints  # by rank
-    twins: Ints  # by place: a number that exact copies of a complex object share
+    originals: Ints  # by place: a number that exact copies of a complex object share
     has_offered: Flags  # by that number
     # By position in the ordering.
     visits: Ints  # the place
@@ -126,7 +126,7 @@ def _order(population: Population, min_points: int, limit: float) -> dict[str, A
         ranks.copy(),
         fold_nodes(index, ranks, np.minimum),
         population.in_key_order(np.arange(count)),
-        find_twins(metric, population.groups)[index.tree.rows] if metric else ranks,
+        find_originals(metric, population.groups)[index.tree.rows] if metric else ranks,
         np.zeros(len(population.groups), np.bool_),
         np.empty(count, np.int64),
         np.empty(count),
@@ -182,10 +182,10 @@ def _advance(
         if walk.waiting[place] != _VISITED:
             if is_exact:
                 _visit(index, walk, place, reach, position)
-                # The twin of a core that has been visited can make no better offer than it did.
+                # The original of a core that has been visited can make no better offer than it did.
                 is_twin = metric is None and reach == 0 and walk.cores[place] == 0
-                is_twin |= walk.has_offered[walk.twins[place]]
-                walk.has_offered[walk.twins[place]] = True
+                is_twin |= walk.has_offered[walk.originals[place]]
+                walk.has_offered[walk.originals[place]] = True
                 if walk.cores[place] < math.inf and not is_twin:
                     _offer(
                         index, metric, space, stack, walk, counts[0] - 1, -1.0, 0, limit, postpone

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgdense.algorithms.population import Population
-from pgdense.algorithms.union_find import find, flatten, unite
-from pgdense.kernels import Floats, Ints, kernel
+from pgdense.compute.kernels import Floats, Ints, kernel
+from pgdense.compute.union_find import find, flatten, unite
 from pgdense.neighbours.nearest import (
     Index,
     descend,

@@ -11,8 +11,8 @@ import numpy as np
 
 from pgdense.algorithms.labels import NONE, Nodes
 from pgdense.algorithms.resolution import FAR
-from pgdense.algorithms.weights import ALMOST
-from pgdense.kernels import Flags, Floats, Ints, inline, kernel
+from pgdense.compute.kernels import Flags, Floats, Ints, inline, kernel
+from pgdense.compute.weights import ALMOST
 
 
 class Plot(NamedTuple):

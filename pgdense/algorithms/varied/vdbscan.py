@@ -16,8 +16,8 @@ from pgdense.algorithms.k_distances import density_levels
 from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.resolution import find_min_eps, rounding_errors
-from pgdense.kernels import Floats
-from pgdense.parameters.units import Distance
+from pgdense.compute.kernels import Floats
+from pgdense.spec.units import Distance
 
 _SAMPLE = 100  # Chowdhury's k grows with the rows, so a sample also caps it
 

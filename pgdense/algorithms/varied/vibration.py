@@ -16,9 +16,10 @@ from pgdense.algorithms.labels import NONE, Components
 from pgdense.algorithms.population import Population
 from pgdense.algorithms.rivals import clustered_rows, nearest_clusters
 from pgdense.algorithms.varied.vdbscan import Dmdbscan, by_levels
-from pgdense.kernels import CHUNK_ROWS, Floats, Ints, chunks, kernel
-from pgdense.ragged import grouped, least_of_each
-from pgdense.rows import row_hashes
+from pgdense.compute.kernels import Floats, Ints, kernel
+from pgdense.compute.pool import CHUNK_ROWS, chunks
+from pgdense.compute.ragged import grouped, least_of_each
+from pgdense.compute.rows import row_hashes
 
 SAMPLE = 64  # members over which F is taken
 RIVALS = 4  # clusters that a row is compared with, its own included

@@ -1,0 +1,1 @@
+"""What every layer computes with: kernels, threads, a memory budget and flat arrays."""

@@ -1,0 +1,139 @@
+"""Source rows as arrays: what the reader gives and the algorithms take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property, reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgdense.compute.kernels import Flags, Floats, Ints, kernel
+from pgdense.errors import SourceError
+
+# The numbers that a row may have besides its place, and their fields.
+MEASURES = {"weight": "weights", "time": "times", "value": "values", "accuracy": "accuracies"}
+
+
+@dataclass(frozen=True)
+class Rows:
+    keys: Ints  # an integer key itself, or the rank of any other key
+    places: Floats  # x, y and perhaps z, or a shape's middle; NaN for a NULL or empty geometry
+    weights: Floats | None = None  # NaN for NULL
+    groups: Ints | None = None  # codes from 0
+    measurable: Flags | None = None  # where that does not depend on having a place
+    times: Floats | None = None  # seconds, unless the column is a number
+    values: Floats | None = None
+    accuracies: Floats | None = None
+
+    def __post_init__(self) -> None:
+        # Kernels do not check bounds, and a caller's own functions can stand in for PostgreSQL's.
+        if any(column is not None and len(column) != len(self) for column in self._columns()):
+            raise ValueError("columns of different lengths")
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def _columns(self) -> list[np.ndarray | None]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    def take(self, positions: Ints) -> "Rows":
+        return Rows(*(c if c is None else c.take(positions, axis=0) for c in self._columns()))  # type: ignore[arg-type]
+
+    def where(self, keep: Flags) -> "Rows":
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    @staticmethod
+    def concatenate(parts: Sequence["Rows"]) -> "Rows":
+        columns = zip(*(part._columns() for part in parts), strict=True)
+        return Rows(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
+
+    def key_order(self) -> Ints | None:
+        """The positions that sort the rows by key, or None if they are sorted."""
+        return np.argsort(self.keys) if (self.keys[1:] < self.keys[:-1]).any() else None
+
+    @cached_property
+    def _survey(self) -> tuple[Flags, Floats]:
+        placed, extent = np.empty(len(self), np.bool_), np.empty((2, self.places.shape[1]))
+        extent[0], extent[1] = np.inf, -np.inf
+        _survey(self.places, placed, extent)
+        return placed, extent
+
+    @property
+    def placed(self) -> Flags:
+        return self._survey[0]
+
+    @property
+    def extent(self) -> Floats | None:
+        """The low and the high corner of the rows that have a place."""
+        return self._survey[1] if self.placed.any() else None
+
+    @property
+    def complete(self) -> Flags:
+        return self.placed if self.measurable is None else self.measurable
+
+    @cached_property
+    def valid(self) -> Flags:
+        """The rows that take part; the others are skipped."""
+        if self.weights is not None and (self.weights < 0).any():
+            raise SourceError(
+                f"weights must not be negative, and one is {np.nanmin(self.weights):g}",
+                "Leave such rows out, or set their weight to 0.",
+            )
+        return reduce(np.logical_and, self.known().values(), self.complete)
+
+    def counts(self) -> Floats:
+        """How many rows each stands for: its weight, kept low enough for sums to be exact."""
+        return np.ones(len(self)) if self.weights is None else np.minimum(self.weights, 2.0**32)
+
+    def known(self) -> dict[str, Flags]:
+        """For each of the measures that the rows have, where it is known."""
+        columns = {name: getattr(self, field) for name, field in MEASURES.items()}
+        return {
+            name: ~np.isnan(column) if name == "weight" else np.isfinite(column)
+            for name, column in columns.items()
+            if column is not None
+        }
+
+    def fingerprint(self, group_hashes: Ints) -> int:
+        """It does not depend on order or blocks."""
+        groups = None if self.groups is None else group_hashes[self.groups]
+        return sum_of_hashes(
+            self.keys, self.places, self.weights, groups, self.times, self.values, self.accuracies
+        )
+
+
+def sum_of_hashes(keys: Ints, *columns: Floats | Ints | None) -> int:
+    return int(row_hashes(keys, *columns).sum())
+
+
+def row_hashes(keys: Ints, *columns: Floats | Ints | None) -> NDArray[np.uint64]:
+    """A hash for each row of some arrays of 64-bit values."""
+    hashes = np.zeros(len(keys), np.uint64)
+    for column in (keys, *columns):
+        if column is not None and column.size:
+            _mix(hashes, column.view(np.uint64).reshape(len(keys), -1))
+    return hashes
+
+
+@kernel
+def _survey(places: Floats, placed: Flags, extent: Floats) -> None:
+    for row in range(len(places)):
+        finite = True
+        for axis in range(places.shape[1]):
+            finite &= np.isfinite(places[row, axis])
+        placed[row] = finite
+        if finite:
+            for axis in range(places.shape[1]):
+                extent[0, axis] = min(extent[0, axis], places[row, axis])
+                extent[1, axis] = max(extent[1, axis], places[row, axis])
+
+
+@kernel
+def _mix(hashes: np.ndarray, words: np.ndarray) -> None:
+    for row in range(len(hashes)):
+        state = hashes[row]
+        for column in range(words.shape[1]):
+            state ^= words[row, column]
+            for _ in range(2):
+                state = (state ^ state >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+        hashes[row] = state

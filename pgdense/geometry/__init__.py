@@ -1,0 +1,1 @@
+"""Reference systems, shapes, the distances between them, and outlines. It holds no SQL."""

@@ -1,0 +1,195 @@
+"""The distance between two shapes, edge to edge, as ST_Distance has it. For use inside kernels.
+
+Distances here and in tracks.py share a contract that lets them stop early. They are exact between
+`enough` and `limit`; otherwise they are some value that is at most `enough`, or above `limit`.
+"""
+
+import math
+
+from pgdense.compute.kernels import Ints, helper, inline
+from pgdense.geometry.edges import (
+    Vector,
+    box_gap,
+    cross,
+    dot,
+    edges_cross,
+    minus,
+    moved,
+    nearest_on_edge,
+    point_box_gap,
+    squared_gap,
+    vector_at,
+)
+from pgdense.geometry.parabolas import Parabola, may_come_within, nearest_between
+from pgdense.geometry.prepared import (
+    PreparedShapes,
+    distance_between,
+    edge_at,
+    leaf_count,
+    leaf_edges,
+    sag_at,
+    squared_limits,
+)
+from pgdense.geometry.shapes import HOLE, SHELL
+
+STACK_SIZE = 384  # two trees of 64 levels and two parabolas of 32, two numbers an entry
+
+
+@helper
+def shape_distance(
+    prepared: PreparedShapes, a: int, b: int, enough: float, limit: float, stack: Ints
+) -> float:
+    within, bound = squared_limits(prepared, enough, limit)
+    if box_gap(prepared.boxes, a, b) == 0 and (
+        _holds_a_part(prepared, a, b, 0.0, stack) or _holds_a_part(prepared, b, a, 0.0, stack)
+    ):
+        return 0.0
+    curved, nodes = prepared.major_axis > 0, prepared.nodes
+    tree_a, tree_b = prepared.trees[a], prepared.trees[b]
+    best, found = ((0.0, 0.0, 0.0), (0.0, 0.0, 0.0)), False
+    stack[0], stack[1], top = 1, 1, 2
+    while top and not (found and bound <= within):
+        top -= 2
+        node_a, node_b = stack[top], stack[top + 1]
+        if box_gap(nodes, tree_a + node_a, tree_b + node_b) > bound:
+            continue
+        splits_a, splits_b = node_a < leaf_count(prepared, a), node_b < leaf_count(prepared, b)
+        if splits_a or splits_b:
+            splits_a &= not splits_b or _girth(prepared, tree_a + node_a) >= _girth(
+                prepared, tree_b + node_b
+            )
+            step_a, step_b = int(splits_a), int(not splits_a)
+            node_a, node_b = node_a << step_a, node_b << step_b
+            # The nearer child goes on top.
+            flip = box_gap(nodes, tree_a + node_a, tree_b + node_b) <= box_gap(
+                nodes, tree_a + node_a + step_a, tree_b + node_b + step_b
+            )
+            for child in (int(flip), int(not flip)):
+                stack[top], stack[top + 1] = node_a + child * step_a, node_b + child * step_b
+                top += 2
+            continue
+        for edge_a in leaf_edges(prepared, a, node_a):
+            p, p_end = edge_at(prepared, edge_a)
+            for edge_b in leaf_edges(prepared, b, node_b):
+                q, q_end = edge_at(prepared, edge_b)
+                if len(prepared.sags):
+                    one = Parabola(p, p_end, sag_at(prepared, edge_a))
+                    other = Parabola(q, q_end, sag_at(prepared, edge_b))
+                    if may_come_within(one, other, bound):
+                        on_a, on_b, gap = nearest_between(one, other, within, bound, stack[top:])
+                        if gap <= bound:
+                            best, bound, found = (on_a, on_b), gap, True
+                    continue
+                if edges_cross(p, p_end, q, q_end, curved):
+                    return 0.0
+                # Every vertex starts some edge, so only the starts need trying.
+                for pair in (
+                    (p, nearest_on_edge(q, q_end, p, curved)),
+                    (q, nearest_on_edge(p, p_end, q, curved)),
+                ):
+                    if squared_gap(pair[0], pair[1]) <= bound:
+                        best, bound, found = pair, squared_gap(pair[0], pair[1]), True
+    return distance_between(prepared, best[0], best[1]) if found else math.inf
+
+
+@helper
+def meet_on_the_map(prepared: PreparedShapes, a: int, b: int, turn: float, stack: Ints) -> bool:
+    """Whether two shapes on a plane intersect, up to rounding. The map repeats after `turn`."""
+    boxes, size = prepared.boxes, 0.0
+    span = max(boxes[a, 1, 0] - boxes[b, 0, 0], boxes[b, 1, 0] - boxes[a, 0, 0])
+    if 0 < turn <= span:
+        turns = int(span / turn)
+        for shift in range(-turns, turns + 1):
+            if _holds_a_part(prepared, a, b, shift * turn, stack) or _holds_a_part(
+                prepared, b, a, shift * turn, stack
+            ):
+                return True
+    for shape in (a, b):
+        for axis in range(2):
+            size = max(size, -boxes[shape, 0, axis], boxes[shape, 1, axis])
+    hair = 4e-15 * size
+    return box_gap(boxes, a, b) == 0 and shape_distance(prepared, a, b, hair, hair, stack) <= hair
+
+
+@inline
+def _girth(prepared: PreparedShapes, node: int) -> float:
+    total = 0.0
+    for axis in range(prepared.nodes.shape[2]):
+        total += prepared.nodes[node, 1, axis] - prepared.nodes[node, 0, axis]
+    return total
+
+
+@helper
+def _holds_a_part(
+    prepared: PreparedShapes, outer: int, inner: int, shift: float, stack: Ints
+) -> bool:
+    """Whether a polygon of one shape holds the start of a path of the other, moved along x.
+
+    If not, and no edges meet, the two shapes are apart.
+    """
+    last = prepared.first_paths[outer + 1]
+    for shell in range(prepared.first_paths[outer], last):
+        if prepared.kinds[shell] != SHELL:
+            continue
+        for path in range(prepared.first_paths[inner], prepared.first_paths[inner + 1]):
+            point = vector_at(prepared.vertices, prepared.first_vertices[path])
+            point = moved(point, shift, (1.0, 0.0, 0.0))
+            if point_box_gap(point, prepared.path_boxes, shell) > 0:
+                continue
+            inside, hole = _winds_around(prepared, outer, shell, point, stack), shell + 1
+            while inside and hole < last and prepared.kinds[hole] == HOLE:
+                if point_box_gap(point, prepared.path_boxes, hole) == 0:
+                    inside = not _winds_around(prepared, outer, hole, point, stack)
+                hole += 1
+            if inside:
+                return True
+    return False
+
+
+@helper
+def _winds_around(
+    prepared: PreparedShapes, shape: int, ring: int, point: Vector, stack: Ints
+) -> bool:
+    """Count a ring's signed crossings of a ray, which on the sphere ends at the antipode."""
+    forward, across = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0)
+    if prepared.major_axis > 0:
+        if dot(point, vector_at(prepared.poles, ring)) <= 0:  # it could only hold the antipode
+            return False
+        across = cross(point, (0.0, 0.0, 1.0) if abs(point[2]) < 0.9 else (1.0, 0.0, 0.0))
+        forward = cross(across, point)
+    first, stop = prepared.first_vertices[ring], prepared.first_vertices[ring + 1]
+    winding, top = 0, 1
+    stack[0] = 1
+    while top:
+        top -= 1
+        node = leftmost = rightmost = stack[top]
+        while leftmost < leaf_count(prepared, shape):
+            leftmost, rightmost = 2 * leftmost, 2 * rightmost + 1
+        if (
+            leaf_edges(prepared, shape, leftmost).start >= stop
+            or leaf_edges(prepared, shape, rightmost).stop <= first
+            or not _straddles(prepared, prepared.trees[shape] + node, point, across)
+        ):
+            continue
+        if node != leftmost:
+            stack[top], stack[top + 1] = 2 * node, 2 * node + 1
+            top += 2
+            continue
+        for edge in leaf_edges(prepared, shape, node):
+            a, b = edge_at(prepared, edge)
+            side_a, side_b = dot(across, minus(a, point)), dot(across, minus(b, point))
+            if first <= edge < stop and (side_a > 0) != (side_b > 0):
+                crossing = moved(minus(a, point), side_a / (side_a - side_b), minus(b, a))
+                winding += (dot(forward, crossing) > 0) * (1 if side_b > 0 else -1)
+    return winding != 0
+
+
+@inline
+def _straddles(prepared: PreparedShapes, node: int, point: Vector, normal: Vector) -> bool:
+    """Whether a box meets the plane through a point."""
+    low, high = 0.0, 0.0
+    for axis in range(prepared.nodes.shape[2]):
+        near = (prepared.nodes[node, 0, axis] - point[axis]) * normal[axis]
+        far = (prepared.nodes[node, 1, axis] - point[axis]) * normal[axis]
+        low, high = low + min(near, far), high + max(near, far)
+    return low <= 0 <= high

@@ -1,0 +1,235 @@
+"""Outlines: valid multipolygons in the source's coordinates that cover their members."""
+
+import struct
+import threading
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import shapely
+
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.pool import Pool
+from pgdense.geometry.crs import Crs
+from pgdense.geometry.outlines.flat import draw_flat
+from pgdense.geometry.outlines.globe import LocalMap, polygonal, spheroid_areas
+from pgdense.geometry.outlines.hulls import (
+    Sets,
+    convex_rings,
+    padded_rings,
+    planar_areas,
+    subdivided,
+)
+from pgdense.geometry.space import Space
+
+EDGE_DEGREES = 0.1  # the longest edge that may be read as a great circle
+
+
+class Hulls(Protocol):
+    """Enough of every cluster for its convex outline."""
+
+    @property
+    def widest_flat(self) -> int:
+        """Degrees of longitude up to which a planar hull is a fair picture of the ground."""
+
+    def hull_points(self, pool: Pool) -> Sets: ...
+
+    def need_redrawing(self) -> Any:
+        """Which clusters the convex hull of those points does not cover."""
+
+
+class Members(Hulls, Protocol):
+    """All of every cluster."""
+
+    def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any: ...
+
+
+@dataclass(frozen=True)
+class HullsOnly:
+    corners: Sets
+    uncovered: Flags
+    widest_flat: int
+
+    def hull_points(self, pool: Pool) -> Sets:
+        return self.corners
+
+    def need_redrawing(self) -> Any:
+        return self.uncovered
+
+
+@dataclass(frozen=True)
+class PointMembers:
+    sets: Sets
+    space: Space
+    widest_flat = 90
+
+    def hull_points(self, pool: Pool) -> Sets:
+        return self.sets
+
+    def need_redrawing(self) -> Any:
+        return False
+
+    def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any:
+        points = np.unique(self.sets.members(cluster), axis=0)
+        if style == "dissolve":
+            outline = draw_round(shapely.multipoints(points), centre, style, self.space, margin)
+        else:
+            outline = hull_round(points, centre, style, self.space, margin)
+        # Rounding, or a longitude written a whole turn from the others, can leave a member out.
+        missed = points[~shapely.intersects_xy(outline, *points.T)]
+        squares = shapely.box(*(missed - margin).T, *(missed + margin).T)
+        return polygonal(shapely.union_all([outline, *squares])) if len(missed) else outline
+
+
+class Sketch(NamedTuple):
+    outlines: list[bytes]  # WKB
+    areas: Floats  # on the ground
+    margins: Floats
+    needs_more: Flags
+
+
+@dataclass(frozen=True)
+class OutlineBuilder:
+    """Convex rings are made for all the clusters at once. Shapely redraws those that need more."""
+
+    style: str
+    space: Space
+    geography: bool
+    at_once: int | None = None  # how many clusters there is room to redraw, if not one a thread
+
+    def sketch(self, members: Hulls, pool: Pool) -> Sketch:
+        style, space, geography = self.style, self.space, self.geography
+        rings = convex_rings(members.hull_points(pool))
+        low, high = rings.bounds()
+        # Coincident or collinear members have no area, so they get a margin of a hundredth of eps.
+        finest = 1e-12 * np.maximum(np.abs(low), np.abs(high)).max(axis=1) + 1e-150
+        margins = np.maximum(_eps_in_coordinates(space) / 100, 8 * finest)
+        flat = planar_areas(rings) <= finest * np.hypot(*(high - low).T)
+        rings = padded_rings(
+            rings, flat * margins + (_great_circle_sag(low, high) if geography else 0)
+        )
+        needs_more = np.full(len(margins), style != "convex") | members.need_redrawing()
+        if space.on_spheroid:
+            needs_more |= _is_torn_or_polar(rings, space, members.widest_flat)
+        if geography:
+            rings = subdivided(rings, EDGE_DEGREES)
+        return Sketch(_as_multipolygons(rings), _ring_areas(rings, space), margins, needs_more)
+
+    def redraw(
+        self,
+        sketch: Sketch,
+        chosen: Ints,
+        members: Members,
+        theirs: Ints,
+        centres: Floats,
+        pool: Pool,
+    ) -> None:
+        """The chosen clusters of a sketch, which `members` knows as `theirs`."""
+        room = threading.Semaphore(self.at_once or pool.threads)
+
+        def draw(index: int, cluster: int) -> None:
+            with room:
+                if pool.closed:
+                    return
+                shape = members.redraw(cluster, centres[index], self.style, sketch.margins[index])
+            if self.geography:
+                shape = polygonal(shapely.segmentize(shape, EDGE_DEGREES))
+            shape = shapely.transform(shape, lambda xy: xy + 0.0)  # as in `convex_rings`
+            sketch.outlines[index], sketch.areas[index] = shape.wkb, _area(shape, self.space)
+
+        pool.map(draw, zip(chosen.tolist(), theirs.tolist(), strict=True))
+
+
+def _as_multipolygons(rings: Sets) -> list[bytes]:
+    # Little-endian; a MultiPolygon of one part; little-endian; a Polygon of one ring.
+    header = struct.pack("<BIIBII", 1, 6, 1, 1, 3, 1)
+    coordinates = rings.points.astype("<f8").tobytes()
+    return [
+        header + (stop - start).to_bytes(4, "little") + coordinates[16 * start : 16 * stop]
+        for start, stop in pairwise(rings.starts.tolist())
+    ]
+
+
+def _ring_areas(rings: Sets, space: Space) -> Floats:
+    """Square metres on the ground; NaN where there is no ground."""
+    crs = space.crs
+    if crs and space.true_to_scale and not crs.geocentric:
+        return planar_areas(rings) * crs.unit_size**2
+    if crs is None or not crs.has_lonlat:
+        return np.full(len(rings.starts) - 1, np.nan)
+    low, high = rings.bounds()
+    short = EDGE_DEGREES * crs.metres_per_degree[1] / _metres_per_coordinate(crs)
+    points, starts = subdivided(rings, np.maximum((high - low).max(axis=1) / 500, short))
+    with np.errstate(invalid="ignore"):
+        return spheroid_areas(Sets(crs.to_lonlat(points), starts), crs.geod)
+
+
+def _area(shape: shapely.MultiPolygon, space: Space) -> float:
+    _, points, (starts, shells, _) = shapely.to_ragged_array([shape])
+    areas = _ring_areas(Sets(points, starts.astype(np.int64)), space)
+    return float(2 * areas[shells[:-1]].sum() - areas.sum())
+
+
+def _eps_in_coordinates(space: Space) -> float:
+    return space.eps / _metres_per_coordinate(space.ground) if space.on_spheroid else space.eps
+
+
+def _metres_per_coordinate(crs: Crs) -> float:
+    return crs.unit_size * (crs.geod.a if crs.geographic else 1)
+
+
+def _great_circle_sag(low: Floats, high: Floats) -> Floats:
+    """Degrees by which an edge in these boxes may leave its line when read as geography."""
+    across, up = np.radians(np.minimum(high - low, EDGE_DEGREES)).T
+    latitude = np.radians(np.minimum(np.maximum(-low[:, 1], high[:, 1]), 89.99))
+    return np.degrees(across * (across / 2 + 2 * up * np.tan(latitude)) / 4) + 1e-8
+
+
+def _is_torn_or_polar(rings: Sets, space: Space, widest: int) -> Any:
+    """Which rings picture the ground poorly: too wide, or off the edge of the world."""
+    low, high = Sets(space.ground.to_lonlat(rings.points), rings.starts).bounds()
+    with np.errstate(invalid="ignore"):
+        fits = (high[:, 0] - low[:, 0] < widest) & (low[:, 1] >= -90) & (high[:, 1] <= 90)
+    return (
+        ~fits
+        | ((low[:, 0] < -180) != (high[:, 0] < -180))
+        | ((low[:, 0] <= 180) != (high[:, 0] <= 180))
+    )
+
+
+def hull_round(points: Floats, centre: Floats, style: str, space: Space, margin: float) -> Any:
+    return draw_round(line_through(points), centre, style, space, margin)
+
+
+def line_through(points: Floats) -> Any:
+    """It has the same hulls as the points have, and is far cheaper to make."""
+    return shapely.linestrings(np.vstack([points, points[:1]]))
+
+
+def draw_round(shape: Any, centre: Floats, style: str, space: Space, margin: float) -> Any:
+    """An outline of one geometry, drawn on the ground if that is where distances are measured."""
+    outline = draw_on_the_ground(shape, centre, style, space) if space.on_spheroid else None
+    if outline is None:
+        outline = draw_flat(shape, style, _eps_in_coordinates(space), margin)
+    return polygonal(outline)
+
+
+def draw_on_the_ground(shape: Any, centre: Floats, style: str, space: Space) -> Any:
+    """None if no local map can show it."""
+    crs = space.ground
+    lonlat = shapely.transform(shape, crs.to_lonlat)
+    local = LocalMap(crs.to_lonlat(centre[None, :2])[0], crs.geod)
+    shape = shapely.transform(lonlat, local.project)
+    reach = np.hypot(*shapely.get_coordinates(shape).T).max()
+    reach += space.eps * (0.5 if style == "dissolve" else 0.01) + 1e-3
+    if reach > local.widest:
+        return None
+    # Edges are cut into steps, and the margin covers the bend of one step in degrees.
+    step = reach / 100
+    bend = step**2 / max(local.metres_to_pole - reach, step)
+    shape = draw_flat(shape, style, space.eps, max(space.eps / 100, 1e-3))
+    shape = shapely.segmentize(shape.buffer(bend + 1e-3, join_style="mitre"), step)
+    shape = local.unproject(shape, 0.0 if lonlat.bounds[2] > 180 else -180.0)
+    shape = shapely.transform(shape, crs.from_lonlat)
+    return shape if np.isfinite(shape.bounds).all() else None

@@ -1,0 +1,72 @@
+"""Sums and extremes over clusters that are the same however the rows were split into blocks.
+
+A sum is a pair of floats, the second of which holds what the first has rounded away. That is some
+thirty digits, so the order of the terms does not show in the sixteen that are kept.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from pgdense.compute.kernels import Floats, Ints, inline, kernel
+
+# For each name, an array by cluster. A sum is by cluster, column and half of the pair.
+Totals = dict[str, Floats]
+
+_EXTREMES = {"started_at": np.minimum, "ended_at": np.maximum, "eps": np.maximum}
+
+
+def total_up(columns: Mapping[str, Floats], members: Ints, starts: Ints) -> Totals:
+    """Of columns by row, or of earlier totals. Sums pass over NaN."""
+    totals = {}
+    for name, column in columns.items():
+        if name in _EXTREMES:
+            totals[name] = _EXTREMES[name].reduceat(column[members], starts[:-1])
+            continue
+        terms = column.reshape(*column.shape, *[1] * (3 - column.ndim))
+        totals[name] = np.zeros((len(starts) - 1, terms.shape[1], 2))
+        _add_up(np.ascontiguousarray(terms), members, starts, totals[name])
+    return totals
+
+
+def combine(ids: Sequence[Ints], parts: Sequence[Totals]) -> Totals:
+    """In the order of the ids."""
+    joined = np.concatenate(ids)
+    order = np.argsort(joined, kind="stable")
+    starts = np.append(np.unique(joined[order], return_index=True)[1], len(order))
+    return total_up(
+        {n: np.concatenate([part[n] for part in parts]) for n in parts[0]}, order, starts
+    )
+
+
+def quotients(sums: Floats, counts: Floats) -> Floats:
+    """Rounded once, so that the mean of equal values is that value."""
+    high, low, counts = sums[:, :, 0], sums[:, :, 1], counts.reshape(-1, 1)
+    with np.errstate(all="ignore"):
+        rough = high / counts
+        # Veltkamp's split gives halves whose products with a count are exact.
+        scaled = rough * (2**27 + 1)
+        upper = scaled - (scaled - rough)
+        rest = ((high - upper * counts) - (rough - upper) * counts + low) / counts
+    return rough + np.nan_to_num(rest, posinf=0, neginf=0)
+
+
+@kernel
+def _add_up(terms: Floats, members: Ints, starts: Ints, sums: Floats) -> None:
+    for index in range(len(sums)):
+        for column in range(terms.shape[1]):
+            high, low = 0.0, 0.0
+            for member in members[starts[index] : starts[index + 1]]:
+                for half in range(terms.shape[2]):
+                    term = terms[member, column, half]
+                    high, error = two_sum(high, term if term == term else 0.0)
+                    low += error
+            sums[index, column, 0], sums[index, column, 1] = two_sum(high, low)
+
+
+@inline
+def two_sum(a: float, b: float) -> tuple[float, float]:
+    """Knuth's: the rounded sum, and exactly what that misses."""
+    total = a + b
+    back = total - a
+    return total, (a - (total - back)) + (b - back) if np.isfinite(total) else 0.0

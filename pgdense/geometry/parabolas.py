@@ -1,0 +1,154 @@
+"""Edges that leave their great circle, as a line that is straight on a map does. For kernels.
+
+A parabola is a parabola through two unit vectors, seen from the centre of the sphere. Half of a parabola
+sags a quarter as far, so it is cut up only where a distance depends on it.
+"""
+
+import math
+from typing import NamedTuple
+
+from pgdense.compute.kernels import Flags, Floats, Ints, helper, inline, kernel
+from pgdense.geometry.edges import (
+    Vector,
+    cross,
+    dot,
+    edges_cross,
+    minus,
+    moved,
+    nearest_on_edge,
+    normalised,
+    squared_gap,
+    vector_at,
+)
+
+# In radians. On the Earth, an edge is followed to within a centimetre.
+TOLERANCE = 1.5e-9
+FLAT = TOLERANCE / 10  # a sag that counts as none
+_MISFIT = TOLERANCE / 2
+_LONGEST = 0.1  # up to this chord, a parabola seen from the centre sags less than 1% more
+
+
+class Parabola(NamedTuple):
+    start: Vector
+    end: Vector
+    sag: float  # how far its middle lies to the left of the great circle
+
+
+@inline
+def _left(start: Vector, end: Vector) -> Vector:
+    return normalised(cross(start, minus(end, start)))
+
+
+@inline
+def _point_on(parabola: Parabola, share: float) -> Vector:
+    if share == 0 or share == 1:
+        return parabola.end if share else parabola.start
+    point = moved(parabola.start, share, minus(parabola.end, parabola.start))
+    if parabola.sag:
+        point = moved(
+            point, 4 * share * (1 - share) * parabola.sag, _left(parabola.start, parabola.end)
+        )
+    return normalised(point)
+
+
+@kernel
+def fit_parabolas(starts: Floats, ends: Floats, samples: Floats, sags: Floats, fits: Flags) -> None:
+    """Lay a parabola through the middle of each edge's three samples, and test it on all of them."""
+    for edge in range(len(starts)):
+        start, end = vector_at(starts, edge), vector_at(ends, edge)
+        share, offset = _locate(start, end, vector_at(samples, 3 * edge + 1))
+        sag = offset / (4 * share * (1 - share)) if 0.25 < share < 0.75 else 0.0
+        sags[edge] = sag if abs(sag) > FLAT else 0.0
+        fits[edge] = squared_gap(start, end) <= _LONGEST**2
+        for index in range(3 * edge, 3 * edge + 3):
+            sample = vector_at(samples, index)
+            point = _point_on(Parabola(start, end, sags[edge]), _locate(start, end, sample)[0])
+            fits[edge] &= squared_gap(point, sample) <= _MISFIT**2
+
+
+@inline
+def _locate(start: Vector, end: Vector, point: Vector) -> tuple[float, float]:
+    """The share of a chord at which the centre sees a point, and how far to the left of it."""
+    step = minus(end, start)
+    middle = moved(start, 0.5, step)
+    offset = moved(minus(point, start), dot(middle, middle) / dot(point, middle) - 1, point)
+    share = dot(offset, step) / dot(step, step)
+    if not 0 < share < 1:
+        return 1.0 if share >= 1 else 0.0, 0.0
+    return share, dot(offset, _left(start, end))
+
+
+@inline
+def may_come_within(one: Parabola, other: Parabola, bound: float) -> bool:
+    """A cheap test of the spheres round two parabolas against a squared gap."""
+    lengths = math.sqrt(squared_gap(one.start, one.end))
+    lengths += math.sqrt(squared_gap(other.start, other.end))
+    reach = math.sqrt(bound) + 0.501 * lengths + 1.01 * (abs(one.sag) + abs(other.sag))
+    doubled_middles = moved(one.start, 1.0, one.end), moved(other.start, 1.0, other.end)
+    return squared_gap(doubled_middles[0], doubled_middles[1]) <= (2 * reach + FLAT) ** 2
+
+
+@helper
+def nearest_between(
+    one: Parabola, other: Parabola, within: float, bound: float, stack: Ints
+) -> tuple[Vector, Vector, float]:
+    """The nearest points of two parabolas and their squared gap, which is infinite if above `bound`.
+
+    Any gap up to `within` will do. A piece of a parabola is numbered as in a heap.
+    """
+    best = (one.start, other.start, math.inf)
+    stack[0], stack[1], top = 1, 1, 2
+    while top:
+        top -= 2
+        node_a, node_b = stack[top], stack[top + 1]
+        a, b = _piece(one, node_a), _piece(other, node_b)
+        on_a, on_b = _nearest_on_arcs(a, b)
+        gap, slack = squared_gap(on_a, on_b), 1.01 * (abs(a.sag) + abs(b.sag))
+        least, most = gap, gap
+        if slack:
+            least, most = max(math.sqrt(gap) - slack, 0.0) ** 2, (math.sqrt(gap) + slack) ** 2
+        if least > bound:
+            continue
+        if most <= min(within, bound):
+            return on_a, on_b, most
+        if not slack:
+            best, bound = (on_a, on_b, gap), gap
+            continue
+        splits_a = abs(a.sag) >= abs(b.sag)
+        piece, point = (a, on_a) if splits_a else (b, on_b)
+        # The nearer half goes on top.
+        nearer = int(squared_gap(point, piece.end) < squared_gap(point, piece.start))
+        for half in (1 - nearer, nearer):
+            stack[top] = 2 * node_a + half if splits_a else node_a
+            stack[top + 1] = node_b if splits_a else 2 * node_b + half
+            top += 2
+    return best
+
+
+@inline
+def _piece(parabola: Parabola, node: int) -> Parabola:
+    pieces = 1
+    while 2 * pieces <= node:
+        pieces *= 2
+    start, end = (
+        _point_on(parabola, node / pieces - 1),
+        _point_on(parabola, (node + 1) / pieces - 1),
+    )
+    sag = parabola.sag / pieces / pieces
+    return Parabola(start, end, sag if abs(sag) > FLAT else 0.0)
+
+
+@inline
+def _nearest_on_arcs(a: Parabola, b: Parabola) -> tuple[Vector, Vector]:
+    """As if both were great circles. Two that cross get one point twice."""
+    if edges_cross(a.start, a.end, b.start, b.end, True):
+        return a.start, a.start
+    best = (a.start, b.start)
+    for end_a, end_b in ((a.start, b.start), (a.end, b.end)):
+        for pair in (
+            (end_a, nearest_on_edge(b.start, b.end, end_a, True)),
+            (nearest_on_edge(a.start, a.end, end_b, True), end_b),
+        ):
+            if squared_gap(pair[0], pair[1]) < squared_gap(best[0], best[1]):
+                best = pair
+    return best

@@ -1,0 +1,89 @@
+"""Geodesic neighbours: the chord through the Earth decides all but a sliver of pairs."""
+
+import math
+
+import numpy as np
+from pyproj import Geod
+
+from pgdense.compute.kernels import Floats, kernel
+from pgdense.compute.pool import Pool
+from pgdense.neighbours.radius import Callback, Radius, straight_radius
+
+# Metres. Covers the rounding of geocentric coordinates and the 15 nm error of PROJ's geodesics.
+_ROUNDING = 1e-7
+
+
+def geocentric(places: Floats, geod: Geod, pool: Pool, out: Floats | None = None) -> Floats:
+    """Earth-centred metres for rows of longitude, latitude and, optionally, height."""
+    points = np.empty((len(places), 3)) if out is None else out
+    pool.over(len(places), _geocentric, places, geod.a, geod.es, points)
+    return points
+
+
+def unit_vectors(lonlat: Floats) -> Floats:
+    """The verticals at rows of longitude and latitude."""
+    vectors = np.empty((len(lonlat), 3))
+    _geocentric(0, len(lonlat), np.ascontiguousarray(lonlat), 1.0, 0.0, vectors)
+    return vectors
+
+
+@kernel
+def _geocentric(
+    start: int, stop: int, places: Floats, major_axis: float, eccentricity2: float, points: Floats
+) -> None:
+    for row in range(start, stop):
+        # Each place gets one spelling, so that longitudes 180 and -180 are 0 m apart.
+        turns = math.floor((places[row, 0] + 180.0) / 360.0)
+        longitude = math.radians(places[row, 0] - 360.0 * turns)
+        latitude = math.radians(places[row, 1])
+        sine = math.sin(latitude)
+        cosine = math.cos(latitude) if abs(places[row, 1]) < 90.0 else 0.0
+        height = places[row, 2] if places.shape[1] == 3 else 0.0
+        normal = major_axis / math.sqrt(1.0 - eccentricity2 * sine * sine)
+        points[row, 0] = (normal + height) * cosine * math.cos(longitude)
+        points[row, 1] = (normal + height) * cosine * math.sin(longitude)
+        points[row, 2] = (normal * (1.0 - eccentricity2) + height) * sine
+
+
+def lonlat_above(points: Floats, eccentricity2: float) -> Floats:
+    """The longitude and latitude at which the ray through each point meets the spheroid."""
+    x, y, z = points.T
+    latitudes = np.arctan2(z, (1 - eccentricity2) * np.hypot(x, y))
+    return np.degrees(np.column_stack([np.arctan2(y, x), latitudes]))
+
+
+def tangents(points: Floats) -> Floats:
+    """Unit vectors to the east of geocentric points, and then those to the north."""
+    longitudes, latitudes = np.radians(lonlat_above(points, 0.0)).T
+    sines, cosines, rise = np.sin(longitudes), np.cos(longitudes), np.sin(latitudes)
+    east = [-sines, cosines, np.zeros(len(points))]
+    north = [-rise * cosines, -rise * sines, np.cos(latitudes)]
+    return np.array([east, north]).transpose(0, 2, 1)
+
+
+def tightest_curvature_radius(geod: Geod) -> float:
+    return geod.b**2 / geod.a
+
+
+def geodesic_callback(places: Floats, geod: Geod) -> Callback:
+    def distance(first: int, second: int) -> float:
+        # A fixed order of the two ends makes the verdict symmetric to the last bit.
+        start, end = sorted((places[first].tolist(), places[second].tolist()))
+        return geod.inv(start[0], start[1], end[0], end[1])[2]
+
+    return Callback(distance)
+
+
+def geodesic_radius(eps: float, geod: Geod, callback: Callback) -> Radius:
+    """Bound the chord of a geodesic by those of the most and the least curved circle it can be."""
+    if eps < 100 * _ROUNDING:
+        return straight_radius(eps)
+    if eps >= math.pi * geod.a:
+        return straight_radius(4 * geod.a)
+    shortest = _chord(eps, tightest_curvature_radius(geod)) - _ROUNDING
+    longest = _chord(eps, geod.a**2 / geod.b) + _ROUNDING
+    return Radius(eps, shortest**2, longest**2, callback.address)
+
+
+def _chord(arc: float, radius: float) -> float:
+    return 2 * radius * math.sin(min(arc / radius, math.pi) / 2)

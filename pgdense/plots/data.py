@@ -1,0 +1,172 @@
+"""A stored result as the figures see it. Each piece is read when it is first needed."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pgdense.compute.kernels import Floats, Ints
+from pgdense.compute.progress import Progress
+from pgdense.errors import ParameterError, SourceError
+from pgdense.geometry.space import main_distance, recorded_space
+from pgdense.parameters.operations import OPERATIONS
+from pgdense.pipeline.call import Call
+from pgdense.pipeline.rerun import as_it_was_made
+from pgdense.pipeline.suggest import suggest
+from pgdense.plots.frame import Frame
+from pgdense.plots.style import PALETTE, contrasting_colours
+from pgdense.postgres.catalog import find_relation, require_relation
+from pgdense.postgres.connect import Database, open_session
+from pgdense.postgres.locks import retrying
+from pgdense.postgres.reading.source import inspect_source, lookup_crs, postgis_schema
+from pgdense.postgres.results import plot_queries
+from pgdense.postgres.results.existing import is_ours
+from pgdense.postgres.results.layout import FUZZY, NESTED, PARTS
+from pgdense.postgres.results.plot_queries import LabelledRows, Outlines
+from pgdense.postgres.results.stored import StoredResult, find_result, why_not_replayable
+from pgdense.postgres.session import PINNED_SETTINGS, Scratch, Session
+
+Picture = TypeVar("Picture")
+
+
+class Suggestions:
+    """The tables that `suggest` writes, of which there is only the one figure."""
+
+    kinds = ("k_distance",)
+    eps = min_points = None
+
+    def __init__(self, name: str, found: Mapping[str, Any]) -> None:
+        self.name, self.k_distances = name, found
+
+
+class PlotData:
+    def __init__(self, call: Call) -> None:
+        self._session = call.session
+        self.stored = StoredResult(find_result(call.session, call.arguments["result"], False))
+        self._is_replayable = why_not_replayable(self.stored.existing) is None
+        self.record, self.name = self.stored.record, self.stored.labels.label
+        self.algorithm, self.parameters = self.record["algorithm"], self.record["parameters"]
+        if self.algorithm == "assign":
+            raise ParameterError(
+                f"{self.name} holds assigned labels, and no clusters",
+                "Name the result that they are from.",
+            )
+        self._call = call
+        if self._is_replayable:  # another role's search path could make us call its functions
+            call.resources.enter_context(call.session.pinned(self.stored.settings))
+        self.min_points = self.record["chosen"].get("min_points", self.parameters.get("min_points"))
+
+    @cached_property
+    def _fit(self) -> Call | None:
+        """Only the owner may evaluate the stored source and filter."""
+        return as_it_was_made(self._call, self.stored, {}) if self._is_replayable else None
+
+    @property
+    def kinds(self) -> list[str]:
+        has_map = self.parameters["geometry"] is not None
+        # The curve would mislead where a core is more than a count within a distance.
+        has_plain_cores = (
+            self.min_points is not None
+            and self.algorithm not in ("st_dbscan", "fdbscan", "fuzzy_border_dbscan")
+            and not self.parameters.get("standardise")
+        )
+        suits = {
+            "map": has_map,
+            "reachability": self.algorithm == "optics",
+            "hierarchy": self.algorithm in NESTED,
+            "memberships": self.algorithm in FUZZY,
+            "timeline": self.algorithm == "st_dbscan",
+            "k_distance": self._is_replayable and has_plain_cores,
+        }
+        return [kind for kind, suited in suits.items() if suited]
+
+    @cached_property
+    def marks(self) -> LabelledRows | None:
+        """None if the source is gone, or not for us to read."""
+        if not self._fit or self.parameters["geometry"] is None:
+            return None
+        scratch = Scratch(self._session, self.stored.labels.schema)
+        try:
+            source = inspect_source(self._session, self._fit.arguments, self._fit.query, scratch)
+        except SourceError:
+            return None
+        marks = plot_queries.read_labelled_rows(self._session, self.stored, source)
+        scratch.drop_all()
+        return marks
+
+    @cached_property
+    def outlines(self) -> Outlines:
+        return plot_queries.read_outlines(self._session, self.stored)
+
+    @cached_property
+    def frame(self) -> Frame:
+        crs = lookup_crs(self._session, postgis_schema(self._session), self.stored.srid)
+        places = [self.outlines.shapes.vertices, self.outlines.centres]
+        return Frame(
+            crs, np.vstack([*places, *([self.marks.shapes.vertices] if self.marks else [])])
+        )
+
+    @cached_property
+    def _colours(self) -> Ints:
+        return contrasting_colours(self.frame.place(self.outlines.centres), self.outlines.sizes)
+
+    def colours_of(self, clusters: Ints) -> Ints:
+        """Positions in the palette, the same in every figure. Noise is just past its end."""
+        ids = self.outlines.ids
+        table = np.arange(max(clusters.max(initial=0), ids.max(initial=0)) + 1) % len(PALETTE)
+        table[ids], table[0] = self._colours, len(PALETTE)
+        return table[clusters]
+
+    def columns(self, part: str, names: list[str], rest: str = "") -> Mapping[str, Floats]:
+        return plot_queries.read_columns(self._session, self.stored.part(part).only, names, rest)
+
+    def cluster_table(self, limit: int) -> list[dict[str, Any]]:
+        return plot_queries.read_cluster_table(self._session, self.stored, limit)
+
+    @cached_property
+    def k_distances(self) -> Mapping[str, Any]:
+        assert self._fit is not None
+        given = {**self._fit.arguments, "output": None, "min_points": self.min_points}
+        arguments = OPERATIONS["suggest"].check(given) | {"earlier": given["earlier"]}
+        fit = self._fit
+        with self._session.transaction():
+            return suggest(
+                Call(fit.session, "suggest", arguments, fit.query, fit.progress, fit.resources)
+            )
+
+    @property
+    def eps(self) -> list[float]:
+        """Those of the run, in the result's unit."""
+        assert self._fit is not None
+        if "eps" in self.record["chosen"]:
+            return np.ravel(self.record["chosen"]["eps"]).tolist()
+        if (eps := main_distance({**self._fit.arguments, "min_eps": None})) is None:
+            return []
+        space = recorded_space(self.record, eps, self.frame.crs, None)
+        return [space.eps * space.reported_per_unit]
+
+
+def depict(db: Database, result: str, draw: Callable[[PlotData | Suggestions], Picture]) -> Picture:
+    """Call `draw` with a stored result, all of which it reads on one snapshot."""
+
+    def attempt() -> Picture:
+        with session.pinned(PINNED_SETTINGS), ExitStack() as resources:
+            call = Call(session, "plot", {"result": result}, None, Progress(), resources)
+            return draw(_suggestions(session, result) or PlotData(call))
+
+    with open_session(db) as session:
+        return retrying(session, "REPEATABLE READ", attempt)
+
+
+def _suggestions(session: Session, result: str) -> Suggestions | None:
+    table = require_relation(session, result)
+    curve = find_relation(session, [table.schema, table.name + PARTS["curve"][0]])
+    if not (is_ours(table, "suggestions") and curve):
+        return None
+    found = {
+        part: session.records(f"SELECT * FROM {each.only} ORDER BY 1")
+        for part, each in (("suggestions", table), ("curve", curve))
+    }
+    return Suggestions(table.label, found)

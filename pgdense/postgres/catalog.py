@@ -1,0 +1,198 @@
+"""Looks up names in PostgreSQL's catalog."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from pgdense.errors import DatabaseError, ParameterError, SourceError, StaleSnapshotError
+from pgdense.postgres.session import Session, as_json, identifier
+
+NAME_BYTES = 63
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str = ""  # as it is declared
+    base: str = ""  # the name of the type under any domains
+    base_type: str = ""  # that type as it would be declared
+    modifier: int = -1
+    collation: str | None = None
+    bytewise: bool = True  # whether its collation, if any, holds only identical strings equal
+    equals: str = "="  # its type's operator, which need not be on the search path
+    comment: str | None = None
+    key_position: int | None = None
+    is_generated: bool = False
+
+    @property
+    def sql(self) -> str:
+        return identifier(self.name)
+
+    @property
+    def is_spatial(self) -> bool:
+        return self.base in ("geometry", "geography")
+
+    @property
+    def is_array(self) -> bool:
+        return self.base.startswith("_")
+
+
+@dataclass(frozen=True)
+class Relation:
+    oid: int
+    schema: str
+    name: str
+    kind: str  # pg_class.relkind
+    comment: str | None
+    label: str  # its name as the caller would write it
+    columns: tuple[Column, ...]
+    has_new_columns: bool  # which the transaction's snapshot is too old to list
+    is_owned: bool  # by us, or by a role whose rights we have
+    filters_rows: bool  # whether row security applies to us
+    is_plain: bool  # whether it holds its own rows, all of them, for anyone who may SELECT
+
+    @property
+    def sql(self) -> str:
+        return identifier(self.schema, self.name)
+
+    @property
+    def only(self) -> str:
+        """The table without those that inherit from it."""
+        return f"ONLY {self.sql}"
+
+    @property
+    def primary_key(self) -> list[Column]:
+        keyed = [column for column in self.columns if column.key_position is not None]
+        return sorted(keyed, key=lambda column: column.key_position or 0)
+
+
+_COLUMNS = """
+WITH RECURSIVE typed AS (
+    SELECT attnum, atttypid AS type, atttypmod AS modifier
+    FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+    UNION ALL
+    SELECT attnum, typbasetype, typtypmod
+    FROM typed JOIN pg_type t ON t.oid = type AND typtype = 'd'
+)
+SELECT attname AS name, format_type(atttypid, atttypmod) AS type, typname AS base,
+       format_type(type, modifier) AS base_type, modifier,
+       nullif(attcollation, 0)::regcollation::text AS collation,
+       coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = attcollation), true)
+           AS bytewise,
+       format('OPERATOR(%s.=)', coalesce(
+           (SELECT opcnamespace::regnamespace FROM pg_opclass
+            WHERE opcintype = type AND opcdefault ORDER BY oid LIMIT 1), 'pg_catalog')) AS equals,
+       col_description(attrelid, attnum) AS comment,
+       (SELECT array_position(conkey, attnum) FROM pg_constraint
+        WHERE conrelid = attrelid AND contype = 'p') AS key_position,
+       attgenerated <> '' AS is_generated
+FROM typed JOIN pg_type t ON t.oid = type AND typtype <> 'd'
+JOIN pg_attribute USING (attnum) WHERE attrelid = c.oid
+ORDER BY attnum
+"""
+
+# to_regclass and has_column_privilege see past the transaction's snapshot, and the tables do not.
+_RELATIONS = f"""
+SELECT given, c.oid::int8, n.nspname AS schema, c.relname AS name, c.relkind AS kind,
+       obj_description(c.oid, 'pg_class') AS comment, c.oid::regclass::text AS label,
+       (SELECT json_agg(each) FROM ({_COLUMNS}) AS each) AS columns,
+       has_column_privilege(c.oid, (relnatts + 1)::int2, 'SELECT') IS NOT NULL AS has_new_columns,
+       pg_has_role(relowner, 'USAGE') AS is_owned, row_security_active(c.oid) AS filters_rows,
+       relkind IN ('r', 'm') AND NOT relrowsecurity AND NOT relhassubclass AS is_plain
+FROM json_array_elements_text($1::json) AS given CROSS JOIN to_regclass(given) AS found
+LEFT JOIN pg_class c ON c.oid = found LEFT JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE found IS NOT NULL
+"""
+
+
+def name_parts(session: Session, text: str) -> list[str]:
+    """A name as SQL reads it. Text that SQL would refuse, such as `my table`, is one name as is."""
+    try:
+        with session.transaction():
+            return json.loads(session.value("SELECT to_json(parse_ident($1))::text", text))
+    except DatabaseError as error:
+        if error.sqlstate != ParameterError.sqlstate:
+            raise
+        return [text]
+
+
+def table_name_parts(session: Session, text: str) -> list[str]:
+    parts = name_parts(session, text)
+    if len(parts) > 2:
+        raise ParameterError(
+            f"{text} has too many dots for a table's name",
+            'Write table or schema.table, with "double quotes" round a name that has a dot.',
+        )
+    return parts
+
+
+def find_relations(session: Session, names: Sequence[str]) -> dict[str, Relation]:
+    """Those of the quoted names that exist."""
+    relations = {}
+    for found in session.records(_RELATIONS, as_json(names)):
+        name = found.pop("given")
+        if found["oid"] is None:
+            raise StaleSnapshotError(name)
+        columns = tuple(Column(**column) for column in found.pop("columns") or ())
+        relations[name] = Relation(**found, columns=columns)
+    return relations
+
+
+def find_relation(session: Session, parts: Sequence[str]) -> Relation | None:
+    name = identifier(*parts)
+    return find_relations(session, [name]).get(name)
+
+
+def same_key(key: Sequence[Column], left: Iterable[str], right: Iterable[str]) -> str:
+    """A condition that two lists of expressions of a key's types are equal."""
+    return " AND ".join(f"{a} {c.equals} {b}" for c, a, b in zip(key, left, right, strict=True))
+
+
+def require_relation(session: Session, text: str) -> Relation:
+    parts = table_name_parts(session, text)
+    if relation := find_relation(session, parts):
+        return relation
+    names = session.query(
+        "SELECT lower(relname), c.oid::regclass::text FROM pg_class c"
+        " WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND has_table_privilege(c.oid, 'SELECT')"
+        " AND relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)"
+    )
+    close = get_close_matches(parts[-1].lower(), {name for name, _ in names}, n=2, cutoff=0.75)
+    guesses = [label for guess in close for name, label in names if name == guess][:3]
+    database = session.value("SELECT current_database()::text")
+    raise SourceError(
+        f"there is no table or view {text} in database {database}",
+        f"Did you mean {' or '.join(guesses)}?"
+        if guesses
+        else "Check the name, and put its schema in front if that is not on the search path.",
+        "42P01",
+    )
+
+
+def require_column(session: Session, relation: Relation, role: str, text: str) -> Column:
+    """The column spelled exactly so, else as SQL reads the name, else in any letter case."""
+    by_name = {column.name: column for column in relation.columns}
+    if text in by_name:
+        return by_name[text]
+    name = ".".join(name_parts(session, text))
+    alike = [column for column in relation.columns if column.name.lower() == name.lower()]
+    if name in by_name or len(alike) == 1:
+        return by_name.get(name, alike[0])
+    raise SourceError(
+        f"{relation.label} has no column {text} to use as {role}",
+        f"Its columns are {', '.join(by_name)}.",
+        "42703",
+    )
+
+
+def require_columns(
+    session: Session, relation: Relation, role: str, names: str | Sequence[str]
+) -> tuple[Column, ...]:
+    """Columns from a list of names, or from one text with commas between them."""
+    if isinstance(names, str):
+        is_one = any(column.name == names for column in relation.columns)
+        names = [names] if is_one else re.findall(r'(?:"[^"]*"|[^,])+', names) or [names]
+    columns = (require_column(session, relation, role, name.strip()) for name in names)
+    return tuple(dict.fromkeys(columns))

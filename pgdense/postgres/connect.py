@@ -1,0 +1,178 @@
+"""Sessions over psycopg, from every kind of `db` that a user may pass."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
+from psycopg.rows import tuple_row
+
+from pgdense.errors import DatabaseError, ParameterError
+from pgdense.postgres.session import NEVER_IDLE, Session, configuring, refusal
+
+if TYPE_CHECKING:
+    import sqlalchemy.orm
+
+Database: TypeAlias = (
+    "str | psycopg.Connection[Any] | sqlalchemy.URL | sqlalchemy.Engine | sqlalchemy.Connection"
+    " | sqlalchemy.orm.Session"
+)
+
+OLDEST_POSTGRESQL = 14
+
+_COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+_COPY_TRAILER = b"\xff\xff"
+
+
+class ClientSession(Session):
+    can_copy = True
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        if (version := connection.info.server_version // 10_000) < OLDEST_POSTGRESQL:
+            raise DatabaseError(
+                f"pgdense needs PostgreSQL {OLDEST_POSTGRESQL} or later, and this is {version}",
+                "Upgrade the server, or read the rows and use pgdense.arrays.",
+                "0A000",
+            )
+        if connection.info.encoding == "ascii":  # psycopg would give all text as bytes
+            raise ParameterError(
+                "the connection's client encoding is SQL_ASCII",
+                "Connect with client_encoding='utf8', or pass a URL.",
+            )
+        self.connection = connection
+        self.joins_transaction = connection.info.transaction_status != TransactionStatus.IDLE
+        self.own_settings: dict[str, str] = {}  # for each transaction that this session begins
+        self.schema_translations: Mapping[str | None, str | None] = {}  # SQLAlchemy's
+
+    @contextmanager
+    def _cursor(self) -> Iterator[psycopg.RawCursor[tuple[Any, ...]]]:
+        # A raw cursor leaves a % in a name or a filter alone.
+        with self._errors(), psycopg.RawCursor(self.connection, row_factory=tuple_row) as cursor:
+            yield cursor
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            info = error.diag
+            if info.sqlstate and not self.connection.broken:
+                message = info.message_primary or str(error)
+                raise refusal(
+                    message, info.message_detail, info.message_hint, info.sqlstate
+                ) from None
+            raise DatabaseError(
+                f"lost the database: {first_line(error)}",
+                "Check that the server is up and run again; an unfinished run leaves nothing.",
+            ) from None
+
+    def query(self, statement: str, *parameters: str | bytes) -> list[tuple[Any, ...]]:
+        with self._cursor() as cursor:
+            # Binary results use the extended protocol, which also refuses a second statement.
+            cursor.execute(statement, parameters, binary=True, prepare=False)
+            return cursor.fetchall() if cursor.description else []
+
+    def parse(self, statement: str) -> None:
+        self.query(statement)
+
+    def script(self, statements: Iterable[str]) -> None:
+        if text := ";\n".join(statements):
+            with self._cursor() as cursor:
+                cursor.execute(text, prepare=False)
+
+    @contextmanager
+    def transaction(
+        self, isolation: str | None = None, lock_first: str | None = None
+    ) -> Iterator[None]:
+        opening = []
+        if self.connection.info.transaction_status == TransactionStatus.IDLE:
+            opening += [f"SET LOCAL {name} = {value}" for name, value in NEVER_IDLE.items()]
+            if isolation:
+                opening.append(f"SET TRANSACTION ISOLATION LEVEL {isolation}")
+            if lock_first:
+                opening.append(f"LOCK {lock_first} IN ACCESS SHARE MODE")
+            if self.own_settings:  # last, as this takes the snapshot
+                opening.append(configuring(self.own_settings))
+        with self._errors(), self.connection.transaction():
+            self.script(opening)
+            yield
+
+    def copy(self, table: str, chunks: Iterable[memoryview]) -> None:
+        with self._cursor() as cursor, cursor.copy(f"COPY {table} FROM STDIN BINARY") as stream:
+            stream.write(_COPY_HEADER)
+            for chunk in chunks:
+                stream.write(chunk)
+            stream.write(_COPY_TRAILER)
+
+    def cancel(self) -> None:
+        """Interrupt, from another thread, the statement that is running."""
+        with self._errors():
+            self.connection.cancel_safe(timeout=5)
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether a pooler, which makes up the process id that it reports, is in between."""
+        return self.value("SELECT pg_backend_pid()") != self.connection.info.backend_pid
+
+    def wait_for_notification(self, seconds: float) -> None:
+        with self._errors():
+            list(self.connection.notifies(timeout=seconds, stop_after=1))
+
+
+@contextmanager
+def open_session(db: Database, source: object = None) -> Iterator[ClientSession]:
+    """A SQLAlchemy Session may have an engine of its own for the `source`."""
+    with ExitStack() as stack:
+        if isinstance(db, str):
+            yield ClientSession(stack.enter_context(closing(connect(db))))
+        elif isinstance(db, psycopg.Connection):
+            yield ClientSession(db)
+        else:
+            from pgdense.postgres.engines import borrow_session
+
+            yield borrow_session(db, source, stack)
+
+
+def connect(conninfo: str) -> psycopg.Connection[Any]:
+    """Connect by a URL, a libpq string or a database name. Errors never show the password."""
+    conninfo = re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", conninfo.strip())
+    try:
+        named = re.fullmatch(r"[\w.-]+", conninfo)
+        options: dict[str, Any] = {"dbname": conninfo} if named else conninfo_to_dict(conninfo)
+        if _has_spilled(conninfo) or not re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
+            raise psycopg.ProgrammingError
+    except psycopg.ProgrammingError:  # libpq's message would quote the string
+        raise ParameterError(
+            "the database is not a valid URL or libpq string",
+            "Write postgresql://user:password@host:5432/name, with any @ / % or space in the"
+            " password percent-encoded, or 'host=... dbname=...'.",
+        ) from None
+    defaults: dict[str, Any] = {"fallback_application_name": "pgdense"}
+    if "PGCONNECT_TIMEOUT" not in os.environ:
+        defaults["connect_timeout"] = "10"
+    options = {**defaults, **options, "client_encoding": "utf8"}
+    try:
+        return psycopg.connect(autocommit=True, **options)
+    except psycopg.Error as error:
+        shown = [f"{k}={options[k]}" for k in ("dbname", "host", "port", "user") if k in options]
+        raise DatabaseError(
+            f"cannot connect to {' '.join(shown) or 'the default database of libpq'}:"
+            f" {first_line(error)}",
+            "Check the address and that the server is up. `pgdense db start` runs one for you.",
+        ) from None
+
+
+def _has_spilled(conninfo: str) -> bool:
+    """Whether an unescaped @ or / has put part of a password into fields that errors show."""
+    if not re.match(r"\w+://", conninfo):
+        return False
+    after_the_user = re.sub(r"^[^@/]*@", "", conninfo.partition("://")[2])
+    return "@" in after_the_user.partition("?")[0]
+
+
+def first_line(error: Exception) -> str:
+    return " ".join(str(error).split("\n")[0].split())

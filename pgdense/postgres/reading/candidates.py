@@ -1,0 +1,203 @@
+"""The filter for costly distances: one index-backed range query for each object, in batches."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.pool import Pool, chunks
+from pgdense.errors import ParameterError
+from pgdense.geometry.space import Space
+from pgdense.neighbours.multistep import Lists
+from pgdense.postgres.catalog import name_parts
+from pgdense.postgres.reading.selection import Selection, array_literal, number, packed, unpack
+from pgdense.postgres.reading.source import Source
+from pgdense.postgres.session import Session, identifier, select_list
+
+_FIRST_BATCH, _LARGEST_BATCH = 512, 16_384
+_PAIRS_PER_BATCH = 1_000_000
+_ROWS_PER_TASK = 128
+_BOXES_PER_STATEMENT = 250_000
+_CORNERS = ("west", "south", "east", "north")
+
+
+def resolve_predicate(session: Session, source: Source, text: str) -> tuple[str, str]:
+    """A boolean function of two shapes, found as a call would find it, and the type it takes."""
+    parts = name_parts(session, text)
+    names = [identifier(*parts)] + [f"{source.postgis}.{identifier(*parts)}"] * (len(parts) == 1)
+    for kind in ["geography"] * source.geography + ["geometry"]:
+        for name in names if len(parts) <= 2 else ():
+            signature = f"{name}({source.postgis}.{kind}, {source.postgis}.{kind})"
+            is_test = (
+                "SELECT prorettype = 'bool'::regtype FROM pg_proc WHERE oid = to_regprocedure($1)"
+            )
+            if session.value(is_test, signature):
+                return name, kind
+    raise ParameterError(
+        f"predicate {text} is not the name of a boolean function of two geometries",
+        "Name one such as ST_Touches or ST_Intersects, or create your own.",
+        "42883",
+    )
+
+
+def _as_argument(place: str, st: str, predicate: tuple[str, str]) -> str:
+    if predicate[1] != "geometry":
+        return place
+    shape = f"{place}::{st}.geometry"  # GEOS would stop at an invalid polygon
+    is_polygon = f"{st}.ST_GeometryType({shape}) IN ('ST_Polygon', 'ST_MultiPolygon')"
+    return f"CASE WHEN {is_polygon} THEN {st}.ST_MakeValid({shape}) ELSE {shape} END"
+
+
+def are_bound_copies(
+    selection: Selection, predicate: tuple[str, str], firsts: Ints, seconds: Ints
+) -> Flags:
+    """Which pairs of keys have the same shape, heights and all, and pass the predicate."""
+    st, rows, bound = selection.source.postgis, f"(SELECT * FROM {selection.sql})", []
+    shape = _as_argument("a.place", st, predicate)
+    same = " = ".join(f"{st}.ST_AsEWKB({side}.place::{st}.geometry)" for side in "ab")
+    for start, stop in chunks(len(firsts), _BOXES_PER_STATEMENT):
+        found = selection.session.value(
+            f"SELECT {packed('int8send(first)')}"
+            " FROM unnest($1::int8[], $2::int8[]) AS pair(first, second)"
+            f" JOIN {rows} AS a ON a.rank = first JOIN {rows} AS b ON b.rank = second"
+            f" WHERE {same} AND {predicate[0]}({shape}, {shape})",
+            *(array_literal(keys[start:stop]) for keys in (firsts, seconds)),
+        )
+        bound.append(unpack(found, ">i8"))
+    return np.isin(firsts, np.concatenate([firsts[:0], *bound]))
+
+
+class RangeQueries:
+    """Finds the rows within `margin` of each row's probe. Boxes are rows of four coordinates.
+
+    A row that is not among `rows` is known to have no candidates.
+    The queries go to the source's own index where that can serve. Otherwise they go to a scratch
+    table of each row's `boxes`, which also holds its shape if a predicate needs it.
+    """
+
+    def __init__(
+        self,
+        selection: Selection,
+        keys: Ints,
+        rows: Ints,
+        boxes: Floats,
+        probes: Floats,
+        margin: float,
+        pool: Pool,
+        *,
+        space: Space,
+        predicate: tuple[str, str] | None,
+    ) -> None:
+        self._session, self._keys, self._probes, self._pool = selection.session, keys, probes, pool
+        self._st = selection.source.postgis
+        self._margin, self._is_asked = number(margin), np.zeros(len(keys), np.bool_)
+        self._is_asked[rows] = True
+        self._predicate = predicate
+        self._table, self._srid = selection.sql, selection.srid or 0
+        self._on_spheroid = space.on_spheroid
+        speck = self._envelope(["0"] * 4)
+        if (
+            predicate
+            or (space.on_spheroid and not space.ground.in_degrees)
+            or selection.source.geography
+            or not selection.source.srid
+            or not selection.is_repeatable()
+            or not selection.index_serves(f"{self._st}.ST_DWithin(place, {speck}, 1e-9)")
+        ):
+            self._srid = 0
+            self._table = self._index_boxes(selection, keys[rows], boxes[rows])
+
+    def _envelope(self, corners: Sequence[str] = _CORNERS) -> str:
+        return f"{self._st}.ST_MakeEnvelope({', '.join(corners)}, {self._srid})"
+
+    def _index_boxes(self, selection: Selection, keys: Ints, boxes: Floats) -> str:
+        st, shape, joined = self._st, "NULL::int", ""
+        selected = f"(SELECT * FROM {selection.sql}) AS selected"
+        if self._predicate:
+            shape = _as_argument("selected.place", st, self._predicate)
+            joined = f"JOIN {selected} USING (rank)"
+
+        def select(part: slice) -> tuple[str, list[str]]:
+            boxed, parameters = _unnested(keys[part], boxes[part])
+            columns = f"rank, {self._envelope()} AS place, {shape} AS shape"
+            return f"SELECT {columns} FROM {boxed} {joined}", parameters
+
+        empty = f"SELECT 0::int8 AS rank, NULL::{st}.geometry AS place, {shape} AS shape"
+        from_selection = f" FROM {selected}" if self._predicate else ""
+        table = selection.scratch.table(f"{empty}{from_selection} LIMIT 0")
+        for start, stop in chunks(len(keys), _BOXES_PER_STATEMENT):
+            query, parameters = select(slice(start, stop))
+            self._session.query(f"INSERT INTO {table} {query}", *parameters)
+        indexes = (f"CREATE INDEX ON {table} {how}" for how in ("USING gist (place)", "(rank)"))
+        self._session.script([*indexes, f"ANALYZE {table}"])
+        return table
+
+    def statement(self, rows: Ints, limit: int) -> tuple[str, list[str]]:
+        st, probe = self._st, self._envelope()
+        probes, parameters = _unnested(self._keys[rows], self._probes[rows])
+        near = f"{st}.ST_DWithin(place, {probe}, {self._margin})"
+        if self._predicate:
+            # Neighbourhood must be mutual, so a predicate that holds in either order counts.
+            test = (
+                f"{self._predicate[0]}(own_shape, shape) OR {self._predicate[0]}(shape, own_shape)"
+            )
+            near += f" AND rank <> probe.rank AND ({test})"
+            probes += f" JOIN {self._table} USING (rank)"
+            probes = f"(SELECT boxed.*, shape AS own_shape FROM {probes})"
+        else:
+            # No vertex of a similar shape can be far from this one, so it lies wholly inside.
+            near += f" AND place OPERATOR({st}.@) {st}.ST_Expand({probe}, {self._margin})"
+            # On the plane the same holds the other way round, so its box reaches both corners.
+            for corner in () if self._on_spheroid else (_CORNERS[:2], _CORNERS[2:]):
+                square = f"{st}.ST_Expand({self._envelope(corner * 2)}, {self._margin})"
+                near += f" AND place OPERATOR({st}.&&) {square}"
+            probes = f"(SELECT * FROM {probes})"
+        aggregates = [packed("int8send(own)"), packed("int8send(other)")]
+        return (
+            f"SELECT {select_list(aggregates)} FROM ("
+            f" SELECT probe.rank AS own, near.rank AS other FROM {probes} AS probe, LATERAL ("
+            f"  SELECT rank FROM {self._table} WHERE {near} OFFSET 0) AS near"
+            f" LIMIT {limit + 1}) AS pairs",
+            parameters,
+        )
+
+    def __call__(self, rows: Ints, consume: Callable[[Lists], None]) -> None:
+        size, limit = _FIRST_BATCH, max(_PAIRS_PER_BATCH, len(self._keys))
+        alone, rows = rows[~self._is_asked[rows]], rows[self._is_asked[rows]]
+        consume(
+            Lists(alone, np.zeros(len(alone) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
+        )
+        while len(rows):
+            batch = rows[:size]
+            statement, parameters = self.statement(batch, limit)
+            own, others = (
+                unpack(each, ">i8") for each in self._session.query(statement, *parameters)[0]
+            )
+            if len(own) > limit and size > 1:
+                size //= 2
+                continue
+            self._pool.map(consume, [(lists,) for lists in self._lists(batch, own, others)])
+            rows = rows[size:]
+            size = min(size * 2, _LARGEST_BATCH) if len(own) < limit // 4 else size
+
+    def _lists(self, rows: Ints, own: Ints, others: Ints) -> list[Lists]:
+        order = np.argsort(own, kind="stable")
+        own, others = own[order], np.searchsorted(self._keys[:-1], others[order])
+        starts = np.append(np.searchsorted(own, self._keys[rows]), len(own))
+        return [
+            Lists(
+                rows[first:stop],
+                starts[first : stop + 1] - starts[first],
+                others[starts[first] : starts[stop]],
+                np.zeros(starts[stop] - starts[first]),
+            )
+            for first, stop in chunks(len(rows), _ROWS_PER_TASK)
+        ]
+
+
+def _unnested(keys: Ints, boxes: Floats) -> tuple[str, list[str]]:
+    arrays = ", ".join(f"${index}::float8[]" for index in range(2, 6))
+    return (
+        f"unnest($1::int8[], {arrays}) AS boxed(rank, {', '.join(_CORNERS)})",
+        [array_literal(keys), *map(array_literal, boxes.T)],
+    )

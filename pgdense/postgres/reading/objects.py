@@ -1,0 +1,99 @@
+"""Reads shapes and feature vectors, whole, by region, or in ranges of keys."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.rows import Rows
+from pgdense.errors import SourceError
+from pgdense.geometry.shapes import Shapes, parse_wkb
+from pgdense.postgres.reading.selection import Selection, Subset, packed, unpack
+
+COPIES = 8  # of a block's bytes that are in memory at once, while it is read and indexed
+MOST_BYTES = 512 * 2**20  # keeps what one statement returns well below PostgreSQL's 1 GB
+
+_STRAIGHT = ("Point", "LineString", "Polygon")
+_ARRAY_HEADER = 20  # bytes, for one dimension
+_ELEMENT = np.dtype([("length", ">i4"), ("value", ">f8")])
+
+
+class Objects(NamedTuple):
+    rows: Rows  # in key order, with no places yet
+    shapes: Shapes
+    features: Floats  # NaN where missing
+    null_geometries: int
+    owned: Flags
+
+
+def bytes_of_a_row(selection: Selection) -> str:
+    shape = f"coalesce({selection.source.postgis}.ST_MemSize({selection.shape}), 0)::int8"
+    size = f"{64 + selection.group_bytes} + {shape}"
+    return size + " + 12 * coalesce(cardinality(features), 0)" * bool(selection.source.features)
+
+
+class ObjectReader:
+    def __init__(self, selection: Selection) -> None:
+        self._selection, self._source = selection, selection.source
+
+    @cached_property
+    def _width(self) -> int:
+        first = (
+            f"SELECT cardinality(features) FROM {self._selection.sql} WHERE features IS NOT NULL"
+        )
+        return (
+            bool(self._source.features) and self._selection.session.value(f"{first} LIMIT 1")
+        ) or 0
+
+    def measure(self) -> tuple[int, int]:
+        """The rows, and their bytes."""
+        size = f"coalesce(sum({bytes_of_a_row(self._selection)}), 0)::int8"
+        return self._selection.session.query(
+            f"SELECT count(*), {size} AS size FROM {self._selection.sql}"
+        )[0]
+
+    def ranges(self, block_bytes: int) -> list[Subset]:
+        return self._selection.ranges(bytes_of_a_row(self._selection), block_bytes)
+
+    def read(self, subset: Subset) -> Objects:
+        selection, st = self._selection, self._source.postgis
+        shape = selection.shape
+        if self._source.shape.removeprefix("Multi") not in _STRAIGHT:
+            shape = f"{st}.ST_CurveToLine({shape})"
+        vector = (
+            "array_send(array_replace(features, NULL, 'NaN'))"
+            if self._source.features
+            else "NULL::bytea"
+        )
+        values = [f"{st}.ST_AsBinary({shape}, 'NDR') AS wkb", f"{vector} AS vector"]
+        aggregates = [
+            aggregate
+            for name in ("wkb", "vector")
+            for aggregate in (packed(name), packed(f"int4send(coalesce(length({name}), 0))"))
+        ]
+        read = selection.read(values, [*aggregates, *selection.srid_range()], subset)
+        assert read is not None
+        wkb, wkb_lengths, vectors, vector_lengths, *srids = read.aggregates
+        selection.note_srids(*srids)
+        order = np.arange(len(read.rows)) if read.order is None else read.order
+        return Objects(
+            read.rows,
+            parse_wkb(wkb or b"", unpack(wkb_lengths, ">i4").astype(np.int64), order),
+            self._features(vectors or b"", unpack(vector_lengths, ">i4"))[order],
+            read.null_geometries,
+            read.owned,
+        )
+
+    def _features(self, arrays: bytes, lengths: Ints) -> Floats:
+        width, present = self._width, lengths > 0
+        record = np.dtype([("header", f"V{_ARRAY_HEADER}"), ("elements", _ELEMENT, (width,))])
+        if (lengths[present] != record.itemsize).any():
+            names = ", ".join(column.name for column in self._source.features)
+            raise SourceError(
+                f"the features ({names}) are not all flat arrays of one length",
+                "Give every row the same number, or leave the others out with a filter.",
+            )
+        features = np.full((len(lengths), width), np.nan)
+        features[present] = np.frombuffer(arrays, record)["elements"]["value"]
+        return features

@@ -1,0 +1,279 @@
+"""The rows that a run works on, and what every way of reading them shares.
+
+Columns come back packed into one binary value each, by an aggregate. That is several times faster
+than one message for each row.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from pgdense.compute.kernels import Flags, Ints
+from pgdense.compute.rows import MEASURES, Rows
+from pgdense.errors import SourceError
+from pgdense.postgres.catalog import Column
+from pgdense.postgres.reading.groups import Groups
+from pgdense.postgres.reading.source import Source
+from pgdense.postgres.session import Scratch, Session, select_list
+from pgdense.postgres.times import TIME_TYPES, to_seconds
+
+
+class Subset(NamedTuple):
+    """The rows that one statement reads."""
+
+    where: str = "true"
+    owned: str | None = None  # the others are halo
+    merges_copies: bool = False  # in the halo, into their lowest key with the weight of them all
+    limit: int | None = None
+
+
+class Packed(NamedTuple):
+    rows: Rows  # in key order, and with no places yet
+    order: Ints | None  # the positions that put the aggregates' values in that order too
+    owned: Flags
+    null_geometries: int
+    aggregates: Sequence[Any]
+
+
+class Selection:
+    """`sql` has the columns rank, key_N, place, group_N, features, and one for each measure.
+
+    It is the source itself until `stage` copies it. Only PostgreSQL can rank a key that is not
+    one integer. Such keys never leave the database, so they are staged at once if `writes_keys`.
+    """
+
+    def __init__(
+        self, session: Session, source: Source, scratch: Scratch, writes_keys: bool = True
+    ) -> None:
+        self.session, self.source, self.scratch = session, source, scratch
+        self.groups = Groups(session, source.groups)
+        self.keys = ", ".join(f"key_{index}" for index in range(len(source.key)))
+        self.shape = f"place::{source.postgis}.geometry"
+        # The columns, besides its place, in which a row's copy is the same.
+        self.attributes = [f"group_{index}" for index in range(len(source.groups))]
+        self.attributes += [name for name in source.measures if name != "weight"]
+        self.srid = source.srid
+        self.staged = False
+        self.sql = f"({select_rows(self.source)}) AS selection"
+        if writes_keys and not source.integer_key:
+            self.stage()
+
+    def stage(self) -> None:
+        """Copy the rows, once, so that every later statement sees the same ones."""
+        if not self.staged:
+            self.sql, self.staged = self.scratch.table(select_rows(self.source)), True
+
+    def is_repeatable(self) -> bool:
+        """Whether several statements will all see the same rows."""
+        return self.staged or (
+            self.session.has_one_snapshot()
+            and not self.session.is_volatile(select_rows(self.source))
+        )
+
+    def index_serves(self, range_query: str) -> bool:
+        return self.session.uses_spatial_index(f"SELECT FROM {self.sql} WHERE {range_query}")
+
+    def estimate_count(self) -> int:
+        return int(re.findall(r"rows=(\d+)", self.session.plan(f"SELECT FROM {self.sql}"))[0])
+
+    @cached_property
+    def group_bytes(self) -> int:
+        """Roughly what a row's groups take as text, from the planner's statistics."""
+        names = [f"group_{index}" for index in range(len(self.source.groups))]
+        if not names:
+            return 0
+        plan = self.session.plan(f"SELECT {', '.join(names)} FROM {self.sql}")
+        return int(re.findall(r"width=(\d+)", plan)[0]) + 28 * len(names)
+
+    def ranges(self, size: str, most: int) -> list[Subset]:
+        """Ranges of keys, in order, in each of which the rows' `size` adds up to about `most`.
+
+        They will all see the same rows.
+        """
+        if not self.is_repeatable():
+            self.stage()
+        if self.staged:
+            self.session.query(f"CREATE INDEX ON {self.sql} (rank)")
+        before = f"sum({size}) OVER (ORDER BY rank ROWS UNBOUNDED PRECEDING) - ({size})"
+        firsts = self.session.query(
+            f"SELECT DISTINCT min(rank) FROM (SELECT rank, ({before})::int8 / {most} AS stretch"
+            f" FROM {self.sql} WHERE rank IS NOT NULL) AS sized GROUP BY stretch ORDER BY 1"
+        )
+        cuts = [first for (first,) in firsts[1:]]
+        if not cuts:
+            return [Subset()]
+        return [
+            Subset(f"(rank < {cuts[0]} OR rank IS NULL)"),  # which `read` then refuses
+            *(Subset(f"rank >= {low} AND rank < {high}") for low, high in pairwise(cuts)),
+            Subset(f"rank >= {cuts[-1]}"),
+        ]
+
+    def read(
+        self, values: Sequence[str], aggregates: Sequence[str], subset: Subset
+    ) -> Packed | None:
+        """Read in one statement; None if there are more rows than the subset's limit.
+
+        `aggregates` may use `shape`, the selection's columns, and any named in `values`.
+        """
+        measures, limit = [*self.source.measures], subset.limit
+        columns = ", ".join(["*", f"{self.shape} AS shape", *values])
+        block = f"SELECT {columns}, {subset.owned or 'NULL'} AS owned FROM {self.sql}"
+        block += f" WHERE {subset.where}"
+        if subset.merges_copies:
+            block, measures = self._with_copies_merged(block), list({*measures, "weight"})
+        own = ["count(*)", "count(shape)", packed("int8send(rank)")]
+        own.append(packed("boolsend(owned IS TRUE)") if subset.owned else "NULL::bytea")
+        own += [*self.groups.aggregates(), *map(packed_floats, measures)]
+        # The limit also keeps the planner from working out a value again for each use of it.
+        count, geometries, keys, flags, *rest = self.session.query(
+            f"SELECT {select_list([*own, *aggregates])}"
+            f" FROM ({block} LIMIT {'ALL OFFSET 0' if limit is None else limit + 1}) AS block"
+        )[0]
+        if limit is not None and count > limit:
+            return None
+        keys = unpack(keys, ">i8")
+        if len(keys) < count:
+            self.refuse_key("is NULL in some rows")
+        groups = self.groups.encode([rest.pop(0) for _ in self.source.groups])
+        numbers = {MEASURES[name]: unpack(rest.pop(0), ">f8") for name in measures}
+        rows = Rows(keys, np.empty((count, 0)), groups=groups, **numbers)
+        owned = unpack(flags, "?") if subset.owned else np.ones(count, np.bool_)
+        if (order := rows.key_order()) is not None:
+            rows, owned = rows.take(order), owned[order]
+        self.check_unique(rows.keys)
+        return Packed(rows, order, owned, count - geometries, rest)
+
+    def _with_copies_merged(self, block: str) -> str:
+        weight = "weight" if "weight" in self.source.measures else "1::float8"
+        attributes = ", ".join(["shape", *self.attributes])
+        return (
+            f"SELECT rank, {weight} AS weight, owned, {attributes} FROM ({block}) AS own WHERE owned"
+            f" UNION ALL SELECT min(rank), sum({weight}::numeric)::float8, false, {attributes}"
+            f" FROM ({block}) AS halo WHERE owned IS NOT TRUE AND {weight} <> 'NaN'"
+            f" GROUP BY {attributes}"
+        )
+
+    def over_present_shapes(self, aggregate: str, function: str, test: str = "") -> str:
+        st = self.source.postgis
+        value = f"{st}.{function}(shape) {test}"
+        return f"{aggregate}({value}) FILTER (WHERE NOT {st}.ST_IsEmpty(shape))"
+
+    def srid_range(self) -> list[str]:
+        """Aggregates for `note_srids`."""
+        if self.source.srid:
+            return [str(self.source.srid)] * 2
+        return [self.over_present_shapes(end, "ST_SRID") for end in ("min", "max")]
+
+    def read_srids(self) -> tuple[int | None, int | None]:
+        shapes = f"(SELECT {self.shape} AS shape FROM {self.sql}) AS shapes"
+        return self.session.query(
+            f"SELECT {select_list([*self.srid_range(), 'count(*)'])} FROM {shapes}"
+        )[0][:2]
+
+    def note_srids(self, low: int | None, high: int | None) -> None:
+        found = sorted({srid for srid in (self.srid, low, high) if srid is not None})
+        if len(found) > 1:
+            raise SourceError(
+                f"{self.source.relation.label} mixes SRIDs, {found[0]} and {found[-1]} among them",
+                "Bring them to one with ST_Transform, or pick one with a filter on ST_SRID.",
+            )
+        self.srid = found[0] if found else None
+
+    def key_hash(self) -> int:
+        """What ranks leave out of a fingerprint."""
+        if self.source.integer_key:
+            return 0
+        hashed = f'sum(hashtextextended(ROW({self.keys})::text COLLATE "C", rank))'
+        return int(self.session.value(f"SELECT coalesce({hashed}, 0)::text FROM {self.sql}"))
+
+    def check_unique(self, keys: Ints) -> None:
+        repeated = keys[1:][keys[1:] == keys[:-1]]
+        if len(repeated):
+            shown = repeated[0]
+            if not self.source.integer_key:
+                shown = self.session.value(
+                    f"SELECT concat_ws(', ', {self.keys}) FROM {self.sql} WHERE rank = {shown}"
+                )
+            self.refuse_key(f"is not unique: {shown} is repeated")
+
+    def refuse_key(self, problem: str) -> NoReturn:
+        names = ", ".join(column.name for column in self.source.key)
+        raise SourceError(
+            f"the key ({names}) {problem}",
+            "Name a column, or several, that identify every row with key.",
+        )
+
+
+def select_rows(source: Source, ranked: bool = True) -> str:
+    keys = [column.sql for column in source.key]
+    rank = keys[0]
+    if ranked and not source.integer_key:
+        order = key_order(keys, source.key)
+        rank = f"dense_rank() OVER (ORDER BY {order})"
+        rank = f"CASE WHEN num_nulls({', '.join(keys)}) = 0 THEN {rank} END"
+    place = source.geometry.sql if source.geometry else f"NULL::{source.postgis}.geometry"
+    columns = [f"{rank} AS rank", f"{place} AS place"]
+    columns += [f"{key} AS key_{index}" for index, key in enumerate(keys)]
+    columns += [f"{group.sql} AS group_{index}" for index, group in enumerate(source.groups)]
+    for name, column in source.measures.items():
+        columns.append(f"{_as_double(column)} AS {name}")
+    if source.features:
+        # Concatenation would pass over a NULL array, and shift the values after it.
+        arrays = (c.sql if c.is_array else f"ARRAY[{c.sql}]" for c in source.features)
+        vector = " || ".join(f"{array}::float8[]" for array in arrays)
+        present = f"num_nulls({', '.join(column.sql for column in source.features)}) = 0"
+        columns.append(f"CASE WHEN {present} THEN {vector} END AS features")
+    return f"SELECT {', '.join(columns)} FROM {source.relation.sql} WHERE {source.condition}"
+
+
+def _as_double(column: Column) -> str:
+    if column.base in TIME_TYPES:
+        return to_seconds(column)
+    exact = f"{column.sql}::float8"
+    if column.base != "float4":
+        return exact
+    # A real's text has the fewest digits that identify it, so by way of that 0.7 stays 0.7.
+    return f"CASE WHEN {exact} = trunc({exact}) THEN {exact} ELSE {column.sql}::text::float8 END"
+
+
+def select_to_join(source: Source) -> str:
+    """For a join with stored labels, which know better than the filter who passed it then."""
+    if set(source.key) == set(source.relation.primary_key):
+        source = replace(source, condition="true")
+    return select_rows(source, ranked=False)
+
+
+def key_order(names: Sequence[str], key: Sequence[Column]) -> str:
+    pairs = zip(names, key, strict=True)
+    return ", ".join(name + ' COLLATE "C"' * bool(column.collation) for name, column in pairs)
+
+
+def packed(value: str) -> str:
+    return f"string_agg({value}, '')"
+
+
+def packed_floats(*values: str) -> str:
+    return packed(" || ".join(f"float8send(coalesce({value}, 'NaN'))" for value in values))
+
+
+def unpack(value: bytes | None, dtype: str) -> Any:
+    values = np.frombuffer(value or b"", dtype)
+    return values.astype(values.dtype.newbyteorder("="))
+
+
+def number(value: float) -> str:
+    return f"'{float(value)!r}'::float8"
+
+
+def array_literal(values: Any, present: Any = None) -> str:
+    """An array of numbers as text. PostgreSQL reads JSON's null, NaN and Infinity too."""
+    items = values.tolist()
+    for index in () if present is None else np.flatnonzero(~present).tolist():
+        items[index] = None
+    return "{" + json.dumps(items, separators=(",", ""))[1:-1] + "}"

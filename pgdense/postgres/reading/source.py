@@ -1,0 +1,218 @@
+"""Works out which table and columns a call means, and checks them before any row is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pgdense.errors import DatabaseError, ParameterError, SourceError
+from pgdense.geometry.crs import Crs, load_crs
+from pgdense.postgres.catalog import (
+    Column,
+    Relation,
+    require_column,
+    require_columns,
+    require_relation,
+)
+from pgdense.postgres.locks import check_snapshot, patiently
+from pgdense.postgres.selectables import Query
+from pgdense.postgres.session import Scratch, Session
+from pgdense.postgres.times import TIME_TYPES
+
+INTEGER_BYTES = {"int2": 2, "int4": 4, "int8": 8}
+_NUMBERS = (*INTEGER_BYTES, "float4", "float8", "numeric")
+MEASURE_PARAMETERS = {
+    "weight": "weight",
+    "time": "time_column",
+    "value": "value_column",
+    "accuracy": "accuracy",
+}
+
+
+@dataclass(frozen=True)
+class SourceColumns:
+    """The columns of a source that a result's own are modelled on."""
+
+    postgis: str  # PostGIS's schema, quoted: it need not be on the search path
+    key: tuple[Column, ...]
+    groups: tuple[Column, ...]
+    measures: Mapping[str, Column]  # those of rows.MEASURES that the call names
+
+
+@dataclass(frozen=True)
+class Source(SourceColumns):
+    relation: Relation
+    name: str  # for the run record
+    geometry: Column | None  # there need be none with features
+    features: tuple[Column, ...]
+    condition: str  # the filter, checked and in parentheses
+    srid: int | None  # as the column declares it
+    shape: str  # as the column declares it, less any Z or M; "Geometry" for any
+
+    @property
+    def geography(self) -> bool:
+        return self.geometry is not None and self.geometry.base == "geography"
+
+    @property
+    def integer_key(self) -> bool:
+        return len(self.key) == 1 and self.key[0].base in INTEGER_BYTES
+
+
+def inspect_source(
+    session: Session, arguments: Mapping[str, Any], query: Query | None, scratch: Scratch
+) -> Source:
+    """The source, and all that it reads, then stays locked against being reloaded."""
+    postgis = postgis_schema(session)
+
+    def lock() -> tuple[Relation, str, str]:
+        name = scratch.view(query.sql) if query else arguments["source"]
+        relation = require_relation(session, name)
+        label = arguments["source"] if query else relation.label
+        if relation.kind not in "rpvmf":
+            raise SourceError(f"{label} is not a table or view", "Name a table or view.", "42809")
+        return relation, label, _condition(session, relation, arguments["filter"])
+
+    relation, label, condition = patiently(session, lock, only_locks=True)
+    check_snapshot(session, relation)
+    features = _features(session, relation, arguments.get("features"))
+    geometry = None
+    if not features or arguments["geometry"] or any(c.is_spatial for c in relation.columns):
+        geometry = _geometry(session, relation, label, arguments["geometry"])
+    modifier = geometry.modifier if geometry else -1
+    shape, srid = session.row(
+        f"{postgis}.postgis_typmod_{part}({modifier})" for part in ("type", "srid")
+    )
+    groups = arguments.get("group_by")
+    return Source(
+        postgis=postgis,
+        key=_key(session, relation, label, arguments["key"] or (query and query.key)),
+        groups=require_columns(session, relation, "group_by", groups) if groups else (),
+        measures=_measures(session, relation, label, arguments),
+        relation=relation,
+        name=query.sql if query else qualified_name(session, relation.schema, relation.name),
+        geometry=geometry,
+        features=features,
+        condition=condition,
+        srid=srid or None,
+        shape=shape.rstrip("ZM"),
+    )
+
+
+def qualified_name(session: Session, schema: str, name: str) -> str:
+    return session.value("SELECT format('%I.%I', $1::text, $2::text)", schema, name)
+
+
+def postgis_schema(session: Session) -> str:
+    schema = session.value(
+        "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'"
+    )
+    if schema is None:
+        database = session.value("SELECT current_database()::text")
+        raise SourceError(
+            f"PostGIS is not installed in database {database}",
+            "Run CREATE EXTENSION postgis there, or connect to the database that has your data.",
+            "0A000",
+        )
+    return schema
+
+
+def lookup_crs(session: Session, postgis: str, srid: int) -> Crs | None:
+    if srid == 0:
+        return None
+    known = session.query(
+        "SELECT auth_name || ':' || auth_srid, srtext::text, proj4text::text"
+        f" FROM {postgis}.spatial_ref_sys WHERE srid = $1::int",
+        str(srid),
+    )
+    definitions = [definition for row in known for definition in row if definition]
+    return load_crs(*definitions) if definitions else None
+
+
+def _geometry(session: Session, relation: Relation, label: str, name: str | None) -> Column:
+    spatial = [column for column in relation.columns if column.is_spatial]
+    names = ", ".join(column.name for column in spatial)
+    if not spatial:
+        raise SourceError(
+            f"{label} has no geometry or geography column",
+            "Cluster a view that makes one, such as ST_Point(lon, lat, 4326).",
+        )
+    if name is None and len(spatial) > 1:
+        raise SourceError(
+            f"{label} has {len(spatial)} spatial columns: {names}", "Name one with geometry."
+        )
+    column = require_column(session, relation, "geometry", name) if name else spatial[0]
+    if column not in spatial:
+        raise SourceError(
+            f"column {column.name} is {column.type}, not geometry or geography", f"Use {names}."
+        )
+    return column
+
+
+def _key(session: Session, relation: Relation, label: str, names: Any) -> tuple[Column, ...]:
+    if names:
+        return require_columns(session, relation, "key", names)
+    ids = sorted((c for c in relation.columns if c.name.lower() == "id"), key=lambda c: c.name)
+    if key := relation.primary_key or ids[-1:]:
+        return tuple(key)
+    raise SourceError(
+        f"{label} has no primary key and no column id",
+        "Name the column, or columns, that identify a row with key.",
+    )
+
+
+def _measures(
+    session: Session, relation: Relation, label: str, arguments: Mapping[str, Any]
+) -> dict[str, Column]:
+    columns = {
+        measure: require_column(session, relation, parameter, name)
+        for measure, parameter in MEASURE_PARAMETERS.items()
+        if (name := arguments.get(parameter))
+    }
+    if "time_column" in arguments and "time" not in columns:
+        times = [column for column in relation.columns if column.base in TIME_TYPES]
+        if len(times) != 1:
+            names = ", ".join(column.name for column in times) or "none"
+            raise SourceError(
+                f"{label} does not have exactly one timestamp or date column: it has {names}",
+                "Name the time with time_column.",
+            )
+        columns["time"] = times[0]
+    for measure, column in columns.items():
+        is_time = measure == "time"
+        if column.base not in _NUMBERS + TIME_TYPES * is_time:
+            raise SourceError(
+                f"{measure} column {column.name} is {column.type},"
+                f" not {'a timestamp, a date or ' * is_time}a number",
+                "Name another column, or cluster a view that casts this one.",
+            )
+    return columns
+
+
+def _features(session: Session, relation: Relation, names: Any) -> tuple[Column, ...]:
+    columns = require_columns(session, relation, "features", names) if names else ()
+    for column in columns:
+        if column.base.removeprefix("_") not in _NUMBERS:
+            raise SourceError(
+                f"feature column {column.name} is {column.type}, not a number or an array of them",
+                "Name numeric columns, or cluster a view that casts this one.",
+            )
+    return columns
+
+
+def _condition(session: Session, relation: Relation, text: str | None) -> str:
+    """Planning a query is also what locks the tables that it reads."""
+    if text is None:
+        session.parse(f"SELECT FROM {relation.sql} LIMIT 0")
+        return "true"
+    try:
+        # Text that parses both inside CASE and inside parentheses closes neither, so it is one
+        # expression. The line ends keep a trailing -- comment to itself.
+        for bracketed in (f"CASE WHEN {text}\nTHEN true END", f"({text}\n)"):
+            session.parse(f"SELECT FROM {relation.sql} WHERE {bracketed} LIMIT 0")
+    except DatabaseError as error:
+        if not error.sqlstate.startswith(("42", "22", "0A", "08P")) or error.sqlstate == "42501":
+            raise
+        raise ParameterError(
+            f"filter is not a boolean expression on {relation.label}: {error.message}",
+            "Write only what would follow WHERE, such as year = 2025.",
+        ) from None
+    return f"({text}\n)"

@@ -1,0 +1,129 @@
+"""Works out what a result tells about other tables, and so who may read it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from pgdense.postgres.catalog import Relation
+from pgdense.postgres.dependencies import UNKNOWN, Dependency, find_dependencies
+from pgdense.postgres.reading.candidates import resolve_predicate
+from pgdense.postgres.reading.source import Source
+from pgdense.postgres.results import grants
+from pgdense.postgres.results.existing import ExistingResult
+from pgdense.postgres.results.layout import table_comment
+from pgdense.postgres.selectables import as_table
+from pgdense.postgres.session import as_json, callers_settings, literal
+
+# The labels' comment lists the roles that default privileges let in, since each run checks those
+# again. Any other holder has its rights by the owner's choice.
+_BY_DEFAULT = " Shared, while they can read its source, with "
+
+_REVOKED = (
+    "Revoked the result from {}: it now shows what they may not be able to read. GRANT it again if"
+    " they should see it."
+)
+_GUARDED = (
+    "The result has row security, since it may show rows that pg_read_all_data cannot read. A role"
+    " that dumps it needs BYPASSRLS."
+)
+
+
+class Disclosure:
+    """Labels say something about every row that a run has read, by its source or its SQL."""
+
+    def __init__(
+        self, existing: ExistingResult, source: Source, arguments: Mapping[str, Any]
+    ) -> None:
+        self._session, self._existing = existing.session, existing
+        self._source, self._arguments = source, arguments
+        self._others: list[Relation | str] = []
+
+    def add_result(self, result: ExistingResult) -> None:
+        """The run also reads a result, which its owner may have closed to some."""
+        self._others += result.parts.values()
+
+    def add_source(self, source: Source) -> None:
+        self._others.append(_reading(source))
+
+    def _find(self, readings: Sequence[Relation | str]) -> set[Dependency]:
+        return find_dependencies(self._session, self._existing.schema, readings)
+
+    @cached_property
+    def _predicate(self) -> list[str]:
+        if not isinstance(name := self._arguments.get("predicate"), str):
+            return []
+        function, kind = resolve_predicate(self._session, self._source, name)
+        shape = f"NULL::{self._source.postgis}.{kind}"
+        return [f"SELECT {function}({shape}, {shape})"]
+
+    @cached_property
+    def _own(self) -> set[Dependency]:
+        return self._find([_reading(self._source), *self._predicate])
+
+    @cached_property
+    def _all(self) -> set[Dependency]:
+        return self._own | self._find(self._others)
+
+    def untold(self) -> set[Dependency]:
+        """What the result being replaced did not tell. The rest, its owner has chosen to share."""
+        existing, given = self._existing, self._arguments
+        if not (existing.record and existing.is_owners_work):
+            return self._all
+        record = existing.record.values
+        earlier = record["parameters"]
+        if earlier.get("result") != given.get("result"):
+            return self._all
+        predicate = self._predicate if earlier.get("predicate") == given.get("predicate") else []
+        is_same = (record["source"], earlier["filter"]) == (self._source.name, given["filter"])
+        if is_same and predicate == self._predicate:
+            return set()
+        rows = f"SELECT FROM {as_table(record['source'])} WHERE ({earlier['filter'] or 'true'}\n)"
+        with self._session.pinned(callers_settings(record["settings"])):
+            shared = self._find([rows])
+        shared = (shared | self._find(predicate)) - {UNKNOWN}
+        return self._all - shared if self._own - shared else set()
+
+    def unguarded(self, tables: Sequence[str]) -> list[str]:
+        """Those of some old tables that need row security, and lack it."""
+        is_needed = tables and any(each.is_guarded for each in self._all)
+        return grants.find_unguarded(self._session, tables) if is_needed else []
+
+    def restrict(
+        self, old: Sequence[str], new: Sequence[str], untold: set[Dependency]
+    ) -> list[str]:
+        """Close the tables that a run has written to outsiders. Returns notes for its summary."""
+        session, existing = self._session, self._existing
+        labels = existing.parts.get("labels")
+        comment = labels.comment or "" if labels else table_comment("labels")
+        comment, _, listed = comment.partition(_BY_DEFAULT)
+        by_default = set(json.loads(listed or "[]"))
+
+        holders = grants.revoke_from_outsiders(session, old, untold) if untold else {}
+        lost = {role for role, has_lost in holders.items() if has_lost}
+        if by_default:
+            holders = grants.revoke_from_outsiders(session, old, self._all, among=by_default)
+            lost |= {role for role, has_lost in holders.items() if has_lost}
+        unguarded, admitted = self.unguarded(old), set()
+        if new:
+            siblings = [
+                table for part, table in existing.parts.items() if existing.table(part) in old
+            ]
+            dependencies = self._all | self._find(siblings)
+            holders = grants.revoke_from_outsiders(session, new, dependencies)
+            grants.revoke_power_over_owner(session, new, existing.table("run"), holders)
+            unguarded += new if any(each.is_guarded for each in dependencies) else []
+            admitted = {role for role, has_lost in holders.items() if not has_lost}
+        grants.guard(session, unguarded)
+
+        if (remaining := by_default - lost if labels else admitted) != by_default:
+            comment += f"{_BY_DEFAULT}{as_json(sorted(remaining))}" if remaining else ""
+            session.query(f"COMMENT ON TABLE {existing.table('labels')} IS {literal(comment)}")
+        notes = [_REVOKED.format(", ".join(sorted(lost)))] if lost else []
+        return [*notes, _GUARDED] if unguarded else notes
+
+
+def _reading(source: Source) -> Relation | str:
+    if source.condition == "true":
+        return source.relation
+    return f"SELECT FROM {source.relation.sql} WHERE {source.condition}"

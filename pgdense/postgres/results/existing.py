@@ -1,0 +1,85 @@
+"""Finds the tables that stand under a result's name, and tells ours from the user's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+from pgdense.errors import StaleSnapshotError
+from pgdense.postgres.catalog import NAME_BYTES, Column, Relation, find_relations
+from pgdense.postgres.locks import patiently
+from pgdense.postgres.results.checksum import Record, read_record
+from pgdense.postgres.results.layout import MARK, PARTS, recorded_columns
+from pgdense.postgres.session import Session, identifier
+
+
+class ExistingResult:
+    """No run changes it, as far as this transaction sees, and writers take turns."""
+
+    def __init__(self, session: Session, schema: str, name: str, for_writing: bool) -> None:
+        self.session, self.schema, self.name = session, schema, name
+        if for_writing or not session.has_one_snapshot():
+            session.lock(identifier(schema, name), shared=not for_writing)
+        self.look()
+
+    def look(self) -> None:
+        """Set `parts` to our tables, and `others` to whatever else has the name of a part."""
+        # PostgreSQL would cut a name that is too long, perhaps to that of another table.
+        fitting = [part for part in PARTS if len(self._name(part).encode()) <= NAME_BYTES]
+        found = find_relations(self.session, [self.table(part) for part in fitting])
+        named = {part: found[self.table(part)] for part in fitting if self.table(part) in found}
+        self.parts = {part: table for part, table in named.items() if is_ours(table, part)}
+        self.others = {part: table for part, table in named.items() if part not in self.parts}
+        for table in self.parts.values():
+            if table.has_new_columns:
+                raise StaleSnapshotError(table.label)
+
+    def _name(self, part: str) -> str:
+        return self.name + PARTS[part][0]
+
+    def table(self, part: str) -> str:
+        return identifier(self.schema, self._name(part))
+
+    @cached_property
+    def record(self) -> Record | None:
+        return read_record(self.session, self.parts["run"]) if "run" in self.parts else None
+
+    @cached_property
+    def is_owners_work(self) -> bool:
+        """Whether the SQL in its record may be run, or believed."""
+        return bool(self.record and self.record.is_owners(self.session, self.parts.values()))
+
+    def user_columns(self, part: str) -> list[Column]:
+        """Ours have our mark for a comment or, if the user has written over that, our names."""
+        unmarked = [
+            column
+            for column in self.parts[part].columns
+            if not (column.comment or "").startswith(f"{MARK}: ")
+        ]
+        if not unmarked:
+            return []
+        ours = recorded_columns(self.record.values if self.record else {})[part]
+        return [column for column in unmarked if column.name not in ours]
+
+    @property
+    def srid(self) -> int:
+        """That of the clusters, or 0."""
+        columns = self.parts["clusters"].columns if "clusters" in self.parts else ()
+        declared = "".join(column.type for column in columns if column.name == "centre")
+        return int(declared.partition(",")[2].rstrip(")") or 0)
+
+    @contextmanager
+    def past_row_security(self) -> Iterator[None]:
+        """Lets an owner who has forced row security on itself see and write every row."""
+        tables = [t.only for t in self.parts.values() if t.is_owned and t.filters_rows]
+
+        def alter(how: str) -> None:
+            self.session.script(f"ALTER TABLE {t} {how} ROW LEVEL SECURITY" for t in tables)
+
+        if tables:
+            patiently(self.session, lambda: alter("NO FORCE"), altered=tables)
+        yield
+        alter("FORCE")  # after an error, rolling back does it
+
+
+def is_ours(relation: Relation, part: str) -> bool:
+    return relation.kind == "r" and (relation.comment or "").startswith(f"{MARK} {part}:")

@@ -1,0 +1,192 @@
+"""Creates, replaces and drops result tables, and harms nothing else on the way."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from pgdense.errors import DatabaseError, OutputError, ParameterError, StaleSnapshotError
+from pgdense.postgres.catalog import (
+    NAME_BYTES,
+    Relation,
+    find_relations,
+    require_relation,
+    table_name_parts,
+)
+from pgdense.postgres.locks import check_snapshot, patiently
+from pgdense.postgres.reading.source import qualified_name
+from pgdense.postgres.results.disclosure import Disclosure
+from pgdense.postgres.results.existing import ExistingResult
+from pgdense.postgres.results.grants import check_triggers
+from pgdense.postgres.results.label_column import LabelColumn
+from pgdense.postgres.results.layout import PARTS, Layout
+from pgdense.postgres.results.refill import Refill, Target, creating, drop_unless_added_to
+from pgdense.postgres.session import Session, identifier, is_temporary
+
+Result = TypeVar("Result")
+
+_MAY_CREATE = """
+SELECT CASE WHEN $1 = 'pg_temp' THEN has_database_privilege(current_database(), 'TEMPORARY')
+       ELSE (SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1) END
+"""
+
+
+def find_output(session: Session, text: str, parts: Collection[str]) -> ExistingResult:
+    *schemas, name = table_name_parts(session, text)
+    room = NAME_BYTES - max(len(PARTS[part][0]) for part in ("clusters", *parts))
+    if len(name.encode()) > room:
+        raise ParameterError(
+            f"output {name} is too long to take suffixes such as _clusters",
+            f"Use a name of at most {room} bytes.",
+        )
+    schema = schemas[0] if schemas else session.value("SELECT current_schema()::text")
+    allowed = schema and session.value(_MAY_CREATE, schema)
+    if not allowed:
+        problem = "you may not create tables in" if allowed is False else "there is no"
+        raise OutputError(
+            f"{problem} schema {schema or 'on the search path'}",
+            "Put a schema where you have CREATE in front of the output: myschema.name.",
+            "42501" if allowed is False else "3F000",
+        )
+    return ExistingResult(session, schema, name, for_writing=True)
+
+
+class Output:
+    """The tables that a run is to write. Making one refuses if they are not ours to write."""
+
+    def __init__(self, existing: ExistingResult, parts: Collection[str], replace: bool) -> None:
+        self._session, self.existing, self._parts = existing.session, existing, parts
+        self.schema, self.table = existing.schema, existing.table
+        self._keeps_ids = False
+        self._targets: list[Target] = []
+        self.notes: list[str] = []  # for the run's summary
+        self._check_names()
+        if existing.parts and not replace:
+            raise OutputError(
+                f"the result {self.qualified_name()} already exists",
+                "Use replace to overwrite it, or choose another output.",
+                "42P07",
+            )
+
+    def _check_names(self) -> None:
+        for part in self.existing.others.keys() & set(self._parts):
+            raise OutputError(
+                f"{self.existing.others[part].label} exists, and is not the {part} table of a"
+                " pgdense result",
+                "Choose another output; pgdense replaces only its own tables.",
+                "42P07",
+            )
+        for table in self.existing.parts.values():
+            if not table.is_owned:
+                raise OutputError(
+                    f"only the owner of {table.label} can replace it",
+                    "Call as that role, or choose another output.",
+                    "42501",
+                )
+
+    def qualified_name(self) -> str:
+        return qualified_name(self._session, self.schema, self.existing.name)
+
+    def check_is_latest(self) -> None:
+        """Another run may have finished while this one, its snapshot taken, waited its turn."""
+        if record := self.existing.parts.get("run"):
+            try:
+                self._session.query(f"SELECT FROM {record.only} FOR KEY SHARE")
+            except DatabaseError as error:
+                if error.sqlstate == StaleSnapshotError.sqlstate:
+                    raise StaleSnapshotError(record.label) from None
+                raise
+
+    def check_apart_from(self, source: Relation) -> None:
+        if any(table.oid == source.oid for table in self.existing.parts.values()):
+            raise OutputError(
+                f"the output would overwrite its source, {source.label}", "Choose another output."
+            )
+
+    def check_replaceable(self, layout: Layout) -> None:
+        """Refuse before the work is done, where it is clear already that `filling` would."""
+        if layout.part in self.existing.parts:
+            Refill(self.existing, layout).check()
+
+    def write(
+        self,
+        work: Callable[[], Result],
+        layouts: Sequence[Layout],
+        source: Relation,
+        disclosure: Disclosure,
+        label_column: LabelColumn | None = None,
+        keeps_ids: bool = False,
+    ) -> Result:
+        """Call `work`, which fills each layout's table, until no other session is in its way."""
+        session, existing, self._keeps_ids = self._session, self.existing, keeps_ids
+        old = [each for each in layouts if each.part in existing.parts]
+        old_tables = [self.table(each.part) for each in old]
+        altered = [self.table(each.part) for each in old if Refill(existing, each).changes_columns]
+        altered += [self.table(part) for part in existing.parts.keys() - set(self._parts)]
+        altered += disclosure.unguarded(old_tables)
+        untold = disclosure.untold() if old else set()
+
+        def attempt() -> Result:
+            self._begin(source)
+            new = [self.table(each.part) for each in layouts if each.part not in existing.parts]
+            result = work()
+            self.notes = disclosure.restrict(old_tables, new, untold)
+            if is_temporary(self.schema):
+                self.notes.append("The result is temporary, and goes when this connection closes.")
+            return result
+
+        def only(tables: list[str]) -> list[str]:
+            return [f"ONLY {table}" for table in tables]
+
+        return patiently(
+            session,
+            attempt,
+            altered=[*(label_column.altered if label_column else ()), *only(altered)],
+            updated=[*(label_column.updated if label_column else ()), *only(old_tables)],
+        )
+
+    def _begin(self, source: Relation) -> None:
+        """Look again under a lock: someone may have added to the tables during the run."""
+        session, existing, self._targets = self._session, self.existing, []
+        if held := [table.only for table in existing.parts.values()]:
+            session.script([f"LOCK {', '.join(held)} IN ROW EXCLUSIVE MODE"])
+            existing.look()
+            check_triggers(session, [table.sql for table in existing.parts.values()])
+        self._check_names()
+        check_snapshot(session, source)
+        for part in existing.parts.keys() - set(self._parts):
+            drop_unless_added_to(existing, part)
+
+    @contextmanager
+    def filling(self, layout: Layout) -> Iterator[Target]:
+        """Gives the table of one part, ready for its rows."""
+        if layout.part in self.existing.parts:
+            filling = Refill(self.existing, layout, self._keeps_ids).filling()
+        else:
+            filling = creating(self._session, self.table(layout.part), layout)
+        with filling as target:
+            self._targets.append(target)
+            yield target
+
+    def delete_old_rows(self) -> None:
+        """In the reverse order of filling, as a user's foreign keys would have it."""
+        while self._targets:
+            for deletion in self._targets.pop().deletions:
+                self._session.query(*deletion)
+
+
+def drop_result(session: Session, text: str) -> list[str]:
+    *schema, name = table_name_parts(session, text)
+    # Any part that is left leads to the others.
+    names = [identifier(*schema, name + suffix) for suffix, _ in PARTS.values()]
+    left = find_relations(session, names)
+    found = next((left[n] for n in names if n in left), None) or require_relation(session, text)
+    tables = ExistingResult(session, found.schema, name, for_writing=True).parts.values()
+    if not tables:
+        raise OutputError(
+            f"{text} is not a pgdense result",
+            "Give the name that was used as output. Other tables need DROP TABLE.",
+            "42809",
+        )
+    drop = f"DROP TABLE {', '.join(table.sql for table in tables)}"
+    patiently(session, lambda: session.query(drop), altered=[table.only for table in tables])
+    return [table.label for table in tables]

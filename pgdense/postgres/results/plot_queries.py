@@ -1,0 +1,115 @@
+"""Reads what pictures show of a result. Of a large one: a sample, and the largest clusters."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgdense.compute.kernels import Floats, Ints
+from pgdense.geometry.shapes import Shapes, parse_wkb
+from pgdense.postgres.catalog import same_key
+from pgdense.postgres.reading.selection import packed, packed_floats, select_to_join, unpack
+from pgdense.postgres.reading.source import Source, postgis_schema
+from pgdense.postgres.results.layout import FUZZY
+from pgdense.postgres.results.stored import StoredResult
+from pgdense.postgres.session import Session, select_list
+
+MOST_CLUSTERS = 5000
+_MOST_ROWS = 1_200_000
+_MOST_BYTES = 100e6
+
+
+class LabelledRows(NamedTuple):
+    """Source rows with their labels."""
+
+    shapes: Shapes
+    clusters: Ints  # 0 for noise
+    memberships: Floats
+    times: Floats
+    share: float  # of the rows that were read
+
+
+class Outlines(NamedTuple):
+    """Largest first."""
+
+    ids: Ints
+    sizes: Ints
+    centres: Floats
+    shapes: Shapes
+    periods: Floats  # seconds, or the time column's own numbers
+
+
+def read_labelled_rows(session: Session, stored: StoredResult, source: Source) -> LabelledRows:
+    st, names = source.postgis, [f"key_{index}" for index in range(len(source.key))]
+    keys = [f"source.{name}" for name in names]
+    is_fuzzy = stored.record["algorithm"] in FUZZY
+    rows = (
+        f"(SELECT *, place::{st}.geometry AS shape FROM ({select_to_join(source)}) AS s)"
+        f" AS source JOIN (SELECT {stored.keys()}, cluster_id, {'membership' if is_fuzzy else 1}"
+        f" AS degree FROM {stored.labels.only} WHERE role <> 'skipped') AS labels"
+        f" ON {same_key(source.key, keys, (f'labels.{name}' for name in names))}"
+    )
+    share = min(_MOST_ROWS / max(stored.record["counts"]["rows"], 1), 1.0)
+    if source.shape != "Point":
+        stored_bytes = session.value(f"SELECT sum({st}.ST_MemSize(shape))::float8 FROM {rows}")
+        share = min(share, _MOST_BYTES / (stored_bytes or 1))
+    if share < 1:
+        hashed = f"""hashtext(ROW({", ".join(keys)})::text COLLATE "C")"""
+        rows += f" WHERE {hashed} < {int((2 * share - 1) * 2**31)}"
+    time = "time" if "time" in source.measures else "0"
+    # The source may have been reprojected since.
+    moved = f"CASE WHEN {st}.ST_SRID(shape) > 0 THEN {st}.ST_Transform(shape, {stored.srid}) END"
+    shape = moved if stored.srid and source.srid != stored.srid else "shape"
+    shapes, table = _read(session, st, shape, ["coalesce(cluster_id, 0)", "degree", time], rows)
+    return LabelledRows(shapes, table[:, 0].astype(np.int64), table[:, 1], table[:, 2], share)
+
+
+def read_outlines(session: Session, stored: StoredResult) -> Outlines:
+    st, clusters = postgis_schema(session), stored.part("clusters")
+    types = {column.name: column.base for column in clusters.columns}
+    period = ["NULL", "NULL"]
+    if stored.record["algorithm"] == "st_dbscan":
+        seconds = "{}" if types["started_at"] == "float8" else "date_part('epoch', {})"
+        period = [seconds.format(name) for name in ("started_at", "ended_at")]
+    numbers = ["cluster_id", "size", f"{st}.ST_X(centre)", f"{st}.ST_Y(centre)", *period]
+    shapes, table = _read(session, st, "outline", numbers, _largest(stored, MOST_CLUSTERS))
+    ids, sizes = table[:, :2].astype(np.int64).T
+    return Outlines(ids, sizes, table[:, 2:4], shapes, table[:, 4:])
+
+
+def read_cluster_table(session: Session, stored: StoredResult, limit: int) -> list[dict[str, Any]]:
+    """Every column but the geometries, with any that the user has added."""
+    columns = [
+        c.sql for c in stored.part("clusters").columns if c.name not in ("centre", "outline")
+    ]
+    return session.records(f"SELECT {', '.join(columns)} FROM {_largest(stored, limit)}")
+
+
+def read_columns(
+    session: Session, table: str, columns: list[str], rest: str
+) -> Mapping[str, Floats]:
+    """NULL comes as NaN. `rest` follows the table's name in the query."""
+    numbers = packed_floats(*(f"{column}::float8" for column in columns))
+    found = session.value(f"SELECT {numbers} FROM (SELECT * FROM {table} {rest} OFFSET 0) AS rows")
+    return dict(zip(columns, unpack(found, ">f8").reshape(-1, len(columns)).T, strict=True))
+
+
+def _largest(stored: StoredResult, limit: int) -> str:
+    table = stored.part("clusters").only
+    return f"(SELECT * FROM {table} ORDER BY size DESC, cluster_id LIMIT {limit}) AS largest"
+
+
+def _read(
+    session: Session, st: str, shape: str, numbers: list[str], rows: str
+) -> tuple[Shapes, Floats]:
+    wkb = f"{st}.ST_AsBinary({st}.ST_CurveToLine({shape}), 'NDR')"
+    values = ", ".join(f"({number})::float8 AS n{index}" for index, number in enumerate(numbers))
+    aggregates = [packed("wkb"), packed("int8send(coalesce(length(wkb), 0))")]
+    aggregates += [packed_floats(f"n{index}") for index in range(len(numbers))]
+    data, lengths, *columns = session.query(
+        f"SELECT {select_list(aggregates)}"
+        f" FROM (SELECT {wkb} AS wkb, {values} FROM {rows} OFFSET 0) AS drawn"
+    )[0]
+    lengths = unpack(lengths, ">i8")
+    table = np.column_stack([unpack(column, ">f8") for column in columns])
+    return parse_wkb(data or b"", lengths, np.arange(len(lengths))), table

@@ -1,0 +1,50 @@
+"""Sources that are SQLAlchemy objects."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pgdense.errors import ParameterError
+from pgdense.postgres.session import identifier
+
+
+class Query(NamedTuple):
+    sql: str
+    key: list[str]  # the primary key, where SQLAlchemy can tell
+
+
+def is_query(recorded_source: str) -> bool:
+    return recorded_source.startswith(("SELECT ", "WITH "))
+
+
+def as_table(recorded_source: str) -> str:
+    """What can follow FROM."""
+    return f"({recorded_source}) AS selected" if is_query(recorded_source) else recorded_source
+
+
+def describe_selectable(
+    source: Any, translations: Mapping[str | None, str | None]
+) -> tuple[str, Query | None]:
+    """The name of a Table or mapped class; for a `select()`, its SQL as well."""
+    import sqlalchemy as sa
+    from sqlalchemy import orm
+
+    from pgdense.postgres.engines import plain_sql
+
+    target = sa.inspect(source, raiseerr=False)
+    if isinstance(target, orm.Mapper):
+        # A subclass is only some of its table's rows, or a join of several tables.
+        target = sa.select(source) if target.inherits else target.selectable
+    if isinstance(target, sa.TableClause):
+        schema = translations.get(target.schema, target.schema)
+        return identifier(*filter(None, (schema, target.name))), None
+    if not isinstance(target, sa.SelectBase):
+        raise ParameterError(
+            f"source cannot be a {type(source).__name__}",
+            "Pass a table's name, or a SQLAlchemy Table, mapped class or select().",
+        )
+    # GeoAlchemy2 turns the geometries of an outermost select into bytes, but not a subquery's.
+    rows = target.subquery()
+    if isinstance(target, sa.Executable):
+        translations = target.get_execution_options().get("schema_translate_map", translations)
+    text = plain_sql(sa.select(sa.text("*")).select_from(rows), translations)
+    return "select()", Query(text, [identifier(column.name) for column in rows.primary_key])

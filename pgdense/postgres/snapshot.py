@@ -1,0 +1,70 @@
+"""Lets other connections read the very rows that a run's transaction sees."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from psycopg.conninfo import make_conninfo
+
+from pgdense.postgres.connect import ClientSession, open_session
+from pgdense.postgres.reading.selection import Selection
+from pgdense.postgres.session import (
+    CALLER_SETTINGS,
+    PINNED_SETTINGS,
+    SCRATCH_PREFIX,
+    Session,
+    is_temporary,
+    literal,
+)
+
+_OF_THE_SESSION = re.compile(
+    r"\b(current_setting|now|transaction_timestamp|pg_backend_pid)(?=\()|\b(CURRENT_|LOCAL)(DATE|TIME\w*)"
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Snapshot:
+    conninfo: str  # with its password
+    name: str
+    settings: Mapping[str, str]
+    scratch_schema: str
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        with open_session(self.conninfo) as session, session.transaction("REPEATABLE READ"):
+            session.script([f"SET TRANSACTION SNAPSHOT {literal(self.name)}"])
+            # Behind an ALTER TABLE that waits for the run, a reader would wait for ever, in a
+            # circle that PostgreSQL cannot see.
+            session.configure({**self.settings, "lock_timeout": "30s"})
+            yield session
+
+
+def why_unshareable(selection: Selection) -> str | None:
+    session, source = selection.session, selection.source
+    if session.joins_transaction:
+        return "the run is part of the caller's transaction, and needs one of its own"
+    if is_temporary(source.relation.schema) or source.relation.name.startswith(SCRATCH_PREFIX):
+        return "other connections cannot see a temporary table or a select()"
+    if not source.integer_key:
+        return "the key is not one integer, so it is ranked in a copy that only this run can see"
+    plan = session.plan(f"VERBOSE SELECT * FROM {selection.sql}")
+    if "Foreign Scan" in plan:
+        return "connections share no snapshot of a foreign table"
+    if not selection.is_repeatable():
+        return "the source or the filter is volatile, so each connection would see other rows"
+    if own := _OF_THE_SESSION.search(plan):
+        return f"the source or the filter uses {own[0]}, which differs between connections"
+    return None
+
+
+def export_snapshot(selection: Selection) -> Snapshot:
+    session = selection.session
+    assert isinstance(session, ClientSession)
+    info = session.connection.info
+    return Snapshot(
+        make_conninfo(info.dsn, password=info.password or None),
+        session.value("SELECT pg_export_snapshot()"),
+        session.settings([*CALLER_SETTINGS, *PINNED_SETTINGS, "work_mem", "row_security", "role"]),
+        selection.scratch.schema,
+    )
