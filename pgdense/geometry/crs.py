@@ -1,4 +1,4 @@
-"""What a coordinate reference system says about the ground."""
+"""A coordinate reference system says how coordinates relate to the ground."""
 
 import math
 from functools import cached_property, lru_cache
@@ -8,6 +8,7 @@ import pyproj
 
 from pgdense.compute.kernels import Floats
 from pgdense.errors import SourceError
+from pgdense.geometry.spheroid import tightest_curvature_radius
 
 EARTH_RADIUS = 6_371_008.8  # the mean, in metres
 
@@ -34,14 +35,14 @@ class Crs:
 
     @property
     def in_degrees(self) -> bool:
-        """Whether x and y are longitude and latitude as they stand."""
+        """Tell whether x and y are longitude and latitude as they stand."""
         return self.geographic and self.unit.lower() == "degree"
 
     @property
     def metres_per_degree(self) -> tuple[float, float]:
-        """The least and the most that a degree of arc measures."""
-        a, b = self.geod.a, self.geod.b
-        return math.radians(b * b / a), math.radians(a * a / b)
+        """Return the least and the most that a degree of arc measures."""
+        geod = self.geod
+        return math.radians(tightest_curvature_radius(geod)), math.radians(geod.a**2 / geod.b)
 
     @property
     def is_of_the_earth(self) -> bool:
@@ -49,7 +50,7 @@ class Crs:
 
     @property
     def has_lonlat(self) -> bool:
-        """Whether PROJ can tell the longitude and latitude from x and y."""
+        """Tell whether PROJ can find the longitude and latitude from x and y."""
         try:
             return self.geographic or (self.projected and self._transformer is not None)
         except pyproj.exceptions.ProjError:
@@ -57,13 +58,13 @@ class Crs:
 
     @cached_property
     def _transformer(self) -> pyproj.Transformer:
-        # The CRS's own datum, so that nothing is shifted, but always in degrees.
+        # The target keeps the CRS's own datum, so that nothing is shifted.
         flat = self.definition.to_2d()
         degrees = pyproj.crs.GeographicCRS(datum=(flat.geodetic_crs or flat).datum)
         return pyproj.Transformer.from_crs(flat, degrees, always_xy=True)
 
     def to_lonlat(self, places: Floats) -> Floats:
-        """Longitude and latitude in degrees, infinite where the projection has no inverse."""
+        """Return degrees of longitude and latitude, infinite where the map has no inverse."""
         return self._transform(places, "FORWARD")
 
     def from_lonlat(self, places: Floats) -> Floats:
@@ -78,7 +79,7 @@ class Crs:
         return np.column_stack(self._transformer.transform(x, y, direction=direction))
 
     def scale_error(self, extent: Floats | None) -> float:
-        """The largest share by which a length on the plane is out, in any direction, in an extent.
+        """Return the largest relative error of a length on the plane, within an extent.
 
         It is infinite if that cannot be known.
         """
@@ -99,7 +100,7 @@ class Crs:
 
 @lru_cache(maxsize=64)
 def load_crs(*definitions: str) -> Crs:
-    """The CRS of the first definition that PROJ understands."""
+    """Return the CRS of the first definition that PROJ understands."""
     for definition in definitions:
         try:
             return Crs(pyproj.CRS.from_user_input(definition))
