@@ -1,1 +1,1 @@
-"""What every layer computes with: kernels, threads, a memory budget and flat arrays."""
+"""Every layer computes with these kernels, threads, memory budgets and flat arrays."""

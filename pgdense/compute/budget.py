@@ -1,4 +1,4 @@
-"""The memory that a run may use, and its refusal to use more."""
+"""A budget is the memory that a run may use. A run that needs more is refused."""
 
 import math
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Budget(NamedTuple):
     def refusal(
         self, cause: str, needed: float, remedy: str = "", spare: float = 0.0
     ) -> OverBudgetError:
-        """The hint asks for a `spare` share more, where `needed` rests on a sample."""
+        """Return the error to raise. Its hint adds a `spare` share, for an estimated need."""
         megabytes = int(needed * (1 + spare)) // 2**20 + 1
         advice = filter(None, [f"Set memory to '{megabytes} MB'", remedy])
         return OverBudgetError(

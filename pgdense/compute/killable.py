@@ -1,4 +1,4 @@
-"""Makes one long call to a library in a process of its own, which a cancel can kill.
+"""A long call to a library is made in a process of its own, which a cancel can kill.
 
 GEOS and Qhull cannot be interrupted. This module imports little, so that the process starts soon.
 """
@@ -21,12 +21,12 @@ _thread = threading.local()
 
 
 def watch(abandoned: Any) -> None:
-    """This thread's calls are to be killed once `abandoned[0]` is set."""
+    """Have this thread's calls killed once `abandoned[0]` is set."""
     _thread.abandoned = abandoned
 
 
 def call(seconds: float, function: Callable[..., Result], *arguments: Any) -> Result:
-    """`seconds` is roughly how long it will take."""
+    """Call a function, in another process if its estimated `seconds` make that worthwhile."""
     abandoned = getattr(_thread, "abandoned", None)
     # A program that embeds Python, such as QGIS, may name itself as the interpreter.
     can_start = Path(sys.executable or "").name.lower().startswith("python")

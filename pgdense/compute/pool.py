@@ -1,4 +1,4 @@
-"""Spreads work over threads, and leaves the caller's thread free to report and cancel."""
+"""Work is spread over threads, which leaves the caller's thread free to report and cancel."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -32,7 +32,7 @@ def available_threads() -> int:
 
 
 class Pool:
-    """Runs work on ordinary threads, which leaves the caller's free to report and cancel.
+    """A pool runs functions on ordinary threads, and reports progress while it waits for them.
 
     An exception that leaves its `with` block sets `abandoned[0]`. A kernel whose chunk may be long
     looks at that for each row, and then returns with any answer, which is never handed on.
@@ -65,11 +65,11 @@ class Pool:
 
     @property
     def closed(self) -> bool:
-        """For long tasks to see that they are no longer wanted."""
+        """Tell a long task whether it is no longer wanted."""
         return bool(self.abandoned[0])
 
     def serial(self) -> "Pool":
-        """A pool of one thread, for calling a user's code, which need not be thread-safe."""
+        """Return a pool of one thread for a user's code, which need not be thread-safe."""
         return Pool(1, self.progress, self.budget, self.abandoned)
 
     def start(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
@@ -77,7 +77,7 @@ class Pool:
         return self._driver.submit(function, *arguments)
 
     def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """As `start`, to the end. So not even one long sort holds up a cancel."""
+        """Call a function as `start` does and wait, so that no long sort holds up a cancel."""
         return self.result(self.start(function, *arguments))
 
     def result(self, future: Future[Result]) -> Result:

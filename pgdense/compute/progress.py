@@ -1,4 +1,4 @@
-"""Where a run reports how far it is, and how long each step took."""
+"""A run reports how far it is, and how long each step took."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from typing import Any
 
 
 class Progress:
-    """Times the steps of one run. Subclasses override `show`, and may raise in it to cancel."""
+    """This times the steps of a run. Subclasses override `show`, and may raise there to cancel."""
 
     def __init__(self) -> None:
         self.timings: dict[str, float] = {}
@@ -35,7 +35,7 @@ class Progress:
         self.show(self._label, self._fraction)
 
     def show(self, label: str, fraction: float | None) -> None:
-        """Called as a step starts, with no fraction, and several times a second as it computes."""
+        """Report a step as it starts, with no fraction, and several times a second after that."""
 
     def finishing(self, report: Mapping[str, Any]) -> None:
-        """Called last inside the run's transaction, so this is the last chance to cancel."""
+        """Receive the report at the end of the run's transaction, the last chance to cancel."""

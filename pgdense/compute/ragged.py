@@ -1,4 +1,4 @@
-"""Entries that belong to owners, kept end to end in flat arrays."""
+"""A ragged array keeps its runs end to end: run k is entries[starts[k]:starts[k + 1]]."""
 
 from typing import Any, TypeVar
 
@@ -10,12 +10,22 @@ Table = TypeVar("Table", bound=tuple[Any, ...])
 
 
 def pick(table: Table, chosen: Any) -> Table:
-    """The same entries from each array of a named tuple."""
+    """Return the same entries from each array of a named tuple."""
     return type(table)(*(column[chosen] for column in table))
 
 
+def starts_of(counts: Ints) -> Ints:
+    """Return where runs of these lengths start when they stand end to end, and then the total."""
+    return np.append(0, counts.cumsum())
+
+
+def owners_of(starts: Ints, entries: Ints) -> Ints:
+    """Return the run that holds each of the entries."""
+    return np.searchsorted(starts, entries, "right") - 1
+
+
 def grouped(owners: Ints, count: int, entries: Ints | None = None) -> tuple[Ints, Ints]:
-    """The entries owner by owner, each one's in their order; and where each owner starts."""
+    """Return the entries in a stable sort by owner, and where each owner starts."""
     starts = np.bincount(owners + 1, minlength=count + 1).cumsum()
     starts -= starts[0]
     order = np.empty(starts[-1], np.int64)
@@ -24,19 +34,19 @@ def grouped(owners: Ints, count: int, entries: Ints | None = None) -> tuple[Ints
 
 
 def ranges(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
-    """The entries of the chosen ranges end to end, and where each now starts."""
+    """Return the entries of the chosen runs end to end, and where each run now starts."""
     counts = starts[chosen + 1] - starts[chosen]
-    firsts = np.concatenate(([0], counts.cumsum()))
+    firsts = starts_of(counts)
     return np.repeat(starts[chosen] - firsts[:-1], counts) + np.arange(firsts[-1]), firsts
 
 
-def least_of_each(owners: Ints, *merits: Any) -> Ints:
-    """For each run of equal owners, the entry with the least merits, compared in turn."""
+def least_of_each(owners: Ints, *keys: Any) -> Ints:
+    """Return the entry with the least keys, compared in turn, from each run of equal owners."""
     entries = np.arange(len(owners))
-    for merit in (*merits, entries):
+    for key in (*keys, entries):
         firsts = np.flatnonzero(np.diff(owners[entries], prepend=-1))
         if len(firsts) < len(entries):
-            values = merit[entries]
+            values = key[entries]
             least = np.minimum.reduceat(values, firsts)
             entries = entries[values == np.repeat(least, np.diff(firsts, append=len(entries)))]
     return entries
@@ -44,7 +54,7 @@ def least_of_each(owners: Ints, *merits: Any) -> Ints:
 
 @kernel
 def _bucket(owners: Ints, items: Ints, next_free: Ints, order: Ints) -> None:
-    """Counting sort: put each item at its owner's next free place. Negative owners are left out."""
+    """Place the items by counting sort. Those with a negative owner are left out."""
     for item in items:
         owner = owners[item]
         if owner >= 0:

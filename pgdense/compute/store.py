@@ -1,4 +1,4 @@
-"""Where bulky things live: in memory, or in nameless temporary files."""
+"""Large arrays and lists are kept in memory, or in nameless temporary files."""
 
 import errno
 import math
@@ -26,7 +26,7 @@ _ZEROS_AT_ONCE = 2**20
 
 @contextmanager
 def temporary_file() -> Iterator[IO[bytes]]:
-    """A nameless file. If room runs out while it is open, the error is our own."""
+    """Open a nameless file, and raise our own error if the disk fills while it is open."""
     try:
         directory = tempfile.gettempdir()
     except FileNotFoundError:
@@ -49,7 +49,7 @@ def _no_room(message: str) -> PgdenseError:
 
 
 class Stacker:
-    """Makes one array from blocks of rows. With a file, it holds on to none of them."""
+    """A stacker makes one array from blocks of rows. Given a file, it keeps none in memory."""
 
     def __init__(self, file: IO[bytes] | None) -> None:
         self._file = file
@@ -71,7 +71,7 @@ class Stacker:
 
 @dataclass(frozen=True)
 class Store:
-    """On disk, an array is a mapping of a nameless file, which the system pages in and out."""
+    """A store allocates arrays. On disk each maps a file, which the system pages in and out."""
 
     on_disk: bool = False
 
@@ -92,15 +92,13 @@ class Store:
 
 def _mapped(file: IO[bytes], shape: tuple[int, ...]) -> Floats:
     file.flush()
-    return (
-        np.empty(shape)
-        if 0 in shape
-        else np.asarray(np.memmap(file, np.float64, "r+", shape=shape))
-    )
+    if 0 in shape:  # an empty file cannot be mapped
+        return np.empty(shape)
+    return np.asarray(np.memmap(file, np.float64, "r+", shape=shape))
 
 
 class Shelf(Sequence[Item]):
-    """A list that, given a file, keeps its items there and not in memory."""
+    """This list keeps its items in a file, if it is given one, and not in memory."""
 
     def __init__(self, file: IO[bytes] | None) -> None:
         self._file = file
@@ -124,9 +122,9 @@ class Shelf(Sequence[Item]):
 
 
 class SortedRuns:
-    """Tables that are each sorted by a column `key`, read back as one sorted table in batches.
+    """This merges tables that are each sorted by a column `key`, and yields them in batches.
 
-    Runs are shelved in pages, so a batch needs only itself and one page from each run in memory.
+    Runs are stored in pages, so a batch needs only itself and one page from each run in memory.
     """
 
     def __init__(self, file: IO[bytes] | None, batch_rows: int, runs: int) -> None:
@@ -148,21 +146,22 @@ class SortedRuns:
         held: list[Columns] = []
         for start, stop in chunks(len(pages), self._batch_rows // self._page_rows + 1):
             held += [self._pages[page] for page in pages[start:stop]]
-            # No page that is still on the shelf has a key below the next one's first.
+            # No unread page has a key below the next one's first.
             limit = self._first_keys[pages[stop]] if stop < len(pages) else None
-            ends = [len(p["key"]) if limit is None else p["key"].searchsorted(limit) for p in held]
-            ready = [_rows(page, slice(end)) for page, end in zip(held, ends, strict=True)]
-            held = [
-                _rows(p, slice(n, None))
-                for p, n in zip(held, ends, strict=True)
-                if n < len(p["key"])
-            ]
+            ready, later = zip(*(_split(page, limit) for page in held), strict=True)
+            held = [page for page in later if len(page["key"])]
             batch = {name: _joined(ready, name) for name in set().union(*ready)}
             if len(batch["key"]):
                 yield _rows(batch, np.argsort(batch["key"], kind="stable"))
 
 
-def _joined(pages: list[Columns], name: str) -> NDArray[Any]:
+def _split(page: Columns, limit: int | None) -> tuple[Columns, Columns]:
+    """Return the rows whose keys are below the limit, if there is one, and the rest."""
+    end = len(page["key"]) if limit is None else page["key"].searchsorted(limit)
+    return _rows(page, slice(end)), _rows(page, slice(end, None))
+
+
+def _joined(pages: Sequence[Columns], name: str) -> NDArray[Any]:
     # A run in which every row was skipped lacks the algorithm's columns.
     return np.concatenate([p[name] if name in p else np.full(len(p["key"]), np.nan) for p in pages])
 

@@ -1,4 +1,4 @@
-"""Disjoint sets in one array of parents. A set's root is its lowest member."""
+"""Disjoint sets are kept in one array of parents. A set's root is its lowest member."""
 
 from pgdense.compute.kernels import Ints, inline, kernel
 

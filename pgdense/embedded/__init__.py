@@ -1,1 +1,1 @@
-"""A private PostgreSQL with PostGIS and PL/Python. It needs neither Docker nor root."""
+"""The embedded server is PostgreSQL with PostGIS and PL/Python. It needs no Docker or root."""

@@ -1,4 +1,4 @@
-"""Fetches what the embedded server runs, from conda-forge."""
+"""The programs that the embedded server runs are fetched from conda-forge."""
 
 import asyncio
 import compileall
@@ -56,7 +56,7 @@ def fetch(packages: Sequence[str], prefix: Path) -> None:
 
 
 def copy_engine(directory: Path) -> Path:
-    """A Python that any account can run, with copies of this pgdense and of its libraries.
+    """Return a Python that any account can run, with copies of this pgdense and its libraries.
 
     Root's own is often under a home directory that the server's account cannot enter.
     """

@@ -1,7 +1,7 @@
-"""Creates, starts and stops the embedded server.
+"""This module creates, starts and stops the embedded server.
 
-It listens only on a Unix socket in a directory that no other user can enter, which is why it
-needs no password.
+It listens only on a Unix socket in a directory that no other user can enter, which is why it needs
+no password.
 """
 
 import logging
@@ -44,7 +44,7 @@ def _is_root() -> bool:
 
 
 class EmbeddedServer:
-    """The server under `home`. Several may share one directory of `programs`."""
+    """A server keeps its files under `home`. Several may share one directory of `programs`."""
 
     def __init__(self, home: Path | None = None, programs: Path | None = None) -> None:
         self.home = home or default_home()
@@ -59,12 +59,12 @@ class EmbeddedServer:
         return str(self.sockets) in unquote(db)
 
     def interpreter(self) -> str:
-        """A Python with this pgdense that the server's user can run."""
+        """Return a Python with this pgdense that the server's user can run."""
         from pgdense.embedded.programs import copy_engine
 
         if not _is_root():
             return sys.executable
-        probe = ("-I", "-c", "import pgdense.pipeline")
+        probe = ("-I", "-c", "import pgdense.runners.child")
         with suppress(PermissionError):
             if not self._run(Path(sys.executable), *probe, check=False).returncode:
                 return sys.executable
@@ -98,7 +98,7 @@ class EmbeddedServer:
             self._create_database()
 
     def stop(self) -> bool:
-        """Returns whether it was running. Its data stays."""
+        """Stop the server, keep its data, and return whether it was running."""
         running = self.is_running()
         if running:
             self._pg_ctl("stop", "--wait", "--mode", "fast")
@@ -106,7 +106,7 @@ class EmbeddedServer:
 
     @contextmanager
     def _exclusively(self) -> Iterator[None]:
-        """Keeps two starts apart, and lets the server's account read what root creates."""
+        """Keep two starts apart, and let the server's account read what root creates."""
         import fcntl
 
         umask = os.umask(0o022)
@@ -131,7 +131,7 @@ class EmbeddedServer:
             os.chown(path, account["user"], account["group"])
 
     def _create_cluster(self) -> None:
-        # Under another name until it is whole, so that an interrupted start can be repeated.
+        # It has another name until it is whole, so that an interrupted start can be repeated.
         unfinished = self.data.with_suffix(".new")
         shutil.rmtree(unfinished, ignore_errors=True)
         self._private_directory(unfinished)
@@ -190,7 +190,7 @@ class EmbeddedServer:
         return done
 
     def _account(self) -> dict[str, Any]:
-        """Arguments for subprocess that leave root behind."""
+        """Return the arguments with which subprocess gives up root for the server's account."""
         if not _is_root():
             return {}
         import pwd

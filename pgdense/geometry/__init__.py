@@ -1,1 +1,1 @@
-"""Reference systems, shapes, the distances between them, and outlines. It holds no SQL."""
+"""This package holds reference systems, shapes, their distances and outlines, and no SQL."""

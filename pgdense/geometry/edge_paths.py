@@ -1,4 +1,4 @@
-"""Which way the edges of shapes run over the spheroid.
+"""This module finds which way the edges of shapes run over the spheroid.
 
 Geography's edges are great circles. A geometry's are straight in its own CRS, as a map draws them,
 unless the shape steps over the edge of that map.
@@ -6,12 +6,12 @@ unless the shape steps over the edge of that map.
 
 from contextlib import ExitStack
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.pool import CHUNK_ROWS, Pool, chunks
+from pgdense.compute.ragged import owners_of
 from pgdense.compute.store import Store
 from pgdense.errors import SourceError
 from pgdense.geometry.crs import Crs
@@ -27,16 +27,8 @@ _PARABOLAS_PER_RADIAN = 300  # roughly
 _ADDED_IN_MEMORY = 100_000  # vertices
 
 
-class Followed(NamedTuple):
-    """Shapes of unit vectors, with vertices added so that a parabola fits each edge."""
-
-    shapes: Shapes
-    sags: Floats
-    added: Flags
-
-
 def great_circles(shapes: Shapes, crs: Crs, geography: bool) -> Flags:
-    """For each vertex, whether the edge from it is a great circle.
+    """Tell for each vertex whether the edge from it is a great circle.
 
     In a geometry, those are a line's steps over the edge of the map, and all the edges of a polygon
     that goes over it and back in short steps.
@@ -46,16 +38,16 @@ def great_circles(shapes: Shapes, crs: Crs, geography: bool) -> Flags:
     arcs = np.zeros(len(shapes.vertices), np.bool_)
     firsts, kinds = shapes.first_vertices, shapes.kinds
     for start, stop in chunks(len(arcs)):
-        arcs[start:stop] = _sweeps(shapes, crs, start, stop) > 180 + _ROUNDING
-    paths = np.unique(np.searchsorted(firsts, np.flatnonzero(arcs), "right") - 1)
+        arcs[start:stop] = _longitude_spans(shapes, crs, start, stop) > 180 + _ROUNDING
+    paths = np.unique(owners_of(firsts, np.flatnonzero(arcs)))
     arcs[:] = False
     for path in paths:
         own = slice(firsts[path], firsts[path + 1])
-        sweeps = _sweeps(shapes, crs, own.start, own.stop)
-        is_wide, is_whole_turn = sweeps > 180 + _ROUNDING, sweeps > 360 - _ROUNDING
+        spans = _longitude_spans(shapes, crs, own.start, own.stop)
+        is_wide, is_whole_turn = spans > 180 + _ROUNDING, spans > 360 - _ROUNDING
         if kinds[path] == LINE:
             # One that never leaves the sides of the map is drawn from side to side.
-            arcs[own] = is_wide & (~is_whole_turn & (sweeps > _ROUNDING)).any()
+            arcs[own] = is_wide & (~is_whole_turn & (spans > _ROUNDING)).any()
         elif kinds[path] != HOLE:
             crossings = np.count_nonzero(is_wide & ~is_whole_turn)
             steps = wrapped(np.diff(crs.to_lonlat(shapes.vertices[own]), axis=0))
@@ -67,33 +59,37 @@ def great_circles(shapes: Shapes, crs: Crs, geography: bool) -> Flags:
     return arcs
 
 
-def _sweeps(shapes: Shapes, crs: Crs, start: int, stop: int) -> Floats:
-    """Degrees of longitude that the edge from each of these vertices passes; 0 if surely few."""
+def _longitude_spans(shapes: Shapes, crs: Crs, start: int, stop: int) -> Floats:
+    """Return the degrees of longitude that the edge from each vertex spans; 0 if surely few."""
     if crs.geographic:
         degrees = 1 if crs.in_degrees else np.degrees(crs.unit_size)
         return np.abs(shapes.steps(shapes.vertices[:, 0], start, stop)) * degrees
-    steps, sweeps = shapes.steps(shapes.vertices, start, stop), np.zeros(stop - start)
+    steps, spans = shapes.steps(shapes.vertices, start, stop), np.zeros(stop - start)
     if len(edges := np.flatnonzero(np.hypot(*steps.T) * crs.unit_size > crs.geod.a / 6)):
         shares = np.linspace(0, 1, 9)[:, None]
         places = shapes.vertices[start + edges, None] + shares * steps[edges, None]
         longitudes = crs.to_lonlat(places.reshape(-1, 2))[:, 0].reshape(len(edges), -1)
         with np.errstate(invalid="ignore"):
-            sweeps[edges] = np.abs(wrapped(np.diff(longitudes)).sum(axis=1))
-    return sweeps
+            spans[edges] = np.abs(wrapped(np.diff(longitudes)).sum(axis=1))
+    return spans
 
 
 def wrapped(degrees: Floats) -> Floats:
-    """Differences of longitude, the short way round."""
+    """Return differences of longitude the short way round."""
     return (degrees + 180) % 360 - 180
 
 
 def follow_edges(
     shapes: Shapes, lonlat: Floats, vectors: Floats, arcs: Flags, crs: Crs, store: Store, pool: Pool
-) -> Followed:
-    """`lonlat` and `vectors` are of the vertices. Edges that are not `arcs` are straight."""
+) -> tuple[Shapes, Floats, Flags]:
+    """Add vertices until a parabola fits each edge that is not one of the `arcs`.
+
+    `lonlat` and `vectors` are those of the vertices. The result is the shapes as unit vectors, the
+    sag of the edge from each vertex, and which vertices were added.
+    """
 
     def angles_of(start: int, stop: int) -> Floats:
-        """That the edges from these vertices span; 0 for those that need no parabola."""
+        """Return the angle that the edge from each vertex spans, or 0 if it needs no parabola."""
         angles = np.radians(_lengths(shapes.steps(lonlat, start, stop)))
         if crs.projected:  # both sides of the map may have the same longitude
             lengths = _lengths(shapes.steps(shapes.vertices, start, stop))
@@ -103,7 +99,7 @@ def follow_edges(
         return angles
 
     def plan(start: int, stop: int) -> tuple[list[int], float]:
-        """Where tasks of about equal work start, and roughly how many vertices they add."""
+        """Return where tasks of about equal work start, and roughly how many vertices they add."""
         parabolas = angles_of(start, stop) * _PARABOLAS_PER_RADIAN
         work = np.cumsum(1 + parabolas)
         cuts = np.unique(np.searchsorted(work, np.arange(0, work[-1], 2 * CHUNK_ROWS)))
@@ -113,7 +109,7 @@ def follow_edges(
     if not (expected := sum(parabolas for _, parabolas in plans)):
         no_sags = store.empty(len(vectors))
         no_sags[:] = 0
-        return Followed(shapes._replace(vertices=vectors), no_sags, np.empty(0, np.bool_))
+        return shapes._replace(vertices=vectors), no_sags, np.empty(0, np.bool_)
     tasks = list(pairwise([*(cut for cuts, _ in plans for cut in cuts), len(vectors)]))
     # The budget knows only of the user's vertices.
     if expected > max(len(vectors), _ADDED_IN_MEMORY):
@@ -146,7 +142,7 @@ def follow_edges(
                 count += len(added)
         firsts[-1] = count
         followed = shapes._replace(vertices=all_points.array(), first_vertices=firsts)
-        return Followed(followed, all_sags.array()[:, 0], np.concatenate(flags))
+        return followed, all_sags.array()[:, 0], np.concatenate(flags)
 
 
 def _lengths(steps: Floats) -> Floats:
@@ -156,7 +152,7 @@ def _lengths(steps: Floats) -> Floats:
 def _fit(
     places: Floats, vectors: Floats, edges: Ints, crs: Crs
 ) -> tuple[Ints, Floats, Floats, Floats]:
-    """Halve edges until parabolas fit. Returns their edges, shares of the way, starts and sags."""
+    """Halve edges until parabolas fit, and return each one's edge, share of it, start and sag."""
     starts, ends = vectors.take(edges, axis=0), vectors.take(edges + 1, axis=0)
     shares, parabolas = np.zeros(len(edges)), []
     for halvings in range(_MOST_HALVINGS + 1):
@@ -178,7 +174,7 @@ def _fit(
 
 
 def _sample(places: Floats, edges: Ints, shares: Floats, crs: Crs) -> Floats:
-    """Unit vectors at these shares of each edge."""
+    """Return the unit vectors at these shares of each edge."""
     samples = np.empty((*shares.shape, 2))
     for axis, values in enumerate(places.T):
         samples[:, :, axis] = (

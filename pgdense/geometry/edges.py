@@ -1,4 +1,4 @@
-"""Points and edges, on the plane or on the unit sphere, for use inside kernels.
+"""Kernels use these operations on points and edges, on the plane or on the unit sphere.
 
 On the plane z is 0. On the sphere, which `curved` selects, a point is a unit vector and an edge is
 the shorter arc of a great circle. Differences are taken first, so small shapes keep their digits.
@@ -48,14 +48,14 @@ def normalised(a: Vector) -> Vector:
 
 @inline
 def _side(a: Vector, b: Vector, point: Vector, curved: bool) -> float:
-    """Positive if the point is to the left of the edge from a to b."""
+    """Return a positive number if the point is to the left of the edge from a to b."""
     turn = cross(minus(b, a), minus(point, a))
     return dot(turn, a) if curved else turn[2]
 
 
 @inline
 def _ahead(a: Vector, b: Vector, point: Vector, curved: bool) -> float:
-    """Positive if the point is in front of someone at a who faces b."""
+    """Return a positive number if the point is beyond a in the direction of b."""
     heading = minus(b, a)
     if curved:
         heading = moved(heading, -dot(a, heading), a)
@@ -78,7 +78,7 @@ def nearest_on_edge(a: Vector, b: Vector, point: Vector, curved: bool) -> Vector
 
 @inline
 def edges_cross(a: Vector, b: Vector, c: Vector, d: Vector, curved: bool) -> bool:
-    """Whether the edges ab and cd pass through each other. Touching is not crossing."""
+    """Tell whether the edges ab and cd pass through each other. Touching is not crossing."""
     turn = _side(a, b, c, curved)
     if turn * _side(a, b, d, curved) >= 0:
         return False
@@ -94,22 +94,22 @@ def edges_cross(a: Vector, b: Vector, c: Vector, d: Vector, curved: bool) -> boo
 
 @inline
 def box_gap(boxes: Floats, first: int, second: int) -> float:
-    """The squared distance between two boxes, each a low and a high corner."""
+    """Return the squared distance between two boxes, each a low and a high corner."""
     total = 0.0
     for axis in range(boxes.shape[2]):
         below = boxes[first, 0, axis] - boxes[second, 1, axis]
-        gap = max(below, boxes[second, 0, axis] - boxes[first, 1, axis], 0.0)
-        total += gap * gap
+        apart = max(below, boxes[second, 0, axis] - boxes[first, 1, axis], 0.0)
+        total += apart * apart
     return total
 
 
 @inline
-def point_box_gap(point: Vector, boxes: Floats, box: int) -> float:
+def squared_distance_to_box(point: Vector, boxes: Floats, box: int) -> float:
     total = 0.0
     for axis in range(boxes.shape[2]):
         value = point[0] if axis == 0 else point[1] if axis == 1 else point[2]
-        gap = max(boxes[box, 0, axis] - value, value - boxes[box, 1, axis], 0.0)
-        total += gap * gap
+        apart = max(boxes[box, 0, axis] - value, value - boxes[box, 1, axis], 0.0)
+        total += apart * apart
     return total
 
 

@@ -1,4 +1,4 @@
-"""Where the middle of a shape is, and which hemisphere holds a ring."""
+"""This module finds the middle of a shape, and a hemisphere that holds a ring."""
 
 import math
 
@@ -15,7 +15,7 @@ _MOST_STEPS = 3000  # enough for any ring within 88 degrees of some place
 
 
 def middles(shapes: Shapes, pool: Pool) -> Floats:
-    """The mean position of each shape's chords or, if it has none, its vertices. NaN if empty.
+    """Return the mean position of each shape's chords, or else of its vertices; NaN if empty.
 
     A result's fingerprint holds these, so they must stay the same to the last bit.
     """
@@ -41,7 +41,7 @@ def _middles(start: int, stop: int, shapes: Shapes, result: Floats) -> None:
 
 @inline
 def _moment(shapes: Shapes, path: int) -> tuple[Vector, float]:
-    """The sum of the middles of a path's chords, each times its length; and that length."""
+    """Return the sum of the middles of a path's chords, each times its length, and the length."""
     total, length = (0.0, 0.0, 0.0), 0.0
     for vertex in range(shapes.first_vertices[path], shapes.first_vertices[path + 1] - 1):
         a, b = vector_at(shapes.vertices, vertex), vector_at(shapes.vertices, vertex + 1)
@@ -51,7 +51,7 @@ def _moment(shapes: Shapes, path: int) -> tuple[Vector, float]:
 
 
 def hemispheres(shapes: Shapes, rings: Ints) -> Floats:
-    """For paths of unit vectors, the pole of a hemisphere that holds each of these; else zero."""
+    """Return for each path the pole of a hemisphere that holds it, or zero if not in `rings`."""
     poles = np.zeros((len(shapes.kinds), 3))
     failed = _find_poles(shapes, rings, poles)
     if failed >= 0:
@@ -66,7 +66,7 @@ def hemispheres(shapes: Shapes, rings: Ints) -> Floats:
 
 @kernel
 def _find_poles(shapes: Shapes, rings: Ints, poles: Floats) -> int:
-    """Gilbert's algorithm, which seldom needs a step. Returns a ring that has no pole, or -1."""
+    """Find poles by Gilbert's algorithm, and return a ring that has none, or -1."""
     for ring in rings:
         moment, length = _moment(shapes, ring)
         if length == 0:

@@ -1,7 +1,7 @@
-"""The distance between two shapes, edge to edge, as ST_Distance has it. For use inside kernels.
+"""Kernels measure the least distance between two shapes, edge to edge, as ST_Distance does.
 
-Distances here and in tracks.py share a contract that lets them stop early. They are exact between
-`enough` and `limit`; otherwise they are some value that is at most `enough`, or above `limit`.
+The distances here and in curve_distances.py may stop early. They are exact between `enough` and
+`limit`; otherwise they are some value that is at most `enough`, or above `limit`.
 """
 
 import math
@@ -16,18 +16,24 @@ from pgdense.geometry.edges import (
     minus,
     moved,
     nearest_on_edge,
-    point_box_gap,
+    squared_distance_to_box,
     squared_gap,
     vector_at,
 )
-from pgdense.geometry.parabolas import Parabola, may_come_within, nearest_between
+from pgdense.geometry.parabolas import (
+    NodePair,
+    child_pairs,
+    may_come_within,
+    nearest_between,
+    push_pairs,
+)
 from pgdense.geometry.prepared import (
     PreparedShapes,
     distance_between,
     edge_at,
     leaf_count,
     leaf_edges,
-    sag_at,
+    parabola_at,
     squared_limits,
 )
 from pgdense.geometry.shapes import HOLE, SHELL
@@ -44,42 +50,28 @@ def shape_distance(
         _holds_a_part(prepared, a, b, 0.0, stack) or _holds_a_part(prepared, b, a, 0.0, stack)
     ):
         return 0.0
-    curved, nodes = prepared.major_axis > 0, prepared.nodes
-    tree_a, tree_b = prepared.trees[a], prepared.trees[b]
+    curved = prepared.major_axis > 0
     best, found = ((0.0, 0.0, 0.0), (0.0, 0.0, 0.0)), False
     stack[0], stack[1], top = 1, 1, 2
     while top and not (found and bound <= within):
         top -= 2
         node_a, node_b = stack[top], stack[top + 1]
-        if box_gap(nodes, tree_a + node_a, tree_b + node_b) > bound:
+        if _squared_distance_of_nodes(prepared, a, b, (node_a, node_b)) > bound:
             continue
-        splits_a, splits_b = node_a < leaf_count(prepared, a), node_b < leaf_count(prepared, b)
-        if splits_a or splits_b:
-            splits_a &= not splits_b or _girth(prepared, tree_a + node_a) >= _girth(
-                prepared, tree_b + node_b
-            )
-            step_a, step_b = int(splits_a), int(not splits_a)
-            node_a, node_b = node_a << step_a, node_b << step_b
-            # The nearer child goes on top.
-            flip = box_gap(nodes, tree_a + node_a, tree_b + node_b) <= box_gap(
-                nodes, tree_a + node_a + step_a, tree_b + node_b + step_b
-            )
-            for child in (int(flip), int(not flip)):
-                stack[top], stack[top + 1] = node_a + child * step_a, node_b + child * step_b
-                top += 2
+        if node_a < leaf_count(prepared, a) or node_b < leaf_count(prepared, b):
+            top = _push_children(prepared, a, b, (node_a, node_b), stack, top)
             continue
         for edge_a in leaf_edges(prepared, a, node_a):
             p, p_end = edge_at(prepared, edge_a)
             for edge_b in leaf_edges(prepared, b, node_b):
-                q, q_end = edge_at(prepared, edge_b)
                 if len(prepared.sags):
-                    one = Parabola(p, p_end, sag_at(prepared, edge_a))
-                    other = Parabola(q, q_end, sag_at(prepared, edge_b))
+                    one, other = parabola_at(prepared, edge_a), parabola_at(prepared, edge_b)
                     if may_come_within(one, other, bound):
-                        on_a, on_b, gap = nearest_between(one, other, within, bound, stack[top:])
-                        if gap <= bound:
-                            best, bound, found = (on_a, on_b), gap, True
+                        on_a, on_b, least = nearest_between(one, other, within, bound, stack[top:])
+                        if least <= bound:
+                            best, bound, found = (on_a, on_b), least, True
                     continue
+                q, q_end = edge_at(prepared, edge_b)
                 if edges_cross(p, p_end, q, q_end, curved):
                     return 0.0
                 # Every vertex starts some edge, so only the starts need trying.
@@ -92,9 +84,39 @@ def shape_distance(
     return distance_between(prepared, best[0], best[1]) if found else math.inf
 
 
+@inline
+def _push_children(
+    prepared: PreparedShapes, a: int, b: int, nodes: NodePair, stack: Ints, top: int
+) -> int:
+    """Split the larger of two nodes, unless it is a leaf, and return the new top of the stack."""
+    node_a, node_b = nodes
+    splits_a = node_b >= leaf_count(prepared, b) or (
+        node_a < leaf_count(prepared, a)
+        and _half_perimeter(prepared, a, node_a) >= _half_perimeter(prepared, b, node_b)
+    )
+    left, right = child_pairs(nodes, splits_a)
+    to_left = _squared_distance_of_nodes(prepared, a, b, left)
+    if to_left <= _squared_distance_of_nodes(prepared, a, b, right):
+        return push_pairs(stack, top, left, right)
+    return push_pairs(stack, top, right, left)
+
+
+@inline
+def _squared_distance_of_nodes(prepared: PreparedShapes, a: int, b: int, nodes: NodePair) -> float:
+    return box_gap(prepared.nodes, prepared.trees[a] + nodes[0], prepared.trees[b] + nodes[1])
+
+
+@inline
+def _half_perimeter(prepared: PreparedShapes, shape: int, node: int) -> float:
+    box, total = prepared.trees[shape] + node, 0.0
+    for axis in range(prepared.nodes.shape[2]):
+        total += prepared.nodes[box, 1, axis] - prepared.nodes[box, 0, axis]
+    return total
+
+
 @helper
 def meet_on_the_map(prepared: PreparedShapes, a: int, b: int, turn: float, stack: Ints) -> bool:
-    """Whether two shapes on a plane intersect, up to rounding. The map repeats after `turn`."""
+    """Tell whether two shapes meet, up to rounding, on a map that repeats after `turn`."""
     boxes, size = prepared.boxes, 0.0
     span = max(boxes[a, 1, 0] - boxes[b, 0, 0], boxes[b, 1, 0] - boxes[a, 0, 0])
     if 0 < turn <= span:
@@ -104,26 +126,20 @@ def meet_on_the_map(prepared: PreparedShapes, a: int, b: int, turn: float, stack
                 prepared, b, a, shift * turn, stack
             ):
                 return True
+    if box_gap(boxes, a, b) != 0:
+        return False
     for shape in (a, b):
         for axis in range(2):
             size = max(size, -boxes[shape, 0, axis], boxes[shape, 1, axis])
-    hair = 4e-15 * size
-    return box_gap(boxes, a, b) == 0 and shape_distance(prepared, a, b, hair, hair, stack) <= hair
-
-
-@inline
-def _girth(prepared: PreparedShapes, node: int) -> float:
-    total = 0.0
-    for axis in range(prepared.nodes.shape[2]):
-        total += prepared.nodes[node, 1, axis] - prepared.nodes[node, 0, axis]
-    return total
+    tolerance = 4e-15 * size
+    return shape_distance(prepared, a, b, tolerance, tolerance, stack) <= tolerance
 
 
 @helper
 def _holds_a_part(
     prepared: PreparedShapes, outer: int, inner: int, shift: float, stack: Ints
 ) -> bool:
-    """Whether a polygon of one shape holds the start of a path of the other, moved along x.
+    """Tell whether a polygon of one shape holds the start of a path of the other, moved along x.
 
     If not, and no edges meet, the two shapes are apart.
     """
@@ -134,11 +150,11 @@ def _holds_a_part(
         for path in range(prepared.first_paths[inner], prepared.first_paths[inner + 1]):
             point = vector_at(prepared.vertices, prepared.first_vertices[path])
             point = moved(point, shift, (1.0, 0.0, 0.0))
-            if point_box_gap(point, prepared.path_boxes, shell) > 0:
+            if squared_distance_to_box(point, prepared.path_boxes, shell) > 0:
                 continue
             inside, hole = _winds_around(prepared, outer, shell, point, stack), shell + 1
             while inside and hole < last and prepared.kinds[hole] == HOLE:
-                if point_box_gap(point, prepared.path_boxes, hole) == 0:
+                if squared_distance_to_box(point, prepared.path_boxes, hole) == 0:
                     inside = not _winds_around(prepared, outer, hole, point, stack)
                 hole += 1
             if inside:
@@ -180,13 +196,14 @@ def _winds_around(
             side_a, side_b = dot(across, minus(a, point)), dot(across, minus(b, point))
             if first <= edge < stop and (side_a > 0) != (side_b > 0):
                 crossing = moved(minus(a, point), side_a / (side_a - side_b), minus(b, a))
-                winding += (dot(forward, crossing) > 0) * (1 if side_b > 0 else -1)
+                if dot(forward, crossing) > 0:
+                    winding += 1 if side_b > 0 else -1
     return winding != 0
 
 
 @inline
 def _straddles(prepared: PreparedShapes, node: int, point: Vector, normal: Vector) -> bool:
-    """Whether a box meets the plane through a point."""
+    """Tell whether a box meets the plane through a point."""
     low, high = 0.0, 0.0
     for axis in range(prepared.nodes.shape[2]):
         near = (prepared.nodes[node, 0, axis] - point[axis]) * normal[axis]

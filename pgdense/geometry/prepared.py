@@ -1,4 +1,4 @@
-"""Shapes made ready for measuring: boxes round them, and a tree of boxes over each one's edges.
+"""A prepared shape has bounding boxes, and a tree of boxes over its edges.
 
 On the spheroid this follows PostGIS's geography: the nearest points of two shapes are found on the
 sphere, and the distance between those is measured on the spheroid.
@@ -12,6 +12,7 @@ from pyproj import Geod
 
 from pgdense.compute.kernels import Bytes, Flags, Floats, Ints, inline, kernel
 from pgdense.compute.pool import Pool, chunks
+from pgdense.compute.ragged import starts_of
 from pgdense.compute.store import Store
 from pgdense.geometry.edges import (
     Vector,
@@ -24,14 +25,17 @@ from pgdense.geometry.edges import (
     squared_gap,
     vector_at,
 )
-from pgdense.geometry.parabolas import TOLERANCE
+from pgdense.geometry.parabolas import SAG_FACTOR, TOLERANCE, Parabola
 from pgdense.geometry.shapes import SHELL, Shapes
+from pgdense.geometry.spheroid import arc, chord
 
 EDGES_PER_LEAF = 8
 
+_arc, _chord = inline(arc), inline(chord)
+
 
 class Globe(NamedTuple):
-    """What shapes need, besides unit vectors for their vertices, to lie on a spheroid."""
+    """Shapes on a spheroid need this, besides unit vectors for their vertices."""
 
     geod: Geod
     poles: Floats  # for each ring, of a hemisphere that holds it; zero if it is to hold nothing
@@ -65,32 +69,27 @@ def prepare_shapes(shapes: Shapes, globe: Globe | None, store: Store, pool: Pool
     continues = np.ones(len(vertices), np.bool_)
     continues[shapes.first_vertices[1:] - 1] = False
     leaves = 2 ** np.ceil(np.log2(np.maximum(np.diff(starts) / EDGES_PER_LEAF, 1)))
-    trees = np.concatenate(([0], np.cumsum(2 * leaves))).astype(np.int64)
+    trees = starts_of(2 * leaves.astype(np.int64))
     prepared = PreparedShapes(
-        vertices,
-        continues,
-        starts,
-        shapes.first_paths,
-        shapes.first_vertices,
-        shapes.kinds,
-        store.empty(paths, 2, dimensions),
-        np.empty((len(leaves), 2, dimensions)),
-        np.empty((len(leaves), 2, dimensions)),
-        trees,
-        store.empty(trees[-1], 2, dimensions),
-        poles,
-        sags,
-        added,
-        geod.a if geod else 0.0,
-        geod.es if geod else 0.0,
+        vertices=vertices,
+        continues=continues,
+        starts=starts,
+        first_paths=shapes.first_paths,
+        first_vertices=shapes.first_vertices,
+        kinds=shapes.kinds,
+        path_boxes=store.empty(paths, 2, dimensions),
+        boxes=np.empty((len(leaves), 2, dimensions)),
+        vertex_boxes=np.empty((len(leaves), 2, dimensions)),
+        trees=trees,
+        nodes=store.empty(trees[-1], 2, dimensions),
+        poles=poles,
+        sags=sags,
+        added=added,
+        major_axis=geod.a if geod else 0.0,
+        eccentricity2=geod.es if geod else 0.0,
     )
     pool.map(_index, [(*chunk, prepared) for chunk in chunks(len(leaves), 4096)])
     return prepared
-
-
-@inline
-def sag_at(prepared: PreparedShapes, vertex: int) -> float:
-    return prepared.sags[vertex] if len(prepared.sags) else 0.0
 
 
 @inline
@@ -102,6 +101,12 @@ def is_added(prepared: PreparedShapes, vertex: int) -> bool:
 def edge_at(prepared: PreparedShapes, vertex: int) -> tuple[Vector, Vector]:
     end = vertex + prepared.continues[vertex]
     return vector_at(prepared.vertices, vertex), vector_at(prepared.vertices, end)
+
+
+@inline
+def parabola_at(prepared: PreparedShapes, vertex: int) -> Parabola:
+    start, end = edge_at(prepared, vertex)
+    return Parabola(start, end, prepared.sags[vertex] if len(prepared.sags) else 0.0)
 
 
 @inline
@@ -141,7 +146,7 @@ def _index_path(prepared: PreparedShapes, shape: int, path: int) -> None:
             a, b = edge_at(prepared, vertex)
             bulge = 1 - math.sqrt(max(1 - squared_gap(a, b) / 4, 0.0)) + 1e-15
         if len(prepared.sags):
-            bulge += 1.01 * abs(prepared.sags[vertex]) + TOLERANCE
+            bulge += SAG_FACTOR * abs(prepared.sags[vertex]) + TOLERANCE
         leaf = first_leaf + (vertex - prepared.starts[shape]) // EDGES_PER_LEAF
         for end in (vertex, vertex + prepared.continues[vertex]):
             cover_point(prepared.nodes, leaf, prepared.vertices, end, bulge)
@@ -163,17 +168,17 @@ def _index_path(prepared: PreparedShapes, shape: int, path: int) -> None:
 
 @inline
 def squared_limits(prepared: PreparedShapes, within: float, beyond: float) -> tuple[float, float]:
-    """Squared gaps up to which a distance is surely `within`, and above which surely `beyond`."""
+    """Return squared chords up to which a distance is surely within, and above which beyond."""
     if prepared.major_axis > 0:
         flattest = prepared.major_axis / math.sqrt(1 - prepared.eccentricity2)
-        within = 2 * math.sin(min(within / flattest, math.pi) / 2)
-        beyond = 2 * math.sin(min(beyond / least_scale(prepared), math.pi) / 2)
+        within = _chord(within / flattest, 1.0)
+        beyond = _chord(beyond / least_scale(prepared), 1.0)
     return within * within * (1 - 1e-12), beyond * beyond * (1 + 1e-12)
 
 
 @inline
 def least_scale(prepared: PreparedShapes) -> float:
-    """The shortest distance that a gap of 1 can stand for."""
+    """Return the shortest distance that a chord of 1 can stand for."""
     return prepared.major_axis * (1 - prepared.eccentricity2) if prepared.major_axis > 0 else 1.0
 
 
@@ -193,12 +198,12 @@ def on_spheroid(prepared: PreparedShapes, normal: Vector) -> Vector:
 
 @inline
 def arc_length(prepared: PreparedShapes, chord: float, a: Vector, b: Vector) -> float:
-    """The geodesic over a chord, taken as a circle that curves as the spheroid does from a to b."""
+    """Return the geodesic over a chord, as a circle that curves like the spheroid from a to b."""
     step, middle = minus(b, a), moved(a, 0.5, minus(b, a))
-    stretch = prepared.eccentricity2 / (1 - prepared.eccentricity2)
+    second_eccentricity2 = prepared.eccentricity2 / (1 - prepared.eccentricity2)
     # Euler's formula, from the latitude of the middle and the northward share of the step.
-    height2 = (middle[2] * (1 + stretch)) ** 2
+    height2 = (middle[2] * (1 + second_eccentricity2)) ** 2
     sine2 = height2 / max(height2 + middle[0] ** 2 + middle[1] ** 2, 1e-300)
     radius = prepared.major_axis / math.sqrt(1 - prepared.eccentricity2 * sine2)
-    radius /= 1 + stretch * step[2] ** 2 / max(dot(step, step), 1e-300)
-    return 2 * radius * math.asin(min(chord / (2 * radius), 1.0))
+    radius /= 1 + second_eccentricity2 * step[2] ** 2 / max(dot(step, step), 1e-300)
+    return _arc(chord, radius)

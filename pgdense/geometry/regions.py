@@ -1,4 +1,4 @@
-"""The regions that range queries ask for: blocks with their halos, and probes round shapes."""
+"""Range queries ask for these regions: blocks with their halos, and boxes round shapes."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from pgdense.compute.kernels import Floats, Ints
 from pgdense.geometry.placing import PlacedShapes
 from pgdense.geometry.space import Space
-from pgdense.geometry.spheroid import lonlat_above, tightest_curvature_radius
+from pgdense.geometry.spheroid import arc, lonlat_above, tightest_curvature_radius
 
 _FILL = 0.9  # of a block's capacity; the rest is for sampling error
 
@@ -24,7 +24,7 @@ class Box(NamedTuple):
 
 
 class Region(NamedTuple):
-    """A block and its halo: all that is within `margin` of one of the boxes.
+    """A region is a block and its halo: all that is within `margin` of one of the boxes.
 
     One with no boxes stands for the rows that have no place.
     """
@@ -33,8 +33,8 @@ class Region(NamedTuple):
     boxes: list[Box]
     margin: float
     cap: tuple[float, float, float] | None = None  # longitude, latitude and metres that cover it
-    has_pile: bool = False  # if so, copies in the halo are read as one row with their weight
-    slice: int = 0  # the rows of a block that cannot be cut are dealt among slices by their keys
+    has_pile: bool = False  # if so, duplicates in the halo are read as one weighted row
+    slice: int = 0  # the rows of a block that cannot be cut are hashed to slices by their keys
     slices: int = 1
     load: float = 0.0  # expected, in the unit of a sample's sizes
 
@@ -55,7 +55,7 @@ class Sample(NamedTuple):
         return Sample(self.rows[keep], self.sizes[keep])
 
     def distinct_size(self) -> float:
-        """A row that was drawn twice is from a pile, which counts for next to nothing."""
+        """Return the size without duplicates. A row that was drawn twice counts as 1."""
         _, firsts, counts = np.unique(self.rows, axis=0, return_index=True, return_counts=True)
         return float(self.sizes[firsts[counts == 1]].sum() + np.count_nonzero(counts > 1))
 
@@ -63,7 +63,7 @@ class Sample(NamedTuple):
 def plan_regions(
     sample: Sample, extent: Floats, capacity: float, space: Space, reach: float, of_points: bool
 ) -> list[Region]:
-    """Regions whose blocks tile `extent`, each within `capacity` if that can be done.
+    """Return regions whose blocks tile `extent`, each within `capacity` if that can be done.
 
     Coordinates are degrees on the spheroid, where `reach` is in metres.
     """
@@ -86,7 +86,7 @@ def plan_regions(
             return
         own, halo = float(owned.sizes.sum()), sample.distinct_size() if of_points else load
         spans = np.ptp(owned.rows[:, :2], axis=0) if len(owned.rows) else np.zeros(2)
-        if space.on_spheroid and len(owned.rows):  # or a pole would be cut into slivers
+        if space.on_spheroid and len(owned.rows):  # or a pole would be cut into thin wedges
             spans[0] *= np.cos(np.radians(owned.rows[:, 1])).mean()
         # Rows that all lie in each other's halo would only be read again by each half.
         if halo + own > room and spans.max() > margin:
@@ -94,8 +94,8 @@ def plan_regions(
                 yield from split(half, sample)
         elif halo < load / 2:
             slices = max(math.ceil(own / max(room - halo, halo, 1)), 1)
-            piled = region._replace(has_pile=True, slices=slices, load=halo + own / slices)
-            yield from (piled._replace(slice=number) for number in range(slices))
+            sliced = region._replace(has_pile=True, slices=slices, load=halo + own / slices)
+            yield from (sliced._replace(slice=number) for number in range(slices))
         else:
             yield region._replace(load=load)
 
@@ -118,7 +118,7 @@ def _halves(block: Box, owned: Sample, axis: int, parts: int) -> tuple[Box, Box]
 
 
 def reaching_into(regions: Sequence[Region]) -> list[list[int]]:
-    """For each region, the others whose halo may hold rows of its block."""
+    """Return for each region the others whose halo may hold rows of its block."""
     numbered = [(n, *box, r.margin) for n, r in enumerate(regions) for box in r.boxes]
     numbers, west, south, east, north, margin = np.array(numbered).reshape(-1, 6).T
 
@@ -131,16 +131,16 @@ def reaching_into(regions: Sequence[Region]) -> list[list[int]]:
 
 
 def _degrees_of(metres: float, space: Space, extent: Floats) -> float:
-    """The widest angle between the verticals at two places that are `metres` apart."""
+    """Return the widest angle between the verticals at two places that are `metres` apart."""
     radius = tightest_curvature_radius(space.ground.geod)
     if extent.shape[1] == 2:
         return math.degrees(metres / radius)
     radius = max(radius + min(extent[0, 2] * space.ground.height_unit_size, 0.0), 1.0)
-    return math.degrees(2 * math.asin(min(metres / (2 * radius), 1.0)))
+    return math.degrees(arc(metres / radius, 1.0))
 
 
 def _grown(boxes: Floats, degrees: float) -> Floats:
-    """Boxes of longitude and latitude that hold all within an angle of the ones given."""
+    """Return boxes of longitude and latitude that hold all within an angle of the ones given."""
     west, south, east, north = boxes.T
     narrowest = np.cos(np.radians(np.maximum(-south, north)))
     with np.errstate(all="ignore"):
@@ -157,7 +157,7 @@ def _grown(boxes: Floats, degrees: float) -> Floats:
 
 
 def probe_boxes(placed: PlacedShapes, with_edges: bool) -> tuple[Floats, Floats, float]:
-    """Each shape's box, its probe, and a margin: its neighbours' boxes are that near its probe.
+    """Return each shape's box, its search box, and a margin to add to the search boxes.
 
     On the spheroid, a box holds the shape's vertices and, only `with_edges`, all the rest of it.
     """
@@ -190,7 +190,7 @@ def _boxes_round(points: Floats, starts: Ints) -> Floats:
 
 
 def _with_slack(distance: float, coordinates: Floats) -> float:
-    # For rounding, and on the spheroid for a datum shift between PostGIS's degrees and ours.
+    # This covers rounding, and on the spheroid a datum shift between PostGIS's degrees and ours.
     return 1.01 * distance + 4 * float(np.spacing(np.abs(coordinates).max()))
 
 
@@ -205,6 +205,7 @@ def _on_the_globe(block: Box, degrees: float, whole: Box, space: Space) -> Regio
 
 
 def _cap(box: Box, space: Space) -> tuple[float, float, float]:
+    """Return the longitude, latitude and radius in metres of a circle that covers a box."""
     geod = space.ground.geod
     south, north = max(box.south, -90.0), min(box.north, 90.0)
     if box.east - box.west > 180:

@@ -1,4 +1,4 @@
-"""Shapes as a predicate sees them: repaired by ST_MakeValid, and with all edges on the map."""
+"""A predicate sees shapes repaired by ST_MakeValid, and with all their edges on the map."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import shapely
 
 from pgdense.compute.kernels import Flags, Ints
 from pgdense.compute.pool import Pool, chunks
-from pgdense.compute.ragged import ranges
+from pgdense.compute.ragged import owners_of, ranges
 from pgdense.geometry.shapes import SHELL, Shapes, from_geometries, join_shapes, take_shapes
 
 _POLYGONAL = (shapely.Polygon, shapely.MultiPolygon)
@@ -18,7 +18,7 @@ def repaired(geometry: Any) -> Any:
 
 
 def with_repairs(shapes: Shapes, pool: Pool) -> Shapes:
-    """Each invalid shape gains its repair, which may cover more, such as a stray hole."""
+    """Add to each invalid shape its repair, which may cover more, such as a stray hole."""
     count = len(shapes.first_paths) - 1
     found = pool.map(_repairs, [(shapes, *chunk) for chunk in chunks(count, 4096)])
     if not found:
@@ -27,8 +27,8 @@ def with_repairs(shapes: Shapes, pool: Pool) -> Shapes:
 
 
 def with_the_long_way(shapes: Shapes, arcs: Flags) -> Shapes:
-    """Each shape with `arcs` over the edge of the map gains a copy that goes across the map."""
-    rows = np.unique(np.searchsorted(shapes.starts, np.flatnonzero(arcs), "right") - 1)
+    """Add to each shape with `arcs` over the edge of the map a copy that goes across the map."""
+    rows = np.unique(owners_of(shapes.starts, np.flatnonzero(arcs)))
     geometries = np.array([shapes.geometry(row) for row in rows], object)
     west, south, east, north = shapely.bounds(geometries).T
     steps = np.hypot(east - west, north - south) / 8
@@ -48,14 +48,14 @@ def _with_parts(shapes: Shapes, rows: Ints, geometries: Any) -> Shapes:
 
 
 def _repairs(shapes: Shapes, start: int, stop: int) -> tuple[Ints, Any]:
-    """The invalid ones among these shapes, and the repair of each one's polygons."""
+    """Return the invalid ones among these shapes, and the repair of each one's polygons."""
     paths = np.arange(shapes.first_paths[start], shapes.first_paths[stop])
     paths = paths[shapes.kinds[paths] >= SHELL]
     if not len(paths):
         return paths, np.empty(0, object)
     vertices, firsts = ranges(shapes.first_vertices, paths)
     is_shell = shapes.kinds[paths] == SHELL
-    owners = np.searchsorted(shapes.first_paths, paths[is_shell], "right") - 1
+    owners = owners_of(shapes.first_paths, paths[is_shell])
     rows, parts = np.unique(owners, return_inverse=True)
     of_ring = np.repeat(np.arange(len(paths)), np.diff(firsts))
     rings = shapely.linearrings(shapes.vertices[vertices], indices=of_ring)

@@ -1,4 +1,4 @@
-"""Geometries of any type as flat arrays, read from WKB.
+"""Geometries of any type are read from WKB into flat arrays.
 
 A shape is a run of paths, and a path is a run of vertices: a point, a line, or a polygon's ring.
 Nothing is validated, so an invalid polygon is simply its edges and what they wind around.
@@ -15,6 +15,9 @@ from pgdense.compute.ragged import ranges
 
 POINT, LINE, SHELL, HOLE = range(4)
 
+_WKB_POINT, _WKB_LINE, _WKB_POLYGON, _WKB_TRIANGLE = 1, 2, 3, 17
+_VERTEX_BYTES = (16, 24, 24, 32)  # by the thousands of the type code: XY, XYZ, XYM and XYZM
+
 
 class Shapes(NamedTuple):
     vertices: Floats
@@ -24,11 +27,11 @@ class Shapes(NamedTuple):
 
     @property
     def starts(self) -> Ints:
-        """Each shape's first vertex, then the number of vertices."""
+        """Return each shape's first vertex, and then the number of vertices."""
         return self.first_vertices[self.first_paths]
 
     def steps(self, values: Floats, start: int = 0, stop: int | None = None) -> Floats:
-        """For values by vertex, the change along the edge from each; 0 where a path ends."""
+        """Return how values by vertex change along the edge from each, or 0 where a path ends."""
         stop = len(values) if stop is None else stop
         steps, following = np.empty((stop - start, *values.shape[1:])), values[start + 1 : stop + 1]
         np.subtract(following, values[start : start + len(following)], out=steps[: len(following)])
@@ -37,7 +40,7 @@ class Shapes(NamedTuple):
         return steps
 
     def geometry(self, shape: int) -> Any:
-        """One shape for shapely. Several parts come back as a multi-geometry or a collection."""
+        """Return one shape for shapely. Several parts make a multi-geometry or a collection."""
         parts: list[Any] = []
         for path in range(self.first_paths[shape], self.first_paths[shape + 1]):
             vertices = self.vertices[self.first_vertices[path] : self.first_vertices[path + 1]]
@@ -49,19 +52,18 @@ class Shapes(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         kinds = {part.geom_type for part in parts}
-        return getattr(shapely, f"Multi{kinds.pop()}" if len(kinds) == 1 else "GeometryCollection")(
-            parts
-        )
+        name = f"Multi{kinds.pop()}" if len(kinds) == 1 else "GeometryCollection"
+        return getattr(shapely, name)(parts)
 
 
 def parse_wkb(wkb: bytes, lengths: Ints, order: Ints) -> Shapes:
-    """Shapes, in the given order, from little-endian ISO WKB values that stand end to end.
+    """Read shapes, in the given order, from little-endian ISO WKB values that stand end to end.
 
     A shape has no paths if it is missing (length 0), empty, or has a coordinate that is not finite.
     """
     if lengths.sum() != len(wkb) or (lengths < 0).any():
         raise ValueError("WKB of the wrong length")
-    # Upper bounds. What is never written is never really allocated.
+    # The sizes are upper bounds. What is never written is never really allocated.
     most = len(wkb) // 16
     shapes = Shapes(
         np.empty((most, 2)),
@@ -94,7 +96,7 @@ def take_shapes(shapes: Shapes, chosen: Ints) -> Shapes:
 
 
 def join_shapes(parts: Sequence[Shapes], vertices: Floats) -> Shapes:
-    """Shapes end to end, whose `vertices` have been stacked already."""
+    """Join shapes end to end, given their `vertices` already stacked."""
 
     def firsts(each: Sequence[Ints]) -> Ints:
         return np.concatenate([[0], *map(np.diff, each)]).cumsum()
@@ -115,27 +117,28 @@ def _parse(wkb: Bytes, starts: Ints, stops: Ints, shapes: Shapes) -> None:
         position, stop = starts[shape], stops[shape]
         while position + 9 <= stop:
             code = _unsigned(wkb, position + 1, 4)
-            kind, stride = code % 1000, 16 + 8 * (code >= 1000) + 8 * (code >= 3000)
-            is_polygon = kind == 3 or kind == 17  # a triangle is one too
-            rings = _unsigned(wkb, position + 5, 4) if is_polygon else int(kind <= 2)
-            position += 5 if kind <= 2 else 9
+            kind, stride = code % 1000, _VERTEX_BYTES[min(code // 1000, 3)]
+            is_point, is_polygon = kind == _WKB_POINT, kind in (_WKB_POLYGON, _WKB_TRIANGLE)
+            rings = _unsigned(wkb, position + 5, 4) if is_polygon else int(kind <= _WKB_LINE)
+            position += 5 if kind <= _WKB_LINE else 9
             for ring in range(rings):
                 if position + 4 > stop:
                     break
-                count = 1 if kind == 1 else _unsigned(wkb, position, 4)
-                position += 4 * (kind != 1)
+                count = 1 if is_point else _unsigned(wkb, position, 4)
+                position += 0 if is_point else 4
                 count = min(count, (stop - position) // stride)
                 # An empty point is written as NaN.
-                if count and not (kind == 1 and np.isnan(_double(wkb, position))):
+                if count and not (is_point and np.isnan(_double(wkb, position))):
                     first = shapes.first_vertices[paths]
                     for index in range(count):
-                        shapes.vertices[first + index, 0] = _double(wkb, position + index * stride)
-                        shapes.vertices[first + index, 1] = _double(
-                            wkb, position + index * stride + 8
-                        )
-                    is_ring = is_polygon and count >= 4
-                    follows_shell = ring > 0 and shapes.kinds[paths - 1] >= SHELL
-                    shapes.kinds[paths] = SHELL + follows_shell if is_ring else min(count - 1, LINE)
+                        offset = position + index * stride
+                        shapes.vertices[first + index, 0] = _double(wkb, offset)
+                        shapes.vertices[first + index, 1] = _double(wkb, offset + 8)
+                    if is_polygon and count >= 4:
+                        follows_shell = ring > 0 and shapes.kinds[paths - 1] >= SHELL
+                        shapes.kinds[paths] = HOLE if follows_shell else SHELL
+                    else:
+                        shapes.kinds[paths] = POINT if count == 1 else LINE
                     paths += 1
                     shapes.first_vertices[paths] = first + count
                 position += count * stride

@@ -1,1 +1,1 @@
-"""What describes a cluster: its centre, outline and area. No SQL."""
+"""This package describes a cluster by its centre, outline and area."""

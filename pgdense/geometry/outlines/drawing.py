@@ -1,4 +1,4 @@
-"""Outlines: valid multipolygons in the source's coordinates that cover their members."""
+"""An outline is a valid multipolygon in the source's coordinates that covers its members."""
 
 import struct
 import threading
@@ -27,20 +27,20 @@ EDGE_DEGREES = 0.1  # the longest edge that may be read as a great circle
 
 
 class Hulls(Protocol):
-    """Enough of every cluster for its convex outline."""
+    """This holds enough of every cluster for its convex outline."""
 
     @property
     def widest_flat(self) -> int:
-        """Degrees of longitude up to which a planar hull is a fair picture of the ground."""
+        """Return the degrees of longitude up to which a planar hull is true to the ground."""
 
     def hull_points(self, pool: Pool) -> Sets: ...
 
     def need_redrawing(self) -> Any:
-        """Which clusters the convex hull of those points does not cover."""
+        """Tell which clusters the convex hull of those points does not cover."""
 
 
 class Members(Hulls, Protocol):
-    """All of every cluster."""
+    """This holds all the members of every cluster, which any other outline needs."""
 
     def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any: ...
 
@@ -72,10 +72,8 @@ class PointMembers:
 
     def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any:
         points = np.unique(self.sets.members(cluster), axis=0)
-        if style == "dissolve":
-            outline = draw_round(shapely.multipoints(points), centre, style, self.space, margin)
-        else:
-            outline = hull_round(points, centre, style, self.space, margin)
+        shape = shapely.multipoints(points) if style == "dissolve" else line_through(points)
+        outline = draw_round(shape, centre, style, self.space, margin)
         # Rounding, or a longitude written a whole turn from the others, can leave a member out.
         missed = points[~shapely.intersects_xy(outline, *points.T)]
         squares = shapely.box(*(missed - margin).T, *(missed + margin).T)
@@ -83,6 +81,8 @@ class PointMembers:
 
 
 class Sketch(NamedTuple):
+    """These are the convex outlines of clusters. Those that `needs_more` marks get redrawn."""
+
     outlines: list[bytes]  # WKB
     areas: Floats  # on the ground
     margins: Floats
@@ -105,13 +105,12 @@ class OutlineBuilder:
         # Coincident or collinear members have no area, so they get a margin of a hundredth of eps.
         finest = 1e-12 * np.maximum(np.abs(low), np.abs(high)).max(axis=1) + 1e-150
         margins = np.maximum(_eps_in_coordinates(space) / 100, 8 * finest)
-        flat = planar_areas(rings) <= finest * np.hypot(*(high - low).T)
-        rings = padded_rings(
-            rings, flat * margins + (_great_circle_sag(low, high) if geography else 0)
-        )
+        is_flat = planar_areas(rings) <= finest * np.hypot(*(high - low).T)
+        pads = np.where(is_flat, margins, 0.0)
+        rings = padded_rings(rings, pads + _great_circle_sag(low, high) if geography else pads)
         needs_more = np.full(len(margins), style != "convex") | members.need_redrawing()
         if space.on_spheroid:
-            needs_more |= _is_torn_or_polar(rings, space, members.widest_flat)
+            needs_more |= _need_a_local_map(rings, space, members.widest_flat)
         if geography:
             rings = subdivided(rings, EDGE_DEGREES)
         return Sketch(_as_multipolygons(rings), _ring_areas(rings, space), margins, needs_more)
@@ -121,11 +120,11 @@ class OutlineBuilder:
         sketch: Sketch,
         chosen: Ints,
         members: Members,
-        theirs: Ints,
+        clusters: Ints,
         centres: Floats,
         pool: Pool,
     ) -> None:
-        """The chosen clusters of a sketch, which `members` knows as `theirs`."""
+        """Replace the chosen outlines. `members` knows them by the numbers in `clusters`."""
         room = threading.Semaphore(self.at_once or pool.threads)
 
         def draw(index: int, cluster: int) -> None:
@@ -138,7 +137,7 @@ class OutlineBuilder:
             shape = shapely.transform(shape, lambda xy: xy + 0.0)  # as in `convex_rings`
             sketch.outlines[index], sketch.areas[index] = shape.wkb, _area(shape, self.space)
 
-        pool.map(draw, zip(chosen.tolist(), theirs.tolist(), strict=True))
+        pool.map(draw, zip(chosen.tolist(), clusters.tolist(), strict=True))
 
 
 def _as_multipolygons(rings: Sets) -> list[bytes]:
@@ -152,7 +151,7 @@ def _as_multipolygons(rings: Sets) -> list[bytes]:
 
 
 def _ring_areas(rings: Sets, space: Space) -> Floats:
-    """Square metres on the ground; NaN where there is no ground."""
+    """Return square metres on the ground, or NaN where there is no ground."""
     crs = space.crs
     if crs and space.true_to_scale and not crs.geocentric:
         return planar_areas(rings) * crs.unit_size**2
@@ -180,14 +179,14 @@ def _metres_per_coordinate(crs: Crs) -> float:
 
 
 def _great_circle_sag(low: Floats, high: Floats) -> Floats:
-    """Degrees by which an edge in these boxes may leave its line when read as geography."""
+    """Return the degrees by which an edge in each box may leave its line as geography."""
     across, up = np.radians(np.minimum(high - low, EDGE_DEGREES)).T
     latitude = np.radians(np.minimum(np.maximum(-low[:, 1], high[:, 1]), 89.99))
     return np.degrees(across * (across / 2 + 2 * up * np.tan(latitude)) / 4) + 1e-8
 
 
-def _is_torn_or_polar(rings: Sets, space: Space, widest: int) -> Any:
-    """Which rings picture the ground poorly: too wide, or off the edge of the world."""
+def _need_a_local_map(rings: Sets, space: Space, widest: int) -> Any:
+    """Tell which rings picture the ground poorly, being too wide or off the edge of the map."""
     low, high = Sets(space.ground.to_lonlat(rings.points), rings.starts).bounds()
     with np.errstate(invalid="ignore"):
         fits = (high[:, 0] - low[:, 0] < widest) & (low[:, 1] >= -90) & (high[:, 1] <= 90)
@@ -198,17 +197,13 @@ def _is_torn_or_polar(rings: Sets, space: Space, widest: int) -> Any:
     )
 
 
-def hull_round(points: Floats, centre: Floats, style: str, space: Space, margin: float) -> Any:
-    return draw_round(line_through(points), centre, style, space, margin)
-
-
 def line_through(points: Floats) -> Any:
-    """It has the same hulls as the points have, and is far cheaper to make."""
+    """Return a line that has the same hulls as the points, and is far cheaper to make."""
     return shapely.linestrings(np.vstack([points, points[:1]]))
 
 
 def draw_round(shape: Any, centre: Floats, style: str, space: Space, margin: float) -> Any:
-    """An outline of one geometry, drawn on the ground if that is where distances are measured."""
+    """Return one geometry's outline, drawn on the ground if distances are measured there."""
     outline = draw_on_the_ground(shape, centre, style, space) if space.on_spheroid else None
     if outline is None:
         outline = draw_flat(shape, style, _eps_in_coordinates(space), margin)
@@ -216,10 +211,10 @@ def draw_round(shape: Any, centre: Floats, style: str, space: Space, margin: flo
 
 
 def draw_on_the_ground(shape: Any, centre: Floats, style: str, space: Space) -> Any:
-    """None if no local map can show it."""
+    """Return an outline drawn on a local map, or None if no such map can show it."""
     crs = space.ground
     lonlat = shapely.transform(shape, crs.to_lonlat)
-    local = LocalMap(crs.to_lonlat(centre[None, :2])[0], crs.geod)
+    local = LocalMap(crs, centre)
     shape = shapely.transform(lonlat, local.project)
     reach = np.hypot(*shapely.get_coordinates(shape).T).max()
     reach += space.eps * (0.5 if style == "dissolve" else 0.01) + 1e-3

@@ -1,4 +1,4 @@
-"""One geometry's outline on a plane. It needs no kernels, so another process can draw it."""
+"""An outline is drawn on a plane. That needs no kernels, so another process can do it."""
 
 from typing import Any
 

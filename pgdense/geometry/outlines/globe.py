@@ -1,4 +1,4 @@
-"""Draws on a map centred on a cluster, where poles and the antimeridian are ordinary places."""
+"""On a map centred on a cluster, the poles and the antimeridian are ordinary places."""
 
 import math
 
@@ -7,19 +7,23 @@ import shapely
 from pyproj import Geod
 
 from pgdense.compute.kernels import Floats
+from pgdense.geometry.crs import Crs
 from pgdense.geometry.outlines.hulls import Sets
 
 
 class LocalMap:
-    """The azimuthal equidistant projection about one place, in metres."""
+    """A local map is the azimuthal equidistant projection about one place, in metres.
 
-    def __init__(self, centre: Floats, geod: Geod) -> None:
-        self._centre, self._geod = centre, geod
-        self.metres_to_pole = math.radians(90 - abs(centre[1])) * geod.a
-        self.widest = 1.25 * geod.a  # what reaches farther is drawn on the source's plane
+    It is computed from geodesics, which is quicker than to set up a PROJ pipeline for each cluster.
+    """
+
+    def __init__(self, crs: Crs, centre: Floats) -> None:
+        self._centre, self._geod = crs.to_lonlat(centre[None, :2])[0], crs.geod
+        self.metres_to_pole = math.radians(90 - abs(self._centre[1])) * crs.geod.a
+        self.widest = 1.25 * crs.geod.a  # what reaches farther is drawn on the source's plane
 
     def _centres(self, count: int) -> tuple[list[float], list[float]]:
-        # Lists, because pyproj takes an array of one value for a scalar.
+        # These are lists, because pyproj takes an array of one value for a scalar.
         return [float(self._centre[0])] * count, [float(self._centre[1])] * count
 
     def project(self, lonlat: Floats) -> Floats:
@@ -29,7 +33,7 @@ class LocalMap:
         return np.column_stack([np.sin(azimuths) * metres, np.cos(azimuths) * metres])
 
     def unproject(self, shape: shapely.Geometry, west: float) -> shapely.Geometry:
-        """A polygon of this map in longitudes west..west + 360, cut where it leaves them."""
+        """Return a polygon in longitudes from `west` to `west + 360`, cut where it leaves them."""
         pieces = []
         for polygon in shapely.get_parts(shape):
             shell, *holes = (self._fill(ring, west) for ring in shapely.get_rings(polygon))
@@ -44,7 +48,7 @@ class LocalMap:
         turns = np.round((np.unwrap(longitudes, period=360) - longitudes) / 360)
         vertices = np.column_stack([longitudes + 360 * turns, latitudes])
         if turns[-1]:  # the ring goes round a pole
-            # Several laps, so that its own ends are far from the part that is kept.
+            # It makes several laps, so that its own ends are far from the part that is kept.
             lap = np.array([360 * turns[-1], 0])
             vertices = np.vstack([vertices[:-1] + lap * k for k in range(-2, 3)])
             pole = math.copysign(90, self._centre[1])
@@ -59,7 +63,7 @@ class LocalMap:
 
 
 def polygonal(shape: shapely.Geometry) -> shapely.MultiPolygon:
-    """The valid area of any geometry."""
+    """Return the valid polygons of any geometry."""
     if not shape.is_valid:
         shape = shapely.make_valid(shape, method="structure", keep_collapsed=False)
     parts = shapely.get_parts(shapely.get_parts(shape))
@@ -67,10 +71,10 @@ def polygonal(shape: shapely.Geometry) -> shapely.MultiPolygon:
 
 
 def spheroid_areas(rings: Sets, geod: Geod) -> Floats:
-    """Square metres inside rings of longitude and latitude whose edges are great circles."""
+    """Return square metres in rings of longitude and latitude whose edges are great circles."""
 
     def zone(sines: Floats) -> Floats:
-        """The area from the equator up to a latitude, for each radian of longitude."""
+        """Return the area from the equator up to a latitude, for each radian of longitude."""
         e = math.sqrt(geod.es)
         series = np.arctanh(e * sines) / e if e else sines
         return geod.b**2 / 2 * (sines / (1 - geod.es * sines**2) + series)

@@ -1,4 +1,4 @@
-"""Cuts long edges into short steps, so that their vertices show their course on any map."""
+"""Long edges are cut into short steps, so that their vertices show where they run on any map."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from pgdense.compute.kernels import Flags, Floats, Ints
-from pgdense.compute.ragged import ranges
+from pgdense.compute.ragged import ranges, starts_of
 from pgdense.geometry.edge_paths import great_circles, wrapped
 from pgdense.geometry.outlines.drawing import EDGE_DEGREES
+from pgdense.geometry.outlines.hulls import split_edges
 from pgdense.geometry.shapes import Shapes, take_shapes
 from pgdense.geometry.space import Space
 from pgdense.geometry.spheroid import lonlat_above, unit_vectors
@@ -17,7 +18,7 @@ _POINTS_AT_ONCE = 32_768
 
 
 class Tracer:
-    """On the plane there is nothing to trace, and shapes come back as they are."""
+    """A tracer densifies the edges of shapes on the spheroid. On the plane it changes nothing."""
 
     def __init__(self, shapes: Shapes, space: Space, geography: bool) -> None:
         self._shapes, self._starts, self._space = shapes, shapes.starts, space
@@ -26,44 +27,42 @@ class Tracer:
             self._arcs = great_circles(shapes, space.ground, geography)
 
     def have_arcs(self, rows: Ints) -> Flags:
-        """Which of these shapes have an edge that is a great circle."""
+        """Tell which of these shapes have an edge that is a great circle."""
         if not self._arcs.any():
             return np.zeros(len(rows), np.bool_)
         vertices, starts = ranges(self._starts, rows)
         return np.logical_or.reduceat(self._arcs[vertices], starts[:-1])
 
     def added_vertices(self) -> Ints:
-        """How many `trace` would give each shape beyond its own."""
+        """Return how many vertices `trace` would add to each shape."""
         shapes, _, pieces = self._plan(np.arange(len(self._starts) - 1), np.inf)
-        return np.diff(np.append(0, (pieces - 1).cumsum())[shapes.starts])
+        return np.diff(starts_of(pieces - 1)[shapes.starts])
 
     def batches(self, rows: Ints, most: float = np.inf) -> Iterator[tuple[slice, Shapes]]:
-        """As `trace`, for a stretch of the rows at a time."""
+        """Yield slices of the rows, each with its traced shapes."""
         shapes, _, pieces = self._plan(rows, most)
-        before = np.append(0, pieces.cumsum())[shapes.starts[:-1]]
+        before = starts_of(pieces)[shapes.starts[:-1]]
         firsts = np.unique(before // _POINTS_AT_ONCE, return_index=True)[1]
         for first, stop in pairwise([*firsts, len(rows)]):
             yield slice(first, stop), self.trace(rows[first:stop], most)
 
     def trace(self, rows: Ints, most: float = np.inf) -> Shapes:
-        """These shapes, with each edge in at `most` so many steps."""
+        """Return these shapes with each edge cut into steps, but no more than `most`."""
         shapes, arcs, pieces = self._plan(rows, most)
-        firsts = np.append(0, pieces.cumsum())
-        if firsts[-1] == len(pieces):
+        if (pieces == 1).all():
             return shapes
-        shares = (np.arange(firsts[-1]) - firsts[:-1].repeat(pieces)) / pieces.repeat(pieces)
-        starts = shapes.vertices.repeat(pieces, axis=0)
-        points = starts + shares[:, None] * shapes.steps(shapes.vertices).repeat(pieces, axis=0)
+        points, shares, firsts = split_edges(shapes.vertices, shapes.steps(shapes.vertices), pieces)
         if len(edges := np.flatnonzero(arcs & (pieces > 1))):
             on_arcs = ranges(firsts, edges)[0]
             a, b = (self._space.ground.to_lonlat(shapes.vertices[e]) for e in (edges, edges + 1))
             lonlat = _along_arcs(a, b, pieces[edges], shares[on_arcs])
-            points[on_arcs] = self._space.from_lonlat(lonlat, like=starts.take(on_arcs, axis=0))
+            starts = shapes.vertices[edges].repeat(pieces[edges], axis=0)
+            points[on_arcs] = self._space.from_lonlat(lonlat, like=starts)
             points[firsts[edges]] = shapes.vertices[edges]
         return shapes._replace(vertices=points, first_vertices=firsts[shapes.first_vertices])
 
     def _plan(self, rows: Ints, most: float) -> tuple[Shapes, Flags, Ints]:
-        """The shapes, and for the edge from each vertex whether it is an arc, and its steps."""
+        """Return the shapes, whether the edge from each vertex is an arc, and its steps."""
         shapes = take_shapes(self._shapes, rows)
         arcs = self._arcs[ranges(self._starts, rows)[0]]
         if not self._space.on_spheroid:
@@ -75,7 +74,7 @@ class Tracer:
 
 
 def _along_arcs(starts: Floats, ends: Floats, counts: Ints, shares: Floats) -> Floats:
-    """Longitudes and latitudes at shares of great circles, of which each has `counts`."""
+    """Return longitudes and latitudes at shares of great circles, `counts` for each."""
     starts, ends = unit_vectors(starts), unit_vectors(ends)
     headings = np.cross(np.cross(starts, ends), starts)
     sines = np.linalg.norm(headings, axis=1)
@@ -86,8 +85,8 @@ def _along_arcs(starts: Floats, ends: Floats, counts: Ints, shares: Floats) -> F
     return lonlat_above(points.T, 0.0)
 
 
-def round_steps(shapes: Shapes, space: Space) -> Floats:
-    """Points whose hull on the map holds traced shapes, however each step bends."""
+def bounding_points(shapes: Shapes, space: Space) -> Floats:
+    """Return points whose hull on the map holds traced shapes, however each step bends."""
     lonlat = space.ground.to_lonlat(shapes.vertices)
     across, up = np.abs(wrapped(shapes.steps(lonlat))).T
     length = np.hypot(across * np.cos(np.radians(lonlat[:, 1])), up)
