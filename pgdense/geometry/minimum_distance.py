@@ -55,11 +55,11 @@ def shape_distance(
     stack[0], stack[1], top = 1, 1, 2
     while top and not (found and bound <= within):
         top -= 2
-        node_a, node_b = stack[top], stack[top + 1]
-        if _squared_distance_of_nodes(prepared, a, b, (node_a, node_b)) > bound:
+        node_a, node_b = nodes = stack[top], stack[top + 1]
+        if _squared_distance_of_nodes(prepared, a, b, nodes) > bound:
             continue
         if node_a < leaf_count(prepared, a) or node_b < leaf_count(prepared, b):
-            top = _push_children(prepared, a, b, (node_a, node_b), stack, top)
+            top = _push_children(prepared, a, b, nodes, stack, top)
             continue
         for edge_a in leaf_edges(prepared, a, node_a):
             p, p_end = edge_at(prepared, edge_a)

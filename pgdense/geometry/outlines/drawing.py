@@ -26,8 +26,8 @@ from pgdense.geometry.space import Space
 EDGE_DEGREES = 0.1  # the longest edge that may be read as a great circle
 
 
-class Hulls(Protocol):
-    """This holds enough of every cluster for its convex outline."""
+class Members(Protocol):
+    """The members of some clusters are either points or shapes."""
 
     @property
     def widest_flat(self) -> int:
@@ -38,15 +38,13 @@ class Hulls(Protocol):
     def need_redrawing(self) -> Any:
         """Tell which clusters the convex hull of those points does not cover."""
 
-
-class Members(Hulls, Protocol):
-    """This holds all the members of every cluster, which any other outline needs."""
-
     def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any: ...
 
 
 @dataclass(frozen=True)
 class HullsOnly:
+    """This stands in for members where only their convex outlines are drawn."""
+
     corners: Sets
     uncovered: Flags
     widest_flat: int
@@ -98,7 +96,7 @@ class OutlineBuilder:
     geography: bool
     at_once: int | None = None  # how many clusters there is room to redraw, if not one a thread
 
-    def sketch(self, members: Hulls, pool: Pool) -> Sketch:
+    def sketch(self, members: Members | HullsOnly, pool: Pool) -> Sketch:
         style, space, geography = self.style, self.space, self.geography
         rings = convex_rings(members.hull_points(pool))
         low, high = rings.bounds()
