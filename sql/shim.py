@@ -1,4 +1,4 @@
-"""The body of pgdense._run_in_server, which runs in PL/Python on the standard library alone.
+"""This is the body of pgdense._run_in_server, which runs in PL/Python on the standard library.
 
 It starts the engine as a child process, keeps it between calls, and answers its requests through
 SPI. Imported into the backend, the engine's shapely and pyproj would bind to PostGIS's own GEOS
@@ -20,7 +20,7 @@ CANCELED = "57014"
 
 
 def run(plpy, session_state, settings, operation, arguments, is_alone):
-    """Returns the outcome as JSON. Errors too, since raising would show a Python traceback."""
+    """Return the outcome as JSON, even of an error, since raising would show a Python traceback."""
     # Taken out while in use, so that a call from inside a filter gets a child of its own.
     child, keep_until = session_state.pop("child", (None, 0))
     savepoints = []
@@ -55,7 +55,7 @@ def run(plpy, session_state, settings, operation, arguments, is_alone):
 
 
 def can_commit(plpy):
-    """Finds out by trying, which does no harm while the transaction holds nothing."""
+    """Find out by trying, which does no harm while the transaction holds nothing."""
     try:
         plpy.commit()
     except plpy.SPIError:
@@ -98,19 +98,18 @@ def receive(plpy, child):
     return pickle.load(child.stdout)
 
 
-def answer(plpy, savepoints, verb, text=None, parameters=()):
-    """Carry out one request. Returns rows, or the fields of an error as a tuple."""
+def answer(plpy, savepoints, verb, payload=None):
+    """Carry out one request, and return a list of results, or an error's fields as a tuple."""
     try:
-        if verb == "query":
-            types = ["bytea" if isinstance(value, bytes) else "text" for value in parameters]
-            result = plpy.prepare(text, types).execute(parameters)
-            return [tuple(row.values()) for row in result]
+        if verb == "batch":
+            return [execute(plpy, statement, parameters) for statement, parameters in payload]
         if verb == "script":
-            plpy.execute(text)
+            plpy.execute(payload)
         elif verb == "parse":
-            plpy.cursor(text).close()  # unlike execute, it refuses a second statement
+            for query in payload:
+                plpy.cursor(query).close()  # unlike execute, it refuses a second statement
         elif verb == "notice":
-            plpy.notice(text)
+            plpy.notice(payload)
         elif verb == "begin":
             savepoints.append(plpy.subtransaction().enter())
         elif verb == "release":
@@ -125,6 +124,11 @@ def answer(plpy, savepoints, verb, text=None, parameters=()):
         _, detail, hint, *_ = error.spidata
         return error.args[0], detail, hint, error.sqlstate
     return []
+
+
+def execute(plpy, statement, parameters):
+    types = ["bytea" if isinstance(value, bytes) else "text" for value in parameters]
+    return [tuple(row.values()) for row in plpy.prepare(statement, types).execute(parameters)]
 
 
 def roll_back(savepoints):

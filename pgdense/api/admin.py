@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pgdense.errors import ParameterError, PgdenseError
+from pgdense.postgres.schema.finding import Finding
 
 if TYPE_CHECKING:
     from pgdense.postgres.connect import Database
@@ -14,12 +15,6 @@ if TYPE_CHECKING:
 class Installation(NamedTuple):
     runner: Literal["server", "worker"]
     why_not_in_server: PgdenseError | None = None
-
-
-class Finding(NamedTuple):
-    subject: str
-    state: str
-    remedy: str = ""  # empty if all is well
 
 
 def install(

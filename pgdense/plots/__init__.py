@@ -1,1 +1,1 @@
-"""PreparedShapes of a stored result, and a report that holds them all."""
+"""This package draws figures and the HTML report of a stored result."""

@@ -1,4 +1,4 @@
-"""The figures that are not maps."""
+"""Draw the figures that are not maps."""
 
 from collections import defaultdict
 from typing import Any
@@ -18,169 +18,152 @@ from pgdense.plots.style import (
     FAINT,
     INK,
     NOISE,
-    length,
+    add_legend,
+    format_distance,
+    format_number,
     new_figure,
-    plain_number,
-    tidy,
+    style_axes,
 )
 
 _MOST_BARS = 1500
 _MOST_NODES = 1500
 _MOST_PERIODS = 25
 _DAYS = (-550_000, 2_500_000)  # about the years 460 and 8800
-_DARK = "#4d5359"
+_DARK, _PEAK, _UNSELECTED = "#4d5359", "#e4e6e9", "#d9dce0"
 
 
-def reachability(subject: PlotData) -> Figure:
-    rows = subject.columns(
+def reachability(result: PlotData) -> Figure:
+    rows = result.columns(
         "labels", ["reachability", "cluster_id"], "WHERE ordering > 0 ORDER BY ordering"
     )
-    figure = new_figure(f"Reachability of {subject.name}", caption(subject))
+    figure = new_figure(f"Reachability of {result.name}", caption(result))
     axes, heights = figure.add_subplot(), rows["reachability"]
-    floor, ceiling = _log_scale(axes, heights, subject.record["unit"])
+    floor, ceiling = _log_scale(axes, heights, result.record["unit"])
     # A bar of many rows stands for its middle one; the peaks that part valleys are drawn behind.
     edges = np.unique(np.linspace(0, len(heights), _MOST_BARS + 1).astype(np.int64))
     heights, middles = np.nan_to_num(heights, nan=ceiling), (edges[:-1] + edges[1:]) // 2
+    legend = {"in a cluster": COLOURS[0], "noise": NOISE}
     if len(heights) > _MOST_BARS:
         peaks = np.maximum.reduceat(heights, edges[:-1])
-        axes.stairs(peaks, edges, baseline=floor, fill=True, color="#e4e6e9", linewidth=0)
-    colours = COLOURS[
-        subject.colours_of(np.nan_to_num(rows["cluster_id"][middles]).astype(np.int64))
-    ]
-    _rectangles(
-        axes,
-        edges[:-1],
-        edges[1:],
-        np.full(len(middles), floor),
-        heights[middles],
-        colours,
-        antialiased=False,
-    )
+        axes.stairs(peaks, edges, baseline=floor, fill=True, color=_PEAK, linewidth=0)
+        legend["highest of the rows in a bar"] = _PEAK
+    clusters = np.nan_to_num(rows["cluster_id"][middles]).astype(np.int64)
+    colours, floors = COLOURS[result.colours_of(clusters)], np.full(len(middles), floor)
+    _rectangles(axes, edges[:-1], edges[1:], floors, heights[middles], colours, antialiased=False)
     axes.set_xlim(0, max(len(heights), 1))
-    axes.xaxis.set_major_formatter(plain_number)
-    tidy(axes, "rows, in OPTICS's order", "reachability")
-    key = {"in a cluster": COLOURS[0], "noise": NOISE}
-    _key(
-        figure,
-        key | ({"highest of the rows in a bar": "#e4e6e9"} if len(heights) > _MOST_BARS else {}),
-    )
+    axes.xaxis.set_major_formatter(format_number)
+    style_axes(axes, "rows, in OPTICS's order", "reachability")
+    _colour_legend(figure, legend)
     return figure
 
 
-def hierarchy(subject: PlotData) -> Figure:
+def hierarchy(result: PlotData) -> Figure:
     names = ["node", "parent", "high", "low", "size", "cluster_id"]
-    nodes = subject.columns("tree", names, f"ORDER BY size DESC, high DESC LIMIT {_MOST_NODES}")
-    figure = new_figure(f"Hierarchy of {subject.name}", caption(subject))
-    axes, sizes, lefts = figure.add_subplot(), nodes["size"], _side_by_side(nodes)
-    is_eps = subject.algorithm != "eps_hdbscan"
+    nodes = result.columns("tree", names, f"ORDER BY size DESC, high DESC LIMIT {_MOST_NODES}")
+    figure = new_figure(f"Hierarchy of {result.name}", caption(result))
+    axes, sizes, lefts = figure.add_subplot(), nodes["size"], _left_edges(nodes)
+    is_eps = "min_points" in result.parameters  # the levels vary whichever of the two is not fixed
     levels = np.concatenate([nodes["low"], nodes["high"]])
-    floor, ceiling = _log_scale(axes, levels, subject.record["unit"] if is_eps else "")
+    floor, ceiling = _log_scale(axes, levels, result.record["unit"] if is_eps else "")
     highs, lows = np.nan_to_num(nodes["high"], nan=ceiling), np.maximum(nodes["low"], floor)
     clusters = np.nan_to_num(nodes["cluster_id"]).astype(np.int64)
-    colours = np.where(clusters > 0, COLOURS[subject.colours_of(clusters)], "#d9dce0")
+    colours = np.where(clusters > 0, COLOURS[result.colours_of(clusters)], _UNSELECTED)
     _rectangles(
         axes, lefts, lefts + sizes, lows, highs, colours, edgecolors="white", linewidths=0.3
     )
     total = (lefts + sizes).max(initial=1)
+    centred: dict[str, Any] = {"ha": "center", "va": "center"}
     for node in np.flatnonzero((clusters > 0) & (sizes > total / 45) & (highs > 1.15 * lows)):
         middle = lefts[node] + sizes[node] / 2, np.sqrt(lows[node] * highs[node])
-        axes.text(
-            *middle,
-            str(clusters[node]),
-            ha="center",
-            va="center",
-            color="white",
-            size=8.5,
-            weight="bold",
-        )
+        axes.text(*middle, str(clusters[node]), color="white", size=8.5, weight="bold", **centred)
     axes.set_xlim(0, total)
-    axes.xaxis.set_major_formatter(plain_number)
+    axes.xaxis.set_major_formatter(format_number)
     level = "eps" if is_eps else "1 / min_points"
-    tidy(axes, "rows: a node is as wide as its size, and hangs under its parent", level)
-    _key(figure, {"selected as a cluster": COLOURS[0], "not selected": "#d9dce0"})
+    style_axes(axes, "rows: a node is as wide as its size, and hangs under its parent", level)
+    _colour_legend(figure, {"selected as a cluster": COLOURS[0], "not selected": _UNSELECTED})
     return figure
 
 
-def _side_by_side(nodes: Any) -> Floats:
-    """Each node's left edge. The rows that its children lack are shared out around them."""
+def _left_edges(nodes: Any) -> Floats:
+    """Return each node's left edge. The rows that its children lack are spread around them."""
     positions = {node: position for position, node in enumerate(nodes["node"].tolist())}
     children, sizes = defaultdict(list), nodes["size"]
     for position, parent in enumerate(nodes["parent"].tolist()):
         children[positions.get(parent)].append(position)
-    lefts, waiting = np.zeros(len(sizes)), [(None, 0.0, 0.0)]
-    while waiting:
-        parent, left, size = waiting.pop()
+    lefts, stack = np.zeros(len(sizes)), [(None, 0.0, 0.0)]
+    while stack:
+        parent, left, size = stack.pop()
         own = children.pop(parent, [])
         gap = max(size - sizes[own].sum(), 0) / (len(own) + 1)
         for child in own:
             lefts[child] = left + gap
             left = lefts[child] + sizes[child]
-            waiting.append((child, lefts[child], sizes[child]))  # type: ignore[arg-type]
+            stack.append((child, lefts[child], sizes[child]))  # type: ignore[arg-type]
     return lefts
 
 
-def k_distance(subject: PlotData | Suggestions) -> Figure:
-    curve, suggestions = (subject.k_distances[part] for part in ("curve", "suggestions"))
+def k_distance(result: PlotData | Suggestions) -> Figure:
+    curve, suggestions = (result.k_distances[part] for part in ("curve", "suggestions"))
     unit = suggestions[0]["unit"] if suggestions else ""
-    rows = f"{subject.min_points:,} rows" if subject.min_points else "min_points rows"
+    rows = f"{result.min_points:,} rows" if result.min_points else "min_points rows"
     figure = new_figure(
-        f"k-distances of {subject.name}",
+        f"k-distances of {result.name}",
         f"The eps within which a row has {rows}, itself included, and so is a core",
     )
     axes = figure.add_subplot()
     shares, distances = (
         np.array([point[name] for point in curve]) for name in ("core_share", "eps")
     )
-    own = subject.eps or []
+    own = result.eps or []
     _log_scale(axes, np.array([*distances[1:-1], *own]), unit)  # the farthest row would swamp it
     axes.plot(shares, distances, color=COLOURS[0], lw=2)
     for each in suggestions:
-        looks: Any = {"color": COLOURS[1] if each["knee"] else FAINT, "zorder": 3}
-        place = np.interp(each["eps"], distances, shares), each["eps"]
-        words = f"{length(each['eps'], unit)}: {each['clusters']:,} clusters,"
-        words += f" {each['noise_share']:.0%} noise"
-        axes.plot(*place, "o", ms=7 if each["knee"] else 5, **looks)
+        options: Any = {"color": COLOURS[1] if each["knee"] else FAINT, "zorder": 3}
+        point = np.interp(each["eps"], distances, shares), each["eps"]
+        text = f"{format_distance(each['eps'], unit)}: {each['clusters']:,} clusters,"
+        text += f" {each['noise_share']:.0%} noise"
+        axes.plot(*point, "o", ms=7 if each["knee"] else 5, **options)
         axes.annotate(
-            "suggested, " * each["knee"] + words,
-            place,
-            (-7, 3) if place[0] > 0.33 else (7, -11),
+            f"suggested, {text}" if each["knee"] else text,
+            point,
+            (-7, 3) if point[0] > 0.33 else (7, -11),
             textcoords="offset points",
-            ha="right" if place[0] > 0.33 else "left",
+            ha="right" if point[0] > 0.33 else "left",
             size=9,
             weight="bold" if each["knee"] else "normal",
             parse_math=False,
-            **looks,
+            **options,
         )
     for eps in own[:8]:
         axes.axhline(eps, color=INK, lw=0.8, ls=(0, (4, 3)))
-        words = f"this result, {length(eps, unit)}"
+        text = f"this result, {format_distance(eps, unit)}"
         axes.annotate(
-            words, (0, eps), (5, 4), textcoords="offset points", size=9, color=INK, parse_math=False
+            text, (0, eps), (5, 4), textcoords="offset points", size=9, color=INK, parse_math=False
         )
     axes.set_xlim(0, 1.01)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    tidy(axes, "rows that are cores", "eps")
+    style_axes(axes, "rows that are cores", "eps")
     return figure
 
 
-def timeline(subject: PlotData) -> Figure:
-    outlines, marks = subject.outlines, subject.marks
+def timeline(result: PlotData) -> Figure:
+    outlines, rows = result.outlines, result.rows
     shown = np.argsort(outlines.periods[:_MOST_PERIODS, 0], kind="stable")
-    time_type = {c.name: c.base for c in subject.stored.part("clusters").columns}["started_at"]
+    time_type = {c.name: c.base for c in result.stored.part("clusters").columns}["started_at"]
     # Matplotlib counts days from 1970, and has no room for dates that stand for "never".
     scale, (first, last) = (1, (-np.inf, np.inf)) if time_type == "float8" else (86_400, _DAYS)
-    figure = new_figure(f"Timeline of {subject.name}", caption(subject), 2.6 + 0.17 * len(shown))
+    figure = new_figure(f"Timeline of {result.name}", caption(result), 2.6 + 0.17 * len(shown))
     counts, periods = figure.subplots(2, sharex=True, height_ratios=[1.7, 0.3 + 0.17 * len(shown)])
-    if marks and (is_shown := (marks.times > first * scale) & (marks.times < last * scale)).any():
-        times, edges = marks.times[is_shown] / scale, _whole_steps(marks.times[is_shown]) / scale
-        for some, colour in ((times, NOISE), (times[marks.clusters[is_shown] > 0], _DARK)):
-            heights = np.histogram(some, edges)[0] / marks.share
+    if rows and (is_shown := (rows.times > first * scale) & (rows.times < last * scale)).any():
+        times, edges = rows.times[is_shown] / scale, _bin_edges(rows.times[is_shown]) / scale
+        for some, colour in ((times, NOISE), (times[rows.clusters[is_shown] > 0], _DARK)):
+            heights = np.histogram(some, edges)[0] / rows.share
             counts.stairs(heights, edges, fill=True, color=colour, linewidth=0)
-        _key(figure, {"rows in any cluster": _DARK, "noise": NOISE})
-    counts.set_visible(marks is not None)
-    counts.yaxis.set_major_formatter(plain_number)
-    tidy(counts, "", "rows")
-    for lane, colour in enumerate(COLOURS[subject.colours_of(outlines.ids[shown])]):
+        _colour_legend(figure, {"rows in any cluster": _DARK, "noise": NOISE})
+    counts.set_visible(rows is not None)
+    counts.yaxis.set_major_formatter(format_number)
+    style_axes(counts, "", "rows")
+    for lane, colour in enumerate(COLOURS[result.colours_of(outlines.ids[shown])]):
         period = outlines.periods[shown[lane]] / scale
         if first < period[0] and period[1] < last:  # the markers keep a brief cluster in sight
             periods.plot(
@@ -193,13 +176,13 @@ def timeline(subject: PlotData) -> Figure:
     if time_type != "float8":
         periods.xaxis.set_major_locator(locator := AutoDateLocator())  # type: ignore[no-untyped-call]
         periods.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    zoned = time_type == "timestamptz"
-    tidy(periods, subject.parameters["time_column"] + ", UTC" * zoned, "the largest clusters")
+    zone = ", UTC" if time_type == "timestamptz" else ""
+    style_axes(periods, result.parameters["time_column"] + zone, "the largest clusters")
     return figure
 
 
-def _whole_steps(times: Floats) -> Floats:
-    """Edges of about 120 bins, each a whole number of the data's own steps, such as days."""
+def _bin_edges(times: Floats) -> Floats:
+    """Return the edges of about 120 bins, each a whole number of the data's steps, such as days."""
     distinct = np.unique(times)
     step = np.diff(distinct).min() if len(distinct) > 1 else max(abs(distinct[0]) * 1e-9, 1)
     steps = round((distinct[-1] - distinct[0]) / step) + 1
@@ -215,28 +198,20 @@ def _log_scale(axes: Any, values: Floats, unit: str) -> tuple[float, float]:
     floor, ceiling = np.quantile(values, 0.002) / 1.3, values.max() * 1.3
     axes.set(yscale="log", ylim=(floor, ceiling))
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if ceiling < 3000 * floor else (1,)))
-    formatter = FuncFormatter(lambda value, _: length(value, unit))
+    formatter = FuncFormatter(lambda value, _: format_distance(value, unit))
     axes.yaxis.set_major_formatter(formatter)
     axes.yaxis.set_minor_formatter(formatter if ceiling < 4 * floor else NullFormatter())
     return float(floor), float(ceiling)
 
 
 def _rectangles(
-    axes: Any, lefts: Any, rights: Any, lows: Any, highs: Any, colours: Any, **looks: Any
+    axes: Any, lefts: Any, rights: Any, lows: Any, highs: Any, colours: Any, **options: Any
 ) -> None:
     corners = np.array([[lefts, lows], [rights, lows], [rights, highs], [lefts, highs]])
-    looks.setdefault("linewidths", 0)
-    shapes = PolyCollection(list(corners.transpose(2, 0, 1)), facecolors=colours, **looks)
+    options.setdefault("linewidths", 0)
+    shapes = PolyCollection(list(corners.transpose(2, 0, 1)), facecolors=colours, **options)
     axes.add_collection(shapes, autolim=False)
 
 
-def _key(figure: Figure, colours: dict[str, Any]) -> None:
-    handles = [Patch(facecolor=colour, label=words) for words, colour in colours.items()]
-    figure.legend(
-        handles=handles,
-        loc="outside lower left",
-        ncols=3,
-        frameon=False,
-        fontsize=9,
-        labelcolor=FAINT,
-    )
+def _colour_legend(figure: Figure, colours: dict[str, Any]) -> None:
+    add_legend(figure, [Patch(facecolor=colour, label=text) for text, colour in colours.items()])

@@ -1,4 +1,4 @@
-"""A stored result as the figures see it. Each piece is read when it is first needed."""
+"""Give the figures a stored result, each piece of which is read when it is first needed."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -32,7 +32,7 @@ Picture = TypeVar("Picture")
 
 
 class Suggestions:
-    """The tables that `suggest` writes, of which there is only the one figure."""
+    """The tables that `suggest` writes have only the k-distance figure."""
 
     kinds = ("k_distance",)
     eps = min_points = None
@@ -83,8 +83,8 @@ class PlotData:
         return [kind for kind, suited in suits.items() if suited]
 
     @cached_property
-    def marks(self) -> LabelledRows | None:
-        """None if the source is gone, or not for us to read."""
+    def rows(self) -> LabelledRows | None:
+        """Return the labelled rows, or None if the source is gone or not for us to read."""
         if not self._fit or self.parameters["geometry"] is None:
             return None
         scratch = Scratch(self._session, self.stored.labels.schema)
@@ -92,9 +92,9 @@ class PlotData:
             source = inspect_source(self._session, self._fit.arguments, self._fit.query, scratch)
         except SourceError:
             return None
-        marks = plot_queries.read_labelled_rows(self._session, self.stored, source)
+        rows = plot_queries.read_labelled_rows(self._session, self.stored, source)
         scratch.drop_all()
-        return marks
+        return rows
 
     @cached_property
     def outlines(self) -> Outlines:
@@ -103,17 +103,15 @@ class PlotData:
     @cached_property
     def frame(self) -> Frame:
         crs = lookup_crs(self._session, postgis_schema(self._session), self.stored.srid)
-        places = [self.outlines.shapes.vertices, self.outlines.centres]
-        return Frame(
-            crs, np.vstack([*places, *([self.marks.shapes.vertices] if self.marks else [])])
-        )
+        points = [self.outlines.shapes.vertices, self.outlines.centres]
+        return Frame(crs, np.vstack([*points, *([self.rows.shapes.vertices] if self.rows else [])]))
 
     @cached_property
     def _colours(self) -> Ints:
-        return contrasting_colours(self.frame.place(self.outlines.centres), self.outlines.sizes)
+        return contrasting_colours(self.frame.project(self.outlines.centres), self.outlines.sizes)
 
     def colours_of(self, clusters: Ints) -> Ints:
-        """Positions in the palette, the same in every figure. Noise is just past its end."""
+        """Return positions in the palette, the same in every figure. Noise is just past its end."""
         ids = self.outlines.ids
         table = np.arange(max(clusters.max(initial=0), ids.max(initial=0)) + 1) % len(PALETTE)
         table[ids], table[0] = self._colours, len(PALETTE)
@@ -138,7 +136,7 @@ class PlotData:
 
     @property
     def eps(self) -> list[float]:
-        """Those of the run, in the result's unit."""
+        """Return the run's values of eps, in the result's unit."""
         assert self._fit is not None
         if "eps" in self.record["chosen"]:
             return np.ravel(self.record["chosen"]["eps"]).tolist()

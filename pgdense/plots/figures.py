@@ -1,4 +1,4 @@
-"""The kinds of figure by name, and how one becomes a file."""
+"""Draw a figure by the name of its kind, and turn it into a file."""
 
 import io
 from collections.abc import Callable
@@ -20,14 +20,14 @@ _DRAWERS: dict[str, Callable[[Any], Figure]] = {
 }
 
 
-def draw(subject: PlotData | Suggestions, kind: str | None) -> Figure:
-    kinds = subject.kinds
+def draw(result: PlotData | Suggestions, kind: str | None) -> Figure:
+    kinds = result.kinds
     if not kinds or (kind and kind not in kinds):
         raise ParameterError(
-            f"{subject.name} has no {kind or 'figure'} to draw",
+            f"{result.name} has no {kind or 'figure'} to draw",
             f"Its kinds are {', '.join(kinds)}." if kinds else "Its source has no geometry.",
         )
-    return _DRAWERS[kind or kinds[0]](subject)
+    return _DRAWERS[kind or kinds[0]](result)
 
 
 def as_bytes(figure: Figure, file_format: str) -> bytes:

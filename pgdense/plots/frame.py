@@ -1,4 +1,4 @@
-"""How a result's coordinates lie on the page."""
+"""Project a result's coordinates onto the page."""
 
 import math
 
@@ -15,34 +15,34 @@ class Frame:
     Longitudes are cut where the data has its widest gap, and narrowed by the middle latitude.
     """
 
-    def __init__(self, crs: Crs | None, places: Floats) -> None:
+    def __init__(self, crs: Crs | None, points: Floats) -> None:
         self.crs, self.in_degrees = crs, bool(crs and crs.in_degrees)
-        self._west, self.narrowing = -180.0, 1.0
-        places = places[np.isfinite(places).all(axis=1)]
-        if not len(places):
-            places = np.zeros((1, 2))
+        self._west, self.x_scale = -180.0, 1.0
+        points = points[np.isfinite(points).all(axis=1)]
+        if not len(points):
+            points = np.zeros((1, 2))
         if self.in_degrees:
-            occupied = np.flatnonzero(np.bincount((places[:, 0] + 180).astype(int) % 360))
+            occupied = np.flatnonzero(np.bincount((points[:, 0] + 180).astype(int) % 360))
             gaps = np.diff(occupied, prepend=occupied[-1] - 360)
             # The usual cut stays, unless another is clearly better.
             widest = 0 if gaps.max() < gaps[0] + 30 else gaps.argmax()
             self._west = float(occupied[widest] - 180 - (gaps[widest] - 1) / 2)
-            self.narrowing = max(
-                math.cos(math.radians((places[:, 1].min() + places[:, 1].max()) / 2)), 0.05
+            self.x_scale = max(
+                math.cos(math.radians((points[:, 1].min() + points[:, 1].max()) / 2)), 0.05
             )
-        page = self.place(places)
+        page = self.project(points)
         low, high = page.min(axis=0), page.max(axis=0)
         margin = 0.02 * (high - low).max() or 1e-3 * (1 if self.in_degrees else 1e3)
         self.low, self.high = low - margin, high + margin
 
-    def place(self, places: Floats) -> Floats:
-        return self._shifted(places, places[:, 0])
+    def project(self, points: Floats) -> Floats:
+        return self._shifted(points, points[:, 0])
 
     def paths(self, shapes: Shapes) -> Floats:
-        """Each path moves as one, so that none is torn at the cut."""
+        """Project the vertices, and move each path as one so that none is torn at the cut."""
         starts, x = shapes.first_vertices, shapes.vertices[:, 0]
         if not self.in_degrees or len(x) == len(shapes.kinds):
-            return self.place(shapes.vertices)
+            return self.project(shapes.vertices)
         firsts = np.repeat(x[starts[:-1]], np.diff(starts))
         # An edge that jumps over half the globe goes round the back.
         steps = np.diff(x, prepend=0.0)
@@ -53,21 +53,19 @@ class Frame:
         middles = np.add.reduceat(whole[:, 0] - firsts, starts[:-1]) / np.diff(starts)
         return self._shifted(whole, firsts + np.repeat(middles, np.diff(starts)))
 
-    def _shifted(self, places: Floats, anchors: Floats) -> Floats:
+    def _shifted(self, points: Floats, anchors: Floats) -> Floats:
         if not self.in_degrees:
-            return places
-        longitudes = places[:, 0] - 360 * np.floor((anchors - self._west) / 360)
-        return np.column_stack([longitudes * self.narrowing, places[:, 1]])
+            return points
+        longitudes = points[:, 0] - 360 * np.floor((anchors - self._west) / 360)
+        return np.column_stack([longitudes * self.x_scale, points[:, 1]])
 
     def metres_per_unit(self, up: float = 0.5) -> float | None:
-        """Going east, at this share of the map's height. None if there is no ground."""
+        """Return the eastward scale at this share of the map's height, if there is one."""
         if self.crs is None or not (self.crs.geographic or self.crs.projected):
             return None
-        middle, step = (
-            self.low + (self.high - self.low) * [0.5, up],
-            1e-4 * (self.high - self.low)[0],
-        )
-        ends = np.array([middle, middle + np.array([step, 0])]) / [self.narrowing, 1]
+        middle = self.low + (self.high - self.low) * [0.5, up]
+        step = 1e-4 * (self.high - self.low)[0]
+        ends = np.array([middle, middle + np.array([step, 0])]) / [self.x_scale, 1]
         x0, y0, x1, y1 = self.crs.to_lonlat(ends).ravel().tolist()
         metres = self.crs.geod.inv(x0, y0, x1, y1)[2]
         return metres / step if math.isfinite(metres) else None

@@ -1,4 +1,4 @@
-"""The cluster map, and the map of fuzzy memberships."""
+"""Draw the cluster map, and the map of fuzzy memberships."""
 
 import math
 from typing import Any
@@ -18,86 +18,83 @@ from pgdense.geometry.shapes import HOLE, LINE, POINT, Shapes
 from pgdense.plots import style
 from pgdense.plots.data import PlotData
 from pgdense.plots.frame import Frame
-from pgdense.plots.style import COLOURS, FAINT, INK, NOISE, new_figure, plain_number, tidy
+from pgdense.plots.style import (
+    COLOURS,
+    INK,
+    NOISE,
+    add_legend,
+    format_number,
+    new_figure,
+    style_axes,
+)
 from pgdense.postgres.results.plot_queries import MOST_CLUSTERS, LabelledRows
 
 _MOST_DOTS = 60_000  # more are counted into pixels
 _PIXELS = 1100
-_MOST_NAMED = 12
+_MOST_LABELS = 12
 _HALO = [patheffects.withStroke(linewidth=2.5, foreground="white")]
 
 
-def caption(subject: PlotData) -> str:
-    counts, parameters = subject.record["counts"], subject.parameters
+def caption(result: PlotData) -> str:
+    counts, parameters = result.record["counts"], result.parameters
     names = ("eps", "eps_high", "time_eps", "min_points", "min_cluster_size")
     given = [(name, parameters[name]) for name in names if parameters.get(name) not in (None, 1)]
     settings = "".join(f", {n} {', '.join(v) if isinstance(v, list) else v}" for n, v in given)
     noise = counts["noise"] / max(counts["rows"] - counts["skipped"], 1)
     return (
-        f"{subject.algorithm}{settings}  ·  {counts['clusters']:,} clusters in"
+        f"{result.algorithm}{settings}  ·  {counts['clusters']:,} clusters in"
         f" {counts['rows']:,} rows  ·  {noise:.0%} noise"
     )
 
 
-def cluster_map(subject: PlotData) -> Figure:
-    frame, marks, outlines = subject.frame, subject.marks, subject.outlines
+def cluster_map(result: PlotData) -> Figure:
+    frame, rows, outlines = result.frame, result.rows, result.outlines
     figure = new_figure(
-        f"Clusters of {subject.name}", caption(subject), _height(frame, style.WIDTH - 0.8)
+        f"Clusters of {result.name}", caption(result), _height(frame, style.WIDTH - 0.8)
     )
     axes = _map_axes(figure.add_subplot(), frame)
-    colours = subject.colours_of(outlines.ids)
+    colours = result.colours_of(outlines.ids)
     owners = np.repeat(colours, np.diff(outlines.shapes.first_paths))
     vertices = frame.paths(outlines.shapes)
     for colour in np.unique(owners):
-        path = _compound(outlines.shapes, vertices, np.flatnonzero(owners == colour))
-        looks = {"edgecolors": COLOURS[colour], "facecolors": COLOURS[colour] + "1c"}
-        axes.add_collection(PathCollection([path], linewidths=0.6, zorder=3, **looks))
-    if marks:
-        _draw_marks(axes, frame, marks, to_rgba_array(COLOURS), subject.colours_of(marks.clusters))
+        path = _compound_path(outlines.shapes, vertices, np.flatnonzero(owners == colour))
+        options = {"edgecolors": COLOURS[colour], "facecolors": COLOURS[colour] + "1c"}
+        axes.add_collection(PathCollection([path], linewidths=0.6, zorder=3, **options))
+    if rows:
+        _draw_rows(axes, frame, rows, to_rgba_array(COLOURS), result.colours_of(rows.clusters))
     else:
-        axes.scatter(*frame.place(outlines.centres).T, s=8, c=COLOURS[colours], linewidths=0)
-    _name_the_largest(axes, frame, outlines.ids, frame.place(outlines.centres))
-    key = (
-        [("in a cluster", "o", COLOURS[0]), ("noise", "o", NOISE)]
-        if marks
-        else [("centre", "o", COLOURS[0])]
-    )
-    handles = [Line2D([], [], ls="", marker=m, ms=5, color=c, label=words) for words, m, c in key]
+        axes.scatter(*frame.project(outlines.centres).T, s=8, c=COLOURS[colours], linewidths=0)
+    _label_largest(axes, frame, outlines.ids, frame.project(outlines.centres))
+    dots = {"in a cluster": COLOURS[0], "noise": NOISE} if rows else {"centre": COLOURS[0]}
+    handles = [Line2D([], [], ls="", marker="o", ms=5, color=c, label=t) for t, c in dots.items()]
     if len(outlines.shapes.kinds):
-        some = subject.record["counts"]["clusters"] > MOST_CLUSTERS
-        words = f"outline, of the {MOST_CLUSTERS:,} largest" if some else "outline"
-        handles.append(Line2D([], [], lw=1, color=COLOURS[0], label=words))
-    if marks and marks.share < 1:
-        handles.append(Line2D([], [], ls="", label=f"a sample of {marks.share:.1%} of the rows"))
-    figure.legend(
-        handles=handles,
-        loc="outside lower left",
-        ncols=4,
-        frameon=False,
-        fontsize=9,
-        labelcolor=FAINT,
-    )
+        some = result.record["counts"]["clusters"] > MOST_CLUSTERS
+        text = f"outline, of the {MOST_CLUSTERS:,} largest" if some else "outline"
+        handles.append(Line2D([], [], lw=1, color=COLOURS[0], label=text))
+    if rows and rows.share < 1:
+        handles.append(Line2D([], [], ls="", label=f"a sample of {rows.share:.1%} of the rows"))
+    add_legend(figure, handles)
     return figure
 
 
-def membership_map(subject: PlotData) -> Figure:
-    frame, marks, shades = subject.frame, subject.marks, colormaps["viridis_r"]
-    height = _height(frame, style.WIDTH - 2.8) if marks else 4
-    figure = new_figure(f"Memberships of {subject.name}", caption(subject), height)
-    if marks:
+def membership_map(result: PlotData) -> Figure:
+    frame, rows, shades = result.frame, result.rows, colormaps["viridis_r"]
+    height = _height(frame, style.WIDTH - 2.8) if rows else 4
+    figure = new_figure(f"Memberships of {result.name}", caption(result), height)
+    if rows:
         axes, bars = figure.subplots(1, 2, width_ratios=[4.5, 1])
-        levels = np.where(marks.clusters > 0, (marks.memberships * 15.999).astype(np.int64), 16)
+        levels = np.where(rows.clusters > 0, (rows.memberships * 15.999).astype(np.int64), 16)
         colours = np.vstack([shades(np.linspace(0.06, 1, 16)), to_rgba_array(NOISE)])
-        _draw_marks(_map_axes(axes, frame), frame, marks, colours, levels)
+        _draw_rows(_map_axes(axes, frame), frame, rows, colours, levels)
     else:
         bars = figure.add_subplot()
-    degrees = subject.columns("labels", ["membership"], "WHERE cluster_id > 0")["membership"]
+    degrees = result.columns("labels", ["membership"], "WHERE cluster_id > 0")["membership"]
     counts, edges = np.histogram(degrees, np.linspace(0, 1, 17))
     bars.barh(edges[:-1], counts, 0.056, align="edge", color=shades(np.linspace(0.06, 1, 16)))
     bars.set_ylim(0, 1)
     bars.xaxis.set_major_locator(MaxNLocator(2, integer=True))
-    bars.xaxis.set_major_formatter(plain_number)
-    tidy(bars, "rows", "membership in the best cluster; grey is noise")
+    bars.xaxis.set_major_formatter(format_number)
+    style_axes(bars, "rows", "membership in the best cluster; grey is noise")
     return figure
 
 
@@ -111,13 +108,12 @@ def _map_axes(axes: Any, frame: Frame) -> Any:
     crs, unit = frame.crs, ""
     if frame.in_degrees:
         for axis, index, scale, signs in (
-            (axes.xaxis, 0, frame.narrowing, "WE"),
+            (axes.xaxis, 0, frame.x_scale, "WE"),
             (axes.yaxis, 1, 1, "SN"),
         ):
             low, high = frame.low[index] / scale, frame.high[index] / scale
-            ticks: Any = MaxNLocator(7 - index, steps=[1, 1.5, 2, 3, 5, 6, 10]).tick_values(
-                low, high
-            )
+            locator = MaxNLocator(7 - index, steps=[1, 1.5, 2, 3, 5, 6, 10])
+            ticks: Any = locator.tick_values(low, high)
             ticks = ticks[(ticks >= low) & (ticks <= high) & (abs(ticks) <= (720, 90)[index])]
             axis.set_ticks(ticks * scale, [_degrees(tick, signs) for tick in ticks])
     else:
@@ -126,7 +122,7 @@ def _map_axes(axes: Any, frame: Frame) -> Any:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(lambda value, _: f"{value / (1000 if in_km else 1):,.10g}")
             axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    tidy(axes, f"{unit}, in {crs.name}" if crs and unit else "")
+    style_axes(axes, f"{unit}, in {crs.name}" if crs and unit else "")
     _scale_bar(axes, frame)
     return axes
 
@@ -142,66 +138,66 @@ def _scale_bar(axes: Any, frame: Frame) -> None:
         return
     power = 10 ** math.floor(math.log10(width * metres / 5))
     bar = max(step * power for step in (1, 2, 5) if step * power <= width * metres / 5)
-    left, words = 0.97 - bar / metres / width, style.length(bar, "metre")
-    looks = {"transform": axes.transAxes, "color": INK, "path_effects": _HALO, "zorder": 6}
-    axes.plot([left, 0.97], [0.025] * 2, lw=1.5, solid_capstyle="butt", **looks)
-    axes.text((left + 0.97) / 2, 0.035, words, ha="center", va="bottom", size=8.5, **looks)
+    left, text = 0.97 - bar / metres / width, style.format_distance(bar, "metre")
+    options = {"transform": axes.transAxes, "color": INK, "path_effects": _HALO, "zorder": 6}
+    axes.plot([left, 0.97], [0.025] * 2, lw=1.5, solid_capstyle="butt", **options)
+    axes.text((left + 0.97) / 2, 0.035, text, ha="center", va="bottom", size=8.5, **options)
 
 
-def _draw_marks(
-    axes: Any, frame: Frame, marks: LabelledRows, colours: Floats, choices: Ints
+def _draw_rows(
+    axes: Any, frame: Frame, rows: LabelledRows, colours: Floats, colour_indices: Ints
 ) -> None:
-    """Each row in the colour of its choice. The last colour is that of noise, which lies lowest."""
-    shapes, noise = marks.shapes, len(colours) - 1
-    vertices, choices = frame.paths(shapes), np.repeat(choices, np.diff(shapes.first_paths))
+    """Draw each row in its colour. The last colour is that of noise, which lies lowest."""
+    shapes, noise = rows.shapes, len(colours) - 1
+    vertices, colour_indices = (
+        frame.paths(shapes),
+        np.repeat(colour_indices, np.diff(shapes.first_paths)),
+    )
     is_dot = shapes.kinds == POINT
-    dots, dot_choices = vertices[shapes.first_vertices[:-1][is_dot]], choices[is_dot]
+    dots, dot_colours = vertices[shapes.first_vertices[:-1][is_dot]], colour_indices[is_dot]
     if len(dots) > _MOST_DOTS:
         extent = (frame.low[0], frame.high[0], frame.low[1], frame.high[1])
-        image = _pixels(frame, dots, colours, dot_choices)
+        image = _rasterise(frame, dots, colours, dot_colours)
         axes.imshow(image, origin="lower", extent=extent, interpolation="antialiased", zorder=2)
     elif len(dots):
-        order, size = np.argsort(dot_choices != noise), np.clip(400 / len(dots) ** 0.5, 1.5, 30)
-        sizes = np.where(dot_choices[order] == noise, 0.6, 1) * size
-        looks = {"c": colours[dot_choices[order]], "linewidths": 0, "rasterized": len(dots) > 5000}
-        axes.scatter(*dots[order].T, s=sizes, zorder=2, **looks)
-    for choice in np.unique(choices[~is_dot]):
-        looks = {"zorder": 2 - (choice == noise), "rasterized": len(vertices) > 50_000}
+        order, size = np.argsort(dot_colours != noise), np.clip(400 / len(dots) ** 0.5, 1.5, 30)
+        sizes = np.where(dot_colours[order] == noise, 0.6, 1) * size
+        options = {
+            "c": colours[dot_colours[order]],
+            "linewidths": 0,
+            "rasterized": len(dots) > 5000,
+        }
+        axes.scatter(*dots[order].T, s=sizes, zorder=2, **options)
+    for index in np.unique(colour_indices[~is_dot]):
+        options = {"zorder": 2 - (index == noise), "rasterized": len(vertices) > 50_000}
         lines, rings = (
-            np.flatnonzero((choices == choice) & own)
+            np.flatnonzero((colour_indices == index) & own)
             for own in (shapes.kinds == LINE, shapes.kinds > LINE)
         )
-        for paths, fill, width in ((lines, "none", 0.7), (rings, colours[choice], 0.25)):
+        for paths, fill, width in ((lines, "none", 0.7), (rings, colours[index], 0.25)):
             if len(paths):
-                path = _compound(shapes, vertices, paths)
-                axes.add_collection(
-                    PathCollection(
-                        [path],
-                        facecolors=fill,
-                        edgecolors=colours[choice],
-                        linewidths=width,
-                        **looks,
-                    )
-                )
+                path = _compound_path(shapes, vertices, paths)
+                options |= {"facecolors": fill, "edgecolors": colours[index], "linewidths": width}
+                axes.add_collection(PathCollection([path], **options))
 
 
-def _pixels(frame: Frame, dots: Floats, colours: Floats, choices: Ints) -> Floats:
+def _rasterise(frame: Frame, dots: Floats, colours: Floats, colour_indices: Ints) -> Floats:
     """A pixel has the commonest colour of its clustered rows, and is stronger for more of them."""
     spans = frame.high - frame.low
     width, height = np.maximum(_PIXELS * spans / spans.max(), 1).astype(int)
     x, y = ((dots - frame.low) / spans * [width, height]).astype(np.int64).T
     pixels, best = y * width + x, np.zeros(width * height, np.int64)
     image = np.zeros((width * height, 4))
-    noise = np.bincount(pixels[choices == len(colours) - 1], minlength=len(best))
+    noise = np.bincount(pixels[colour_indices == len(colours) - 1], minlength=len(best))
     image[:] = colours[-1]
-    for choice, colour in enumerate(colours[:-1]):
-        counts = np.bincount(pixels[choices == choice], minlength=len(best))
+    for index, colour in enumerate(colours[:-1]):
+        counts = np.bincount(pixels[colour_indices == index], minlength=len(best))
         image[counts > best], best = colour, np.maximum(counts, best)
     image[:, 3] = np.where(best > 0, 1 - 0.45**best * 0.6, 1 - 0.35**noise)
     return image.reshape(height, width, 4)
 
 
-def _compound(shapes: Shapes, vertices: Floats, paths: Ints) -> Path:
+def _compound_path(shapes: Shapes, vertices: Floats, paths: Ints) -> Path:
     entries, firsts = ranges(shapes.first_vertices, paths)
     codes = np.full(len(entries), Path.LINETO)
     codes[firsts[:-1]] = Path.MOVETO
@@ -214,11 +210,11 @@ def _compound(shapes: Shapes, vertices: Floats, paths: Ints) -> Path:
     return Path(points[np.where(turned, mirrored - own, own)], codes)
 
 
-def _name_the_largest(axes: Any, frame: Frame, ids: Ints, centres: Floats) -> None:
+def _label_largest(axes: Any, frame: Frame, ids: Ints, centres: Floats) -> None:
     named: list[Floats] = []
     room = 0.03 * (frame.high - frame.low).max()
-    for cluster, centre in zip(ids[:_MOST_NAMED], centres, strict=False):
+    for cluster, centre in zip(ids[:_MOST_LABELS], centres, strict=False):
         if np.isfinite(centre).all() and all(np.hypot(*(centre - each)) > room for each in named):
             named.append(centre)
-            looks = {"size": 8.5, "weight": "bold", "color": INK, "path_effects": _HALO}
-            axes.annotate(cluster, centre, (3, 3), textcoords="offset points", zorder=5, **looks)
+            options = {"size": 8.5, "weight": "bold", "color": INK, "path_effects": _HALO}
+            axes.annotate(cluster, centre, (3, 3), textcoords="offset points", zorder=5, **options)

@@ -1,4 +1,4 @@
-"""The report: one HTML file that loads nothing, and in which users' text stays text."""
+"""The report is one HTML file that loads nothing, and in which users' text stays text."""
 
 import base64
 import hashlib
@@ -24,13 +24,13 @@ _MOST_TABLE_ROWS = 1000
 _MOST_VERTICES = 300_000
 
 
-def render(subject: PlotData) -> str:
-    record, counts = subject.record, subject.record["counts"]
+def render(result: PlotData) -> str:
+    record, counts = result.record, result.record["counts"]
     script, template = (
         (resources.files("pgdense.plots") / name).read_text("utf-8")
         for name in ("map.js", "page.html")
     )
-    clusters = subject.cluster_table(_MOST_TABLE_ROWS)
+    clusters = result.cluster_table(_MOST_TABLE_ROWS)
     headline = {
         name: counts[name] for name in ("clusters", "rows", "core", "border", "noise", "skipped")
     }
@@ -41,29 +41,29 @@ def render(subject: PlotData) -> str:
     about |= {f"skipped: {reason}": count for reason, count in record["skipped"].items()}
     about |= {f"chosen: {name}": value for name, value in record["chosen"].items()}
     about |= {"seconds": record["timings"]["total"], "pgdense": record["pgdense_version"]}
-    has_map = "map" in subject.kinds
+    has_map = "map" in result.kinds
     return Template(template).substitute(
-        name=escape(subject.name),
-        caption=escape(caption(subject)),
+        name=escape(result.name),
+        caption=escape(caption(result)),
         headline="".join(f"<li><b>{count:,}</b>{escape(name)}" for name, count in headline.items()),
         hidden="" if has_map else "hidden",
-        figures="".join(_figure(subject, kind) for kind in subject.kinds),
+        figures="".join(_figure(result, kind) for kind in result.kinds),
         shown=f"the {len(clusters):,} largest"
         if len(clusters) < counts["clusters"]
         else "largest first",
         clusters=_table(clusters),
-        parameters=_pairs({n: v for n, v in subject.parameters.items() if v is not None}),
+        parameters=_pairs({n: v for n, v in result.parameters.items() if v is not None}),
         about=_pairs(about),
         # No < is left to close the element.
-        data=json.dumps(_map_data(subject) if has_map else None).replace("<", "\\u003c"),
+        data=json.dumps(_map_data(result) if has_map else None).replace("<", "\\u003c"),
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
     )
 
 
-def _figure(subject: PlotData, kind: str) -> str:
+def _figure(result: PlotData, kind: str) -> str:
     try:
-        image = _base64(as_bytes(draw(subject, kind), "png"))
+        image = _base64(as_bytes(draw(result, kind), "png"))
     except PgdenseError as error:
         if kind != "k_distance":  # which alone must cluster the source again, and may not fit
             raise
@@ -76,11 +76,9 @@ def _text(value: Any) -> str:
         return ", ".join(map(_text, value))
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.6g}"
-    return (
-        ""
-        if value is None
-        else escape(str(value).lower() if isinstance(value, bool) else str(value))
-    )
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else escape(str(value))
 
 
 def _pairs(values: Mapping[str, Any]) -> str:
@@ -99,29 +97,27 @@ def _table(rows: list[dict[str, Any]]) -> str:
     return f"<thead><tr>{cells('th', rows[0] if rows else ['No clusters'])}<tbody>{''.join(body)}"
 
 
-def _map_data(subject: PlotData) -> dict[str, Any]:
-    frame, outlines, marks = subject.frame, subject.outlines, subject.marks
+def _map_data(result: PlotData) -> dict[str, Any]:
+    frame, outlines, rows = result.frame, result.outlines, result.rows
     data = {
         "size": (frame.high - frame.low).tolist(),
         "metresPerUnit": [frame.metres_per_unit(up / 200) for up in range(201)],
         "colours": COLOURS.tolist(),
         "ids": outlines.ids.tolist(),
         "sizes": outlines.sizes.tolist(),
-        "centres": _base64((frame.place(outlines.centres) - frame.low).astype("<f4").tobytes()),
-        "outlines": _layer(frame, outlines.shapes, subject.colours_of(outlines.ids)),
+        "centres": _base64((frame.project(outlines.centres) - frame.low).astype("<f4").tobytes()),
+        "outlines": _layer(frame, outlines.shapes, result.colours_of(outlines.ids)),
         "share": 0,
     }
-    if marks:
-        share, count = (
-            min(_MOST_VERTICES / max(len(marks.shapes.vertices), 1), 1),
-            len(marks.clusters),
-        )
-        shapes, colours = marks.shapes, subject.colours_of(marks.clusters)
+    if rows:
+        share = min(_MOST_VERTICES / max(len(rows.shapes.vertices), 1), 1)
+        count = len(rows.clusters)
+        shapes, colours = rows.shapes, result.colours_of(rows.clusters)
         if len(shapes.vertices) > 2 * count:  # a few shapes may be most of the map, so keep more
             share = min(4 * share, 1)
         chosen = np.flatnonzero(np.random.default_rng(0).random(count) < share)
         data |= {"marks": _layer(frame, take_shapes(shapes, chosen), colours[chosen])}
-        data["share"] = share * marks.share
+        data["share"] = share * rows.share
     return data
 
 

@@ -1,5 +1,6 @@
-"""The look that all figures share."""
+"""All figures share this style."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,15 +24,15 @@ def new_figure(title: str, subtitle: str, height: float = 5.2) -> Figure:
     figure = Figure((WIDTH, height + 0.9), DOTS_PER_INCH, facecolor="white")
     figure.set_layout_engine("constrained", rect=(0.005, 0.005, 0.985, height / (height + 0.9)))
     # Users' names are text, even with a $ in them.
-    for words, down, looks in (
+    for text, down, options in (
         (title, 0.2, {"size": 15, "weight": "bold", "color": INK}),
         (subtitle, 0.54, {"size": 10, "color": FAINT}),
     ):
-        figure.text(0.015, 1 - down / (height + 0.9), words, va="top", parse_math=False, **looks)  # type: ignore[arg-type]
+        figure.text(0.015, 1 - down / (height + 0.9), text, va="top", parse_math=False, **options)  # type: ignore[arg-type]
     return figure
 
 
-def tidy(axes: Any, x: str = "", y: str = "") -> None:
+def style_axes(axes: Any, x: str = "", y: str = "") -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[:].set_color(NOISE)
     axes.tick_params(which="both", color=NOISE, labelcolor=FAINT, labelsize=9)
@@ -39,26 +40,31 @@ def tidy(axes: Any, x: str = "", y: str = "") -> None:
     axes.set_ylabel(y, color=FAINT, parse_math=False)
 
 
-def length(value: float, unit: str) -> str:
+def add_legend(figure: Figure, handles: Sequence[Any]) -> None:
+    options: dict[str, Any] = {"frameon": False, "fontsize": 9, "labelcolor": FAINT}
+    figure.legend(handles=handles, loc="outside lower left", ncols=4, **options)
+
+
+def format_distance(value: float, unit: str) -> str:
     if unit == "metre" and value >= 1000:
-        return f"{plain_number(value / 1000)} km"
-    return plain_number(value) + _UNITS.get(unit, f" {unit}")
+        return f"{format_number(value / 1000)} km"
+    return format_number(value) + _UNITS.get(unit, f" {unit}")
 
 
-def plain_number(value: float, _position: object = None) -> str:
+def format_number(value: float, _position: object = None) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
 def contrasting_colours(centres: Floats, sizes: Ints) -> Ints:
-    """Largest first, each cluster takes the colour that is least in evidence around it."""
+    """Give each cluster, largest first, the colour that is least used around it."""
     colours, centres = np.arange(len(centres)) % len(PALETTE), np.nan_to_num(centres)
     if len(centres) <= len(PALETTE):
         return colours
     distances, around = KDTree(centres).query(centres, min(len(centres), 40))
     for cluster in range(len(PALETTE), len(centres)):
-        is_dealt = around[cluster] < cluster
-        others = around[cluster, is_dealt]
-        pull = np.sqrt(sizes[others]) / (distances[cluster, is_dealt] + 1e-12) ** 2
-        evidence = np.bincount(colours[others], pull, len(PALETTE))
-        colours[cluster] = (np.roll(evidence, -cluster).argmin() + cluster) % len(PALETTE)
+        is_coloured = around[cluster] < cluster
+        others = around[cluster, is_coloured]
+        closeness = np.sqrt(sizes[others]) / (distances[cluster, is_coloured] + 1e-12) ** 2
+        usage = np.bincount(colours[others], closeness, len(PALETTE))
+        colours[cluster] = (np.roll(usage, -cluster).argmin() + cluster) % len(PALETTE)
     return colours

@@ -1,1 +1,1 @@
-"""Everything that speaks SQL. No clustering."""
+"""This package holds everything that speaks SQL, and no clustering."""

@@ -1,4 +1,4 @@
-"""Looks up names in PostgreSQL's catalog."""
+"""Look up names in PostgreSQL's catalog."""
 
 import json
 import re
@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from pgdense.errors import DatabaseError, ParameterError, SourceError, StaleSnapshotError
-from pgdense.postgres.session import Session, as_json, identifier
+from pgdense.errors import ParameterError, SourceError, StaleSnapshotError
+from pgdense.postgres.session import Session, as_json, identifier, ignoring
 
 NAME_BYTES = 63
 
@@ -59,7 +59,7 @@ class Relation:
 
     @property
     def only(self) -> str:
-        """The table without those that inherit from it."""
+        """Return the table without those that inherit from it."""
         return f"ONLY {self.sql}"
 
     @property
@@ -108,14 +108,10 @@ WHERE found IS NOT NULL
 
 
 def name_parts(session: Session, text: str) -> list[str]:
-    """A name as SQL reads it. Text that SQL would refuse, such as `my table`, is one name as is."""
-    try:
-        with session.transaction():
-            return json.loads(session.value("SELECT to_json(parse_ident($1))::text", text))
-    except DatabaseError as error:
-        if error.sqlstate != ParameterError.sqlstate:
-            raise
-        return [text]
+    """Split a name as SQL would. Text that SQL refuses, such as `my table`, is one name."""
+    with ignoring(ParameterError.sqlstate), session.transaction():
+        return json.loads(session.value("SELECT to_json(parse_ident($1))::text", text))
+    return [text]
 
 
 def table_name_parts(session: Session, text: str) -> list[str]:
@@ -129,7 +125,7 @@ def table_name_parts(session: Session, text: str) -> list[str]:
 
 
 def find_relations(session: Session, names: Sequence[str]) -> dict[str, Relation]:
-    """Those of the quoted names that exist."""
+    """Return the relations that exist, by the quoted names given."""
     relations = {}
     for found in session.records(_RELATIONS, as_json(names)):
         name = found.pop("given")
@@ -146,7 +142,7 @@ def find_relation(session: Session, parts: Sequence[str]) -> Relation | None:
 
 
 def same_key(key: Sequence[Column], left: Iterable[str], right: Iterable[str]) -> str:
-    """A condition that two lists of expressions of a key's types are equal."""
+    """Return a condition that two lists of expressions of a key's types are equal."""
     return " AND ".join(f"{a} {c.equals} {b}" for c, a, b in zip(key, left, right, strict=True))
 
 
@@ -172,7 +168,7 @@ def require_relation(session: Session, text: str) -> Relation:
 
 
 def require_column(session: Session, relation: Relation, role: str, text: str) -> Column:
-    """The column spelled exactly so, else as SQL reads the name, else in any letter case."""
+    """Find the column by its exact name, else as SQL reads the name, else in any case."""
     by_name = {column.name: column for column in relation.columns}
     if text in by_name:
         return by_name[text]
@@ -190,7 +186,7 @@ def require_column(session: Session, relation: Relation, role: str, text: str) -
 def require_columns(
     session: Session, relation: Relation, role: str, names: str | Sequence[str]
 ) -> tuple[Column, ...]:
-    """Columns from a list of names, or from one text with commas between them."""
+    """Find columns from a list of names, or from one text with commas between them."""
     if isinstance(names, str):
         is_one = any(column.name == names for column in relation.columns)
         names = [names] if is_one else re.findall(r'(?:"[^"]*"|[^,])+', names) or [names]

@@ -1,9 +1,9 @@
-"""Sessions over psycopg, from every kind of `db` that a user may pass."""
+"""Open sessions over psycopg, from every kind of `db` that a user may pass."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import psycopg
@@ -12,7 +12,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from pgdense.errors import DatabaseError, ParameterError
-from pgdense.postgres.session import NEVER_IDLE, Session, configuring, refusal
+from pgdense.postgres.session import NEVER_IDLE, Parameter, Row, Session, configuring, refusal
 
 if TYPE_CHECKING:
     import sqlalchemy.orm
@@ -48,11 +48,9 @@ class ClientSession(Session):
         self.own_settings: dict[str, str] = {}  # for each transaction that this session begins
         self.schema_translations: Mapping[str | None, str | None] = {}  # SQLAlchemy's
 
-    @contextmanager
-    def _cursor(self) -> Iterator[psycopg.RawCursor[tuple[Any, ...]]]:
+    def _cursor(self) -> psycopg.RawCursor[Row]:
         # A raw cursor leaves a % in a name or a filter alone.
-        with self._errors(), psycopg.RawCursor(self.connection, row_factory=tuple_row) as cursor:
-            yield cursor
+        return psycopg.RawCursor(self.connection, row_factory=tuple_row)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -70,19 +68,42 @@ class ClientSession(Session):
                 "Check that the server is up and run again; an unfinished run leaves nothing.",
             ) from None
 
-    def query(self, statement: str, *parameters: str | bytes) -> list[tuple[Any, ...]]:
-        with self._cursor() as cursor:
-            # Binary results use the extended protocol, which also refuses a second statement.
-            cursor.execute(statement, parameters, binary=True, prepare=False)
-            return cursor.fetchall() if cursor.description else []
+    def _send(self, statements: Sequence[tuple[str, Sequence[Parameter]]]) -> list[list[Row]]:
+        with self._errors():
+            cursors = [self._cursor() for _ in statements]
+            with self._pipeline() if len(cursors) > 1 else nullcontext():
+                for cursor, (statement, parameters) in zip(cursors, statements, strict=True):
+                    # Binary results use the extended protocol, which refuses a second statement.
+                    # Nothing is prepared, as a pooler may lend the connection to another client.
+                    cursor.execute(statement, parameters, binary=True, prepare=False)
+            return [cursor.fetchall() if cursor.description else [] for cursor in cursors]
 
-    def parse(self, statement: str) -> None:
-        self.query(statement)
+    @contextmanager
+    def _pipeline(self) -> Iterator[None]:
+        """Send statements without waiting for replies, and raise the first one's error.
+
+        Depending on when the replies arrive, psycopg would log the PipelineAborted of a skipped
+        statement, or raise that instead.
+        """
+        first: BaseException | None = None
+        try:
+            with self.connection.pipeline():
+                try:
+                    yield
+                except psycopg.Error as error:
+                    first = error
+        except psycopg.errors.PipelineAborted as aborted:
+            first = first or aborted.__context__ or aborted
+        if first:
+            raise first
+
+    def parse(self, *queries: str) -> None:
+        self.batch(queries)
 
     def script(self, statements: Iterable[str]) -> None:
         if text := ";\n".join(statements):
-            with self._cursor() as cursor:
-                cursor.execute(text, prepare=False)
+            with self._errors():
+                self._cursor().execute(text, prepare=False)
 
     @contextmanager
     def transaction(
@@ -102,7 +123,7 @@ class ClientSession(Session):
             yield
 
     def copy(self, table: str, chunks: Iterable[memoryview]) -> None:
-        with self._cursor() as cursor, cursor.copy(f"COPY {table} FROM STDIN BINARY") as stream:
+        with self._errors(), self._cursor().copy(f"COPY {table} FROM STDIN BINARY") as stream:
             stream.write(_COPY_HEADER)
             for chunk in chunks:
                 stream.write(chunk)
@@ -115,7 +136,7 @@ class ClientSession(Session):
 
     @property
     def is_pooled(self) -> bool:
-        """Whether a pooler, which makes up the process id that it reports, is in between."""
+        """Return whether a pooler, which makes up the process id that it reports, is in between."""
         return self.value("SELECT pg_backend_pid()") != self.connection.info.backend_pid
 
     def wait_for_notification(self, seconds: float) -> None:
@@ -125,7 +146,7 @@ class ClientSession(Session):
 
 @contextmanager
 def open_session(db: Database, source: object = None) -> Iterator[ClientSession]:
-    """A SQLAlchemy Session may have an engine of its own for the `source`."""
+    """Open a session. A SQLAlchemy Session may have an engine of its own for the `source`."""
     with ExitStack() as stack:
         if isinstance(db, str):
             yield ClientSession(stack.enter_context(closing(connect(db))))
@@ -143,7 +164,7 @@ def connect(conninfo: str) -> psycopg.Connection[Any]:
     try:
         named = re.fullmatch(r"[\w.-]+", conninfo)
         options: dict[str, Any] = {"dbname": conninfo} if named else conninfo_to_dict(conninfo)
-        if _has_spilled(conninfo) or not re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
+        if _password_leaks(conninfo) or not re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
             raise psycopg.ProgrammingError
     except psycopg.ProgrammingError:  # libpq's message would quote the string
         raise ParameterError(
@@ -166,8 +187,8 @@ def connect(conninfo: str) -> psycopg.Connection[Any]:
         ) from None
 
 
-def _has_spilled(conninfo: str) -> bool:
-    """Whether an unescaped @ or / has put part of a password into fields that errors show."""
+def _password_leaks(conninfo: str) -> bool:
+    """Return whether an unescaped @ or / has put part of a password where errors show it."""
     if not re.match(r"\w+://", conninfo):
         return False
     after_the_user = re.sub(r"^[^@/]*@", "", conninfo.partition("://")[2])

@@ -1,11 +1,10 @@
-"""Asks PostgreSQL what a statement reads, by making a view of it."""
+"""Ask PostgreSQL what a statement reads, by making a view of it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pgdense.errors import DatabaseError
 from pgdense.postgres.catalog import Relation
-from pgdense.postgres.session import SCRATCH_PREFIX, Scratch, Session, text_array
+from pgdense.postgres.session import SCRATCH_PREFIX, Scratch, Session, ignoring, text_array
 
 _DEPENDENCIES = f"""
 WITH RECURSIVE mentions AS NOT MATERIALIZED (
@@ -71,7 +70,7 @@ _HARMLESS = (
 
 
 class Dependency(NamedTuple):
-    """A relation that a statement names, or a function of which nobody can say what it reads."""
+    """A dependency is a relation that a statement names, or a function that may read any."""
 
     oid: int
     is_function: bool = False
@@ -85,20 +84,16 @@ UNKNOWN = Dependency(0, is_function=True, is_personal=True, is_guarded=True)
 def find_dependencies(
     session: Session, schema: str, readings: Sequence[Relation | str]
 ) -> set[Dependency]:
-    """Each reading is a whole relation, or a query. Views are made in `schema`, and removed."""
+    """Return what some relations and queries read. Scratch views go in `schema`."""
     plain = [each for each in readings if isinstance(each, Relation) and each.is_plain]
     found = {Dependency(each.oid) for each in plain}
     others = [each for each in readings if each not in plain]
     if not others:
         return found
     scratch = Scratch(session, schema)
-    try:
-        with session.transaction():
-            names = [scratch.view(each) if isinstance(each, str) else each.sql for each in others]
-            rows = session.query(_DEPENDENCIES, text_array(names), _HARMLESS)
-            scratch.drop_all()
-    except DatabaseError as error:
-        if not error.sqlstate.startswith("42"):
-            raise
-        return found | {UNKNOWN}  # it reads a temporary table, or one that is gone
-    return found | {Dependency(*row) for row in rows}
+    with ignoring("42"), session.transaction():
+        names = [scratch.view(each) if isinstance(each, str) else each.sql for each in others]
+        rows = session.query(_DEPENDENCIES, text_array(names), _HARMLESS)
+        scratch.drop_all()
+        return found | {Dependency(*row) for row in rows}
+    return found | {UNKNOWN}  # it reads a temporary table, or one that is gone

@@ -1,4 +1,4 @@
-"""Reaches the database, and the tables in it, that SQLAlchemy itself would."""
+"""Reach the same database and tables that SQLAlchemy itself would."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
@@ -25,7 +25,7 @@ UNION ALL SELECT 'role', current_setting('role')
 
 
 def borrow_session(db: object, source: object, stack: ExitStack) -> ClientSession:
-    """A session on a SQLAlchemy object's connection, in its transaction if it has one."""
+    """Open a session on a SQLAlchemy object's connection, in its transaction if it has one."""
     if isinstance(db, sa.URL):
         address = db.translate_connect_args(username="user", database="dbname")
         options = {name: ",".join(values) for name, values in db.normalized_query.items()}
@@ -81,7 +81,7 @@ def _own_session(conninfo: str, stack: ExitStack) -> ClientSession:
 
 
 def _session_like(connection: sa.Connection, stack: ExitStack) -> ClientSession:
-    """A connection of our own, opened and set up as one of psycopg2's was."""
+    """Open a psycopg 3 connection with the address and settings of a psycopg2 one."""
     driver: Any = connection.connection.driver_connection
     settings = {row[0]: row[1] for row in connection.exec_driver_sql(_SESSION_SETTINGS)}
     connection.rollback()
@@ -91,7 +91,7 @@ def _session_like(connection: sa.Connection, stack: ExitStack) -> ClientSession:
 
 
 def _search_first(session: ClientSession, schema: str, stack: ExitStack) -> None:
-    """Plain names, the output's among them, then lie where SQLAlchemy's plain tables do."""
+    """Put a schema first on the search path, so plain names resolve as SQLAlchemy's do."""
     with session.transaction():
         path = {"search_path": f"{identifier(schema)}, {session.value('SHOW search_path')}"}
     if session.joins_transaction:
@@ -112,7 +112,7 @@ class _Compiler(PGCompiler):
 
 
 def plain_sql(statement: sa.Select[Any], translations: Mapping[str | None, str | None]) -> str:
-    """A statement with its values written in."""
+    """Return a statement's SQL with its values written in."""
     dialect = psycopg_dialect.dialect(paramstyle="named", dbapi=psycopg)  # type: ignore[no-untyped-call]
     try:
         compiled = _Compiler(

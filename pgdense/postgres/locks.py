@@ -1,15 +1,14 @@
-"""Keeps out of other sessions' way, and notices what they have changed behind a snapshot."""
+"""Take locks without harming other sessions, and notice their changes behind a snapshot."""
 
 import random
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import count
 from typing import TypeVar
 
 from pgdense.errors import DatabaseError, StaleSnapshotError
 from pgdense.postgres.catalog import Relation
-from pgdense.postgres.session import SCRATCH_PREFIX, Session
+from pgdense.postgres.session import SCRATCH_PREFIX, Session, configuring, ignoring
 
 Result = TypeVar("Result")
 
@@ -74,19 +73,19 @@ LIMIT 1
 
 def retrying(session: Session, isolation: str, work: Callable[[], Result]) -> Result:
     """Do some work in a transaction, and in a new one if it loses a race with another session."""
-    lock_first, losses = None, Counter[bool]()
+    lock_first, failures = None, Counter[bool]()
     while True:
         try:
             with session.transaction(isolation, lock_first):
                 return work()
         except DatabaseError as error:
             is_stale = isinstance(error, StaleSnapshotError)
-            losses[is_stale] += 1
+            failures[is_stale] += 1
             # The table to lock may be gone by now, or closed to us. The next try will say so.
-            is_lost = error.sqlstate in (StaleSnapshotError.sqlstate, DEADLOCK) or (
+            may_retry = error.sqlstate in (StaleSnapshotError.sqlstate, DEADLOCK) or (
                 lock_first and error.sqlstate.startswith("42")
             )
-            if not is_lost or losses[is_stale] >= (_STALE_TRIES if is_stale else _OTHER_TRIES):
+            if not may_retry or failures[is_stale] >= (_STALE_TRIES if is_stale else _OTHER_TRIES):
                 raise
             if session.joins_transaction and session.has_one_snapshot():
                 raise
@@ -114,24 +113,25 @@ def patiently(
     """
     deadlock_timeout, lock_timeout = (setting for (setting,) in session.query(_TIMEOUTS))
     deadline = time.monotonic() + (seconds or lock_timeout / 1000 or float("inf"))
-    for attempt in count(1):
+    attempt = 0
+    while True:
+        attempt += 1
         locks = dict.fromkeys(altered, "ACCESS EXCLUSIVE")
         if attempt > 1:
             locks = dict.fromkeys(updated, "EXCLUSIVE") | locks
         wait = attempt * _MORE_EACH_TRY
         safe_wait = max(min(wait, deadlock_timeout // (2 + 2 * len(locks))), 1)
+        settings = {"lock_timeout": str(safe_wait if only_locks else _FOR_A_ROW)}
         wanted = None
         try:
-            with (
-                session.transaction(),
-                session.pinned({"lock_timeout": str(safe_wait if only_locks else _FOR_A_ROW)}),
-            ):
+            with session.transaction(), session.pinned(settings):
                 if locks and attempt > 1:
                     # Only a wait this long makes autovacuum yield, and it holds up no query.
-                    _lock(session, list(locks), "SHARE UPDATE EXCLUSIVE", deadlock_timeout + 200)
+                    mode = "SHARE UPDATE EXCLUSIVE"
+                    _lock(session, ", ".join(locks), mode, deadlock_timeout + 200, settings)
                 for position, wanted in enumerate(locks.items()):
-                    # With nothing in hand yet, no wait can close a circle.
-                    _lock(session, [wanted[0]], wanted[1], safe_wait if position else wait)
+                    # While we hold no lock yet, no wait can close a cycle.
+                    _lock(session, *wanted, safe_wait if position else wait, settings)
                 wanted = None
                 return work()
         except DatabaseError as error:
@@ -143,11 +143,10 @@ def patiently(
         while wanted and holders and time.monotonic() < deadline:
             _pause(session, _POLL)
             holders &= _holders(session, *wanted)
-    raise AssertionError("count() has no end")
 
 
 def _holders(session: Session, table: str, mode: str) -> set[str]:
-    """The other transactions that stand in the way of a lock."""
+    """Return the other transactions that stand in the way of a lock."""
     return {holder for (holder,) in session.query(_HOLDERS, table.removeprefix("ONLY "), mode)}
 
 
@@ -159,21 +158,18 @@ def _pause(session: Session, milliseconds: int) -> None:
     time.sleep(random.uniform(0.5, 1) * min(milliseconds, _LONGEST_PAUSE) / 1000)
 
 
-def _lock(session: Session, tables: Sequence[str], mode: str, milliseconds: int) -> None:
-    with session.pinned({"lock_timeout": str(milliseconds)}):
-        session.script([f"LOCK {', '.join(tables)} IN {mode} MODE"])
+def _lock(session: Session, tables: str, mode: str, wait: int, afterwards: dict[str, str]) -> None:
+    """Wait so many milliseconds for a lock, and then put back the settings `afterwards`."""
+    lock = f"LOCK {tables} IN {mode} MODE"
+    session.batch([configuring({"lock_timeout": str(wait)}), lock, configuring(afterwards)])
 
 
 def try_to_lock(session: Session, table: str) -> bool:
-    """Take a table for ourselves, but only if no other session is using it."""
-    try:
-        with session.transaction():
-            session.script([f"LOCK {table} NOWAIT"])
-    except DatabaseError as error:
-        if error.sqlstate != LOCK_NOT_AVAILABLE:
-            raise
-        return False
-    return True
+    """Lock a table exclusively, unless another session is using it."""
+    with ignoring(LOCK_NOT_AVAILABLE), session.transaction():
+        session.script([f"LOCK {table} NOWAIT"])
+        return True
+    return False
 
 
 def check_snapshot(session: Session, source: Relation) -> None:
@@ -185,5 +181,5 @@ def check_snapshot(session: Session, source: Relation) -> None:
         may_lock = source.kind in "rpv" and session.value(
             "SELECT has_table_privilege(to_regclass($1), 'SELECT')", source.sql
         )
-        is_lasting = not source.name.startswith(SCRATCH_PREFIX)
-        raise StaleSnapshotError(changed, source.sql if may_lock and is_lasting else None)
+        is_permanent = not source.name.startswith(SCRATCH_PREFIX)
+        raise StaleSnapshotError(changed, source.sql if may_lock and is_permanent else None)

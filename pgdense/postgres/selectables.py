@@ -1,4 +1,4 @@
-"""Sources that are SQLAlchemy objects."""
+"""Turn SQLAlchemy objects into sources."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -17,14 +17,14 @@ def is_query(recorded_source: str) -> bool:
 
 
 def as_table(recorded_source: str) -> str:
-    """What can follow FROM."""
+    """Return a recorded source in a form that can follow FROM."""
     return f"({recorded_source}) AS selected" if is_query(recorded_source) else recorded_source
 
 
 def describe_selectable(
     source: Any, translations: Mapping[str | None, str | None]
 ) -> tuple[str, Query | None]:
-    """The name of a Table or mapped class; for a `select()`, its SQL as well."""
+    """Return the name of a Table or mapped class, and for a `select()` its SQL too."""
     import sqlalchemy as sa
     from sqlalchemy import orm
 

@@ -1,16 +1,20 @@
-"""The one narrow way in which the engine reaches a database."""
+"""A session is the one way in which the engine reaches a database."""
 
 import json
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 from psycopg import sql
 
 from pgdense.errors import DatabaseError, ParameterError
+
+Parameter: TypeAlias = str | bytes
+Statement: TypeAlias = str | tuple[Any, ...]  # SQL alone, or SQL and then its parameters
+Row: TypeAlias = tuple[Any, ...]
 
 _REMEDIES = {
     "42501": "Ask the owner for that right. A run needs SELECT on the source, CREATE on the"
@@ -19,6 +23,8 @@ _REMEDIES = {
     "2BP01": "Drop or change those objects first.",
     "57014": "Nothing was changed. If this was a timeout, raise statement_timeout.",
 }
+
+DATA_EXCEPTION = "22"  # the class of SQLSTATEs for malformed values
 
 SCRATCH_PREFIX = "pgdense_scratch_"
 
@@ -50,7 +56,7 @@ def literal(text: str) -> str:
 
 
 def text_array(items: Iterable[str]) -> str:
-    """A parameter that can be cast to an array of any type."""
+    """Return a parameter that can be cast to an array of any type."""
     quoted = (item.replace("\\", "\\\\").replace('"', '\\"') for item in items)
     return "{" + ",".join(f'"{item}"' for item in quoted) + "}"
 
@@ -60,7 +66,7 @@ def as_json(value: object) -> str:
 
 
 def refusal(message: str, detail: str | None, hint: str | None, sqlstate: str) -> DatabaseError:
-    """Our error for a statement that PostgreSQL refused."""
+    """Return our error for a statement that PostgreSQL refused."""
     return DatabaseError(
         f"{message}: {detail}" if detail else message,
         _REMEDIES.get(sqlstate) or hint or "Nothing was changed.",
@@ -69,7 +75,7 @@ def refusal(message: str, detail: str | None, hint: str | None, sqlstate: str) -
 
 
 class Session(ABC):
-    """Runs statements whose parameters, $1 and so on, are text or bytea.
+    """A session runs statements whose parameters, $1 and so on, are text or bytea.
 
     Results hold only booleans, integers, floats, text and bytea, on which every way of reaching
     the server agrees. Their columns need distinct names, because PL/Python keys rows by name.
@@ -78,13 +84,22 @@ class Session(ABC):
     can_copy = False
     joins_transaction = True  # whether the caller has one open, which is not ours to end
 
-    @abstractmethod
-    def query(self, statement: str, *parameters: str | bytes) -> list[tuple[Any, ...]]:
-        """Run one statement."""
+    def batch(self, statements: Iterable[Statement]) -> list[list[Row]]:
+        """Run statements in order in one round trip, and return the rows of each.
+
+        The first error is raised, and the statements after it do not run. Each statement sees the
+        tables, settings and locks that the earlier ones left.
+        """
+        split = [(s, ()) if isinstance(s, str) else (s[0], s[1:]) for s in statements]
+        return self._send(split) if split else []
 
     @abstractmethod
-    def parse(self, statement: str) -> None:
-        """Raise unless this is exactly one valid query. It may be run, so it must be trivial."""
+    def _send(self, statements: Sequence[tuple[str, Sequence[Parameter]]]) -> list[list[Row]]:
+        """Run a batch that is not empty."""
+
+    @abstractmethod
+    def parse(self, *queries: str) -> None:
+        """Raise unless each text is exactly one valid query. It may run, so it must be trivial."""
 
     @abstractmethod
     def script(self, statements: Iterable[str]) -> None:
@@ -94,7 +109,7 @@ class Session(ABC):
     def transaction(
         self, isolation: str | None = None, lock_first: str | None = None
     ) -> AbstractContextManager[None]:
-        """All or nothing. Inside another transaction, a savepoint at that one's isolation.
+        """Open a transaction or, inside another, a savepoint at that one's isolation.
 
         A new transaction locks the table `lock_first` for reading before it takes its snapshot.
         """
@@ -106,15 +121,22 @@ class Session(ABC):
         """Load tuples in COPY's binary format, if `can_copy`."""
         raise NotImplementedError
 
-    def value(self, statement: str, *parameters: str | bytes) -> Any:
+    def query(self, statement: str, *parameters: Parameter) -> list[Row]:
+        return self.batch([(statement, *parameters)])[0]
+
+    def value(self, statement: str, *parameters: Parameter) -> Any:
         rows = self.query(statement, *parameters)
         return rows[0][0] if rows else None
 
-    def row(self, expressions: Iterable[str], *parameters: str | bytes) -> tuple[Any, ...]:
+    def row(self, expressions: Iterable[str], *parameters: Parameter) -> Row:
         return self.query(f"SELECT {select_list(expressions)}", *parameters)[0]
 
-    def records(self, statement: str, *parameters: str | bytes) -> list[dict[str, Any]]:
-        """Rows as dictionaries, whose values may be anything that JSON can hold."""
+    def aggregate(self, aggregates: Iterable[str], rows: str, *parameters: Parameter) -> Row:
+        """Return the values of some aggregates over `rows`, which is what follows FROM."""
+        return self.query(f"SELECT {select_list(aggregates)} FROM {rows}", *parameters)[0]
+
+    def records(self, statement: str, *parameters: Parameter) -> list[dict[str, Any]]:
+        """Return the rows as dictionaries, whose values may be anything that JSON can hold."""
         wrapped = f"SELECT coalesce(json_agg(q), '[]')::text FROM ({statement}) AS q"
         return json.loads(self.value(wrapped, *parameters))
 
@@ -125,13 +147,13 @@ class Session(ABC):
         return re.search(r"Index Cond: .*&&.*expand\(", self.plan(query)) is not None
 
     def is_volatile(self, query: str) -> bool:
-        """Whether two statements on one snapshot may get different rows from it."""
+        """Return whether two statements on one snapshot may get different rows from it."""
         # Only a volatile function keeps the planner from inlining a CTE that is used once.
         plan = self.plan(f"VERBOSE WITH once AS ({query}) SELECT * FROM once")
         return _VOLATILE.search(plan) is not None
 
     def has_one_snapshot(self) -> bool:
-        """Whether all the statements of this transaction see the same rows."""
+        """Return whether all the statements of this transaction see the same rows."""
         return not self.value("SHOW transaction_isolation").startswith("read ")
 
     def lock(self, name: str, shared: bool = False) -> None:
@@ -140,24 +162,37 @@ class Session(ABC):
         self.query(f"SELECT {function}(hashtextextended($1, 0))::text", f"pgdense {name}")
 
     def settings(self, names: Collection[str]) -> dict[str, str]:
-        return dict(zip(names, self.row(f"current_setting('{n}')" for n in names), strict=True))
+        return dict(zip(names, self.query(_showing(names))[0], strict=True))
 
     def configure(self, settings: Mapping[str, str]) -> None:
-        """No setting outlives the transaction, as a pooler may lend the connection to another."""
+        """Set for this transaction only, as a pooler may lend the connection to another client."""
         self.query(configuring(settings))
 
     @contextmanager
     def pinned(self, settings: Mapping[str, str]) -> Iterator[None]:
-        """Use inside a transaction. The caller's settings come back, even if it goes on."""
-        before = self.settings(settings)
-        self.configure(settings)
+        """Apply settings inside a transaction, and restore the caller's afterwards."""
+        [before], _ = self.batch([_showing(settings), configuring(settings)])
         yield
-        self.configure(before)  # after an error, rolling back does it
+        self.configure(dict(zip(settings, before, strict=True)))  # a rollback does this too
 
     def roomy_bitmaps(self) -> AbstractContextManager[None]:
-        """A block's bitmap that outgrows work_mem makes PostgreSQL test every row of its pages."""
+        """Raise work_mem, as a bitmap that outgrows it makes PostgreSQL test whole pages."""
         kilobytes = "SELECT greatest(setting::int, 65536) FROM pg_settings WHERE name = 'work_mem'"
         return self.pinned({"work_mem": str(self.value(kilobytes))})
+
+
+@contextmanager
+def ignoring(sqlstate: str) -> Iterator[None]:
+    """Suppress the database's errors whose SQLSTATE starts with this code or class."""
+    try:
+        yield
+    except DatabaseError as error:
+        if not error.sqlstate.startswith(sqlstate):
+            raise
+
+
+def _showing(names: Iterable[str]) -> str:
+    return f"SELECT {select_list(f'current_setting({literal(name)})' for name in names)}"
 
 
 def configuring(settings: Mapping[str, str]) -> str:
@@ -171,13 +206,10 @@ def select_list(expressions: Iterable[str]) -> str:
 
 def budget_bytes(session: Session, size: str, name: str = "memory") -> int:
     # PostgreSQL's units are binary already, but it does not know them as MiB or M.
-    spelled = re.sub(r"([kmgt])(ib)?$", r"\1b", str(size).lower())
-    try:
-        budget = session.value("SELECT pg_size_bytes($1)", spelled)
-    except DatabaseError as error:
-        if not error.sqlstate.startswith("22"):
-            raise
-        budget = 0
+    normalised = re.sub(r"([kmgt])(ib)?$", r"\1b", str(size).lower())
+    budget = 0
+    with ignoring(DATA_EXCEPTION):
+        budget = session.value("SELECT pg_size_bytes($1)", normalised)
     if budget < 1024:
         raise ParameterError(
             f"{name} cannot be {size!r}",
@@ -187,7 +219,7 @@ def budget_bytes(session: Session, size: str, name: str = "memory") -> int:
 
 
 def callers_settings(recorded: Mapping[str, str]) -> dict[str, str]:
-    """Those of a job or a record that are to be applied. Earlier releases recorded fewer."""
+    """Return the caller's settings from a job or a record. Earlier releases kept fewer."""
     return {name: recorded[name] for name in CALLER_SETTINGS if name in recorded}
 
 
@@ -196,7 +228,7 @@ def is_temporary(schema: str) -> bool:
 
 
 class Scratch:
-    """Relations that live only inside the run's transaction, so that nobody else sees them.
+    """Scratch relations live only inside the run's transaction, so nobody else sees them.
 
     They go in the output's schema, where the caller must be able to create tables anyway.
     """

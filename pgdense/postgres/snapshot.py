@@ -1,4 +1,4 @@
-"""Lets other connections read the very rows that a run's transaction sees."""
+"""Let other connections read the same rows that a run's transaction sees."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -14,6 +14,7 @@ from pgdense.postgres.session import (
     PINNED_SETTINGS,
     SCRATCH_PREFIX,
     Session,
+    configuring,
     is_temporary,
     literal,
 )
@@ -33,10 +34,10 @@ class Snapshot:
     @contextmanager
     def session(self) -> Iterator[Session]:
         with open_session(self.conninfo) as session, session.transaction("REPEATABLE READ"):
-            session.script([f"SET TRANSACTION SNAPSHOT {literal(self.name)}"])
             # Behind an ALTER TABLE that waits for the run, a reader would wait for ever, in a
-            # circle that PostgreSQL cannot see.
-            session.configure({**self.settings, "lock_timeout": "30s"})
+            # cycle that PostgreSQL cannot see.
+            settings = configuring({**self.settings, "lock_timeout": "30s"})
+            session.script([f"SET TRANSACTION SNAPSHOT {literal(self.name)}", settings])
             yield session
 
 

@@ -3,9 +3,9 @@
 import math
 from contextlib import suppress
 
-from pgdense.errors import DatabaseError, ParameterError
+from pgdense.errors import ParameterError
 from pgdense.postgres.catalog import Column
-from pgdense.postgres.session import Session
+from pgdense.postgres.session import DATA_EXCEPTION, Session, ignoring
 
 _FROM_SECONDS = {
     "timestamptz": "to_timestamp({})",
@@ -33,7 +33,7 @@ def stored_type(column: Column) -> str:
 
 
 def time_span(session: Session, column: Column, text: str) -> float:
-    """`time_eps` in the unit in which the column travels."""
+    """Return `time_eps` in the unit in which the column is read."""
     span = None
     with suppress(ValueError):
         span = float(text)
@@ -43,12 +43,8 @@ def time_span(session: Session, column: Column, text: str) -> float:
             f"Give its unit, such as '{text} minutes' or '{text} days'.",
         )
     if span is None:
-        try:
-            with session.transaction():
-                span = session.value("SELECT date_part('epoch', $1::interval)", text)
-        except DatabaseError as error:
-            if not error.sqlstate.startswith("22"):
-                raise
+        with ignoring(DATA_EXCEPTION), session.transaction():
+            span = session.value("SELECT date_part('epoch', $1::interval)", text)
     if span is None or not span >= 0:
         raise ParameterError(
             f"time_eps cannot be {text!r}", "Write it like '30 minutes', '2 hours' or '1 day'."
@@ -57,7 +53,7 @@ def time_span(session: Session, column: Column, text: str) -> float:
 
 
 def check_seconds(column: Column, text: str, largest: float) -> None:
-    """An interval reads a numeric column as seconds, which milliseconds since 1970 are not."""
+    """Refuse an interval for a numeric column that is too large to hold seconds."""
     with suppress(ValueError):
         float(text)
         return

@@ -1,1 +1,1 @@
-"""The ways in which a CALL from SQL gets carried out."""
+"""Runners carry out calls in a backend's child process, in a worker or on a Dask cluster."""

@@ -1,4 +1,4 @@
-"""The engine as a child process of a PostgreSQL backend. sql/shim.py is the other end."""
+"""Run the engine as a child process of a PostgreSQL backend. sql/shim.py is the other end."""
 
 import json
 import logging
@@ -8,7 +8,7 @@ import pickle
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
@@ -16,7 +16,7 @@ import pgdense
 from pgdense.compute.progress import Progress
 from pgdense.errors import PgdenseError
 from pgdense.parameters.operations import find_operation
-from pgdense.postgres.session import Session, as_json, budget_bytes, refusal
+from pgdense.postgres.session import Parameter, Row, Session, as_json, budget_bytes, refusal
 from pgdense.runners.outcome import failure, success
 
 
@@ -25,7 +25,7 @@ class BackendSession(Session):
 
     def __init__(self, incoming: BinaryIO, outgoing: BinaryIO) -> None:
         self._incoming, self._outgoing = incoming, outgoing
-        self._turn = threading.Lock()  # a notice may come from a thread of the pool
+        self._lock = threading.Lock()  # a notice may come from a thread of the pool
 
     def receive(self) -> Any:
         return pickle.load(self._incoming)
@@ -34,39 +34,39 @@ class BackendSession(Session):
         pickle.dump(message, self._outgoing, protocol=4)
         self._outgoing.flush()
 
-    def ask(self, *request: object) -> list[tuple[Any, ...]]:
-        with self._turn:
-            self.send(*request)
+    def request(self, *message: object) -> list[list[Row]]:
+        with self._lock:
+            self.send(*message)
             reply = self.receive()
         if isinstance(reply, tuple):
             raise refusal(*reply)
         return reply
 
-    def query(self, statement: str, *parameters: str | bytes) -> list[tuple[Any, ...]]:
-        return self.ask("query", statement, list(parameters))
+    def _send(self, statements: Sequence[tuple[str, Sequence[Parameter]]]) -> list[list[Row]]:
+        return self.request("batch", statements)
 
-    def parse(self, statement: str) -> None:
-        self.ask("parse", statement)
+    def parse(self, *queries: str) -> None:
+        self.request("parse", queries)
 
     def script(self, statements: Iterable[str]) -> None:
         if text := ";\n".join(statements):
-            self.ask("script", text)
+            self.request("script", text)
 
     @contextmanager
     def transaction(
         self, isolation: str | None = None, lock_first: str | None = None
     ) -> Iterator[None]:
-        self.ask("begin")
+        self.request("begin")
         try:
             yield
         except Exception:
-            self.ask("rollback")
+            self.request("rollback")
             raise
-        self.ask("release")
+        self.request("release")
 
     def commit(self) -> None:
         if not self.joins_transaction:
-            self.ask("commit")
+            self.request("commit")
 
 
 class _Notices(logging.Handler):
@@ -75,7 +75,7 @@ class _Notices(logging.Handler):
         self._session = session
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._session.ask("notice", record.getMessage())
+        self._session.request("notice", record.getMessage())
 
 
 def _serve(session: Session, settings: Mapping[str, Any], name: str, given: str) -> dict[str, Any]:
@@ -105,7 +105,7 @@ def _serve(session: Session, settings: Mapping[str, Any], name: str, given: str)
 
 
 class _Watchdog(threading.Thread):
-    """Ends this process when its backend has gone, or has had no call for it by the deadline."""
+    """The watchdog ends this process when its backend has gone, or at the idle deadline."""
 
     def __init__(self) -> None:
         super().__init__(daemon=True)

@@ -1,8 +1,8 @@
-"""Runs a scan's block tasks on a Dask cluster.
+"""Run a scan's block tasks on a Dask cluster.
 
 Each task reads its own block, on the snapshot that the run's transaction has exported. So it gives
 the same part whenever it runs, and Dask may run it again for a worker that is lost. Parts stay on
-the workers. Their seams come back to be joined, and then their labels, a few blocks at a time.
+the workers. Their boundary rows come back to be merged, and then their labels, a few at a time.
 """
 
 from collections import deque
@@ -135,9 +135,9 @@ def _make_part(job: _Job, region: Region) -> Part:
     return job(region)
 
 
-def _call(part: Part, function: Callable[..., Result], sealed: "_Sealed") -> Result:
-    with _pool(sealed.budget) as pool:
-        return pool.run(function, part, pool, *sealed.values)
+def _call(part: Part, function: Callable[..., Result], arguments: "_Arguments") -> Result:
+    with _pool(arguments.budget) as pool:
+        return pool.run(function, part, pool, *arguments.values)
 
 
 def _pool(budget: Budget) -> Pool:
@@ -160,8 +160,8 @@ class _UntilCancelled(Progress):
 
 
 @dataclass(frozen=True, repr=False)
-class _Sealed:
-    """Dask would look through tuples for tasks of its own."""
+class _Arguments:
+    """This wrapper hides values from Dask, which would search tuples for tasks."""
 
     values: Sequence[Any]
     budget: Budget
@@ -180,7 +180,7 @@ class _RemoteParts:
     ) -> Iterator[Result]:
         submitted = (
             self._client.submit(
-                _call, self._futures[number], function, _Sealed(values, self._budget), pure=False
+                _call, self._futures[number], function, _Arguments(values, self._budget), pure=False
             )
             for number, values in calls.items()
         )

@@ -1,4 +1,4 @@
-"""What a runner hands back to SQL, where pgdense._report turns it into notices or an error."""
+"""An outcome goes back to SQL, where pgdense._report turns it into notices or an error."""
 
 import logging
 from collections.abc import Mapping

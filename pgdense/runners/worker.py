@@ -1,4 +1,4 @@
-"""Carries out the queued calls of the role that it logs in as, one at a time.
+"""A worker carries out the queued calls of the role that it logs in as, one at a time.
 
 One connection claims jobs and keeps the heartbeat. Each job gets a thread and a connection of its
 own, so that nothing a filter does to its session outlasts the job.
@@ -38,18 +38,18 @@ class Worker:
 
     def run(self) -> None:
         """Serve until stopped. Only a failure to start is an error; later ones are outlasted."""
-        last_complaint = ""
+        last_warning = ""
         while not self._stopping:
             try:
                 with open_session(self._db) as session:
                     queue = Queue(session)
-                    last_complaint = ""
+                    last_warning = ""
                     self._serve(queue)
             except DatabaseError as error:
                 if not self.ready.is_set():
                     raise
-                if error.message != last_complaint:
-                    log.warning("Reconnecting: %s", last_complaint := error.message)
+                if error.message != last_warning:
+                    log.warning("Reconnecting: %s", last_warning := error.message)
                 time.sleep(_RECONNECT)
 
     def _serve(self, queue: Queue) -> None:
@@ -100,7 +100,7 @@ class Worker:
 
 
 class _Attempt(Progress):
-    """One try at a job, on a thread of its own."""
+    """An attempt runs a job once, on a thread of its own."""
 
     def __init__(self, db: str, job: Job, scheduler: str | None) -> None:
         super().__init__()
@@ -145,10 +145,9 @@ class _Attempt(Progress):
         job.assume_callers_settings(session, allow_row_security)
         try:
             if self._scheduler and "scheduler" in arguments:
+                distributed = arguments | {"scheduler": self._scheduler}
                 try:
-                    execute(
-                        session, operation.name, arguments | {"scheduler": self._scheduler}, self
-                    )
+                    execute(session, operation.name, distributed, self)
                     return
                 except DistributionError as error:
                     log.info("Job %d runs here, as %s.", job.id, error.message)

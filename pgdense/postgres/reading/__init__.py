@@ -1,1 +1,1 @@
-"""Reads a source: whole, by region, or by probes."""
+"""This package reads a source's rows."""

@@ -1,4 +1,4 @@
-"""The filter for costly distances: one index-backed range query for each object, in batches."""
+"""Find candidates for costly distances, by one index-backed range query for each object."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,9 +10,10 @@ from pgdense.errors import ParameterError
 from pgdense.geometry.space import Space
 from pgdense.neighbours.multistep import Lists
 from pgdense.postgres.catalog import name_parts
-from pgdense.postgres.reading.selection import Selection, array_literal, number, packed, unpack
+from pgdense.postgres.packing import array_literal, number, packed, unpack
+from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import Source
-from pgdense.postgres.session import Session, identifier, select_list
+from pgdense.postgres.session import Session, identifier
 
 _FIRST_BATCH, _LARGEST_BATCH = 512, 16_384
 _PAIRS_PER_BATCH = 1_000_000
@@ -20,19 +21,19 @@ _ROWS_PER_TASK = 128
 _BOXES_PER_STATEMENT = 250_000
 _CORNERS = ("west", "south", "east", "north")
 
+_IS_BOOLEAN = "SELECT prorettype = 'bool'::regtype FROM pg_proc WHERE oid = to_regprocedure($1)"
+
 
 def resolve_predicate(session: Session, source: Source, text: str) -> tuple[str, str]:
-    """A boolean function of two shapes, found as a call would find it, and the type it takes."""
+    """Find a boolean function of two shapes as a call would, and the type it takes."""
     parts = name_parts(session, text)
-    names = [identifier(*parts)] + [f"{source.postgis}.{identifier(*parts)}"] * (len(parts) == 1)
-    for kind in ["geography"] * source.geography + ["geometry"]:
-        for name in names if len(parts) <= 2 else ():
-            signature = f"{name}({source.postgis}.{kind}, {source.postgis}.{kind})"
-            is_test = (
-                "SELECT prorettype = 'bool'::regtype FROM pg_proc WHERE oid = to_regprocedure($1)"
-            )
-            if session.value(is_test, signature):
-                return name, kind
+    name, st = identifier(*parts), source.postgis
+    names = {1: [name, f"{st}.{name}"], 2: [name]}.get(len(parts), [])
+    kinds = ["geography", "geometry"] if source.geography else ["geometry"]
+    overloads = [(name, kind) for kind in kinds for name in names]
+    found = session.batch((_IS_BOOLEAN, f"{f}({st}.{kind}, {st}.{kind})") for f, kind in overloads)
+    if [(True,)] in found:
+        return overloads[found.index([(True,)])]
     raise ParameterError(
         f"predicate {text} is not the name of a boolean function of two geometries",
         "Name one such as ST_Touches or ST_Intersects, or create your own.",
@@ -51,7 +52,7 @@ def _as_argument(place: str, st: str, predicate: tuple[str, str]) -> str:
 def are_bound_copies(
     selection: Selection, predicate: tuple[str, str], firsts: Ints, seconds: Ints
 ) -> Flags:
-    """Which pairs of keys have the same shape, heights and all, and pass the predicate."""
+    """Flag the pairs of keys that have identical shapes and pass the predicate."""
     st, rows, bound = selection.source.postgis, f"(SELECT * FROM {selection.sql})", []
     shape = _as_argument("a.place", st, predicate)
     same = " = ".join(f"{st}.ST_AsEWKB({side}.place::{st}.geometry)" for side in "ab")
@@ -68,7 +69,7 @@ def are_bound_copies(
 
 
 class RangeQueries:
-    """Finds the rows within `margin` of each row's probe. Boxes are rows of four coordinates.
+    """A range query finds the rows within `margin` of a row's probe, which is a box.
 
     A row that is not among `rows` is known to have no candidates.
     The queries go to the source's own index where that can serve. Otherwise they go to a scratch
@@ -90,19 +91,19 @@ class RangeQueries:
     ) -> None:
         self._session, self._keys, self._probes, self._pool = selection.session, keys, probes, pool
         self._st = selection.source.postgis
-        self._margin, self._is_asked = number(margin), np.zeros(len(keys), np.bool_)
-        self._is_asked[rows] = True
+        self._margin, self._is_queried = number(margin), np.zeros(len(keys), np.bool_)
+        self._is_queried[rows] = True
         self._predicate = predicate
         self._table, self._srid = selection.sql, selection.srid or 0
         self._on_spheroid = space.on_spheroid
-        speck = self._envelope(["0"] * 4)
+        origin = self._envelope(["0"] * 4)
         if (
             predicate
             or (space.on_spheroid and not space.ground.in_degrees)
             or selection.source.geography
             or not selection.source.srid
             or not selection.is_repeatable()
-            or not selection.index_serves(f"{self._st}.ST_DWithin(place, {speck}, 1e-9)")
+            or not selection.index_serves(f"{self._st}.ST_DWithin(place, {origin}, 1e-9)")
         ):
             self._srid = 0
             self._table = self._index_boxes(selection, keys[rows], boxes[rows])
@@ -116,23 +117,19 @@ class RangeQueries:
         if self._predicate:
             shape = _as_argument("selected.place", st, self._predicate)
             joined = f"JOIN {selected} USING (rank)"
-
-        def select(part: slice) -> tuple[str, list[str]]:
-            boxed, parameters = _unnested(keys[part], boxes[part])
-            columns = f"rank, {self._envelope()} AS place, {shape} AS shape"
-            return f"SELECT {columns} FROM {boxed} {joined}", parameters
-
         empty = f"SELECT 0::int8 AS rank, NULL::{st}.geometry AS place, {shape} AS shape"
         from_selection = f" FROM {selected}" if self._predicate else ""
         table = selection.scratch.table(f"{empty}{from_selection} LIMIT 0")
         for start, stop in chunks(len(keys), _BOXES_PER_STATEMENT):
-            query, parameters = select(slice(start, stop))
+            boxed, parameters = _unnested(keys[start:stop], boxes[start:stop])
+            query = f"SELECT rank, {self._envelope()}, {shape} FROM {boxed} {joined}"
             self._session.query(f"INSERT INTO {table} {query}", *parameters)
         indexes = (f"CREATE INDEX ON {table} {how}" for how in ("USING gist (place)", "(rank)"))
         self._session.script([*indexes, f"ANALYZE {table}"])
         return table
 
-    def statement(self, rows: Ints, limit: int) -> tuple[str, list[str]]:
+    def _pairs(self, rows: Ints, limit: int) -> tuple[Ints, Ints]:
+        """Return the keys of the rows and of their candidates, at most one pair over `limit`."""
         st, probe = self._st, self._envelope()
         probes, parameters = _unnested(self._keys[rows], self._probes[rows])
         near = f"{st}.ST_DWithin(place, {probe}, {self._margin})"
@@ -152,27 +149,26 @@ class RangeQueries:
                 square = f"{st}.ST_Expand({self._envelope(corner * 2)}, {self._margin})"
                 near += f" AND place OPERATOR({st}.&&) {square}"
             probes = f"(SELECT * FROM {probes})"
-        aggregates = [packed("int8send(own)"), packed("int8send(other)")]
-        return (
-            f"SELECT {select_list(aggregates)} FROM ("
-            f" SELECT probe.rank AS own, near.rank AS other FROM {probes} AS probe, LATERAL ("
-            f"  SELECT rank FROM {self._table} WHERE {near} OFFSET 0) AS near"
+        own, others = self._session.aggregate(
+            [packed("int8send(own)"), packed("int8send(other)")],
+            f"(SELECT probe.rank AS own, near.rank AS other FROM {probes} AS probe, LATERAL ("
+            f" SELECT rank FROM {self._table} WHERE {near} OFFSET 0) AS near"
             f" LIMIT {limit + 1}) AS pairs",
-            parameters,
+            *parameters,
         )
+        return unpack(own, ">i8"), unpack(others, ">i8")
 
     def __call__(self, rows: Ints, consume: Callable[[Lists], None]) -> None:
         size, limit = _FIRST_BATCH, max(_PAIRS_PER_BATCH, len(self._keys))
-        alone, rows = rows[~self._is_asked[rows]], rows[self._is_asked[rows]]
+        isolated, rows = rows[~self._is_queried[rows]], rows[self._is_queried[rows]]
         consume(
-            Lists(alone, np.zeros(len(alone) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
+            Lists(
+                isolated, np.zeros(len(isolated) + 1, np.int64), np.empty(0, np.int64), np.empty(0)
+            )
         )
         while len(rows):
             batch = rows[:size]
-            statement, parameters = self.statement(batch, limit)
-            own, others = (
-                unpack(each, ">i8") for each in self._session.query(statement, *parameters)[0]
-            )
+            own, others = self._pairs(batch, limit)
             if len(own) > limit and size > 1:
                 size //= 2
                 continue

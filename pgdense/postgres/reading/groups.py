@@ -1,4 +1,4 @@
-"""Turns the values of the `group_by` columns into integers, and back."""
+"""Turn the values of the `group_by` columns into integers, and back."""
 
 import json
 import zlib
@@ -10,17 +10,18 @@ import numpy as np
 
 from pgdense.compute.kernels import Ints
 from pgdense.postgres.catalog import Column
+from pgdense.postgres.packing import unpack
 from pgdense.postgres.reading.source import INTEGER_BYTES
 from pgdense.postgres.session import Session, as_json
 
 # Types whose values are equal only if their texts are.
-_ONE_SPELLING = (*INTEGER_BYTES, "text", "varchar", "bool", "uuid", "date", "timestamp")
+_EQUAL_AS_TEXT = (*INTEGER_BYTES, "text", "varchar", "bool", "uuid", "date", "timestamp")
 # JSON writes times in ISO, whatever DateStyle says.
 _SAFER_AS_JSON = (*INTEGER_BYTES, "date", "timestamp", "timestamptz")
 
 
 class Groups:
-    """Numbers each distinct spelling of a group as it is first read. The numbers never change."""
+    """Each distinct text of a group gets a code when it is first read. Codes never change."""
 
     def __init__(self, session: Session, columns: Sequence[Column]) -> None:
         self._session, self._columns = session, columns
@@ -43,29 +44,29 @@ class Groups:
         return np.fromiter(map(self._codes.__getitem__, values), np.int64, len(columns[0]))
 
     def merged(self, codes: Ints | None) -> Ints | None:
-        """One code for all the group_values that GROUP BY holds equal, such as 1.0 and 1.00."""
-        if codes is None or all(c.base in _ONE_SPELLING and c.bytewise for c in self._columns):
+        """Give one code to all the values that GROUP BY holds equal, such as 1.0 and 1.00."""
+        if codes is None or all(c.base in _EQUAL_AS_TEXT and c.bytewise for c in self._columns):
             return codes
-        values = ", ".join(self.decoders("spelling"))
+        values = ", ".join(self.decoders("group_value"))
         ranks = self._session.value(
             "SELECT string_agg(int8send(rank), '' ORDER BY code) FROM ("
             f" SELECT code, dense_rank() OVER (ORDER BY {values}) AS rank"
-            " FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY AS t(spelling, code)) AS ranked",
+            " FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY AS t(group_value, code)"
+            ") AS ranked",
             as_json(self.group_values()),
         )
-        return np.unique(np.frombuffer(ranks or b"", ">i8"), return_inverse=True)[1][codes]
+        return np.unique(unpack(ranks, ">i8"), return_inverse=True)[1][codes]
 
     def group_values(self) -> list[object]:
-        """Of each code."""
+        """Return the value of each code."""
         return list(self._codes)
 
-    def decoders(self, spelling: str) -> list[str]:
-        """SQL for each column's value, from a jsonb expression that holds one spelling."""
-        paths = (
-            ["{}"] if len(self._columns) == 1 else [f"{{{i}}}" for i in range(len(self._columns))]
-        )
+    def decoders(self, group_value: str) -> list[str]:
+        """Return SQL for each column's value, from a jsonb expression that holds one group."""
+        width = len(self._columns)
+        paths = ["{}"] if width == 1 else [f"{{{index}}}" for index in range(width)]
         return [
-            f"({spelling} #>> '{path}')::{column.type}"
+            f"({group_value} #>> '{path}')::{column.type}"
             + (f" COLLATE {column.collation}" if column.collation else "")
             for path, column in zip(paths, self._columns, strict=True)
         ]

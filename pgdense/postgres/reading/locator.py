@@ -1,4 +1,4 @@
-"""Says in SQL which rows fall in which block, through index-backed range queries.
+"""Say in SQL which rows fall in which block, through index-backed range queries.
 
 A point is located at itself, and any other shape at the low corner of its box.
 """
@@ -11,10 +11,10 @@ from pgdense.compute.kernels import Floats
 from pgdense.geometry.crs import EARTH_RADIUS
 from pgdense.geometry.regions import Box, Region, Sample
 from pgdense.geometry.space import Space
+from pgdense.postgres.packing import number, packed_floats, unpack
 from pgdense.postgres.reading.objects import bytes_of_a_row
 from pgdense.postgres.reading.points import PointReader
-from pgdense.postgres.reading.selection import Selection, Subset, number, packed_floats, unpack
-from pgdense.postgres.session import select_list
+from pgdense.postgres.reading.selection import Selection, Subset
 
 
 class Survey(NamedTuple):
@@ -27,7 +27,7 @@ class Survey(NamedTuple):
 
 
 def geography_reach(metres: float, space: Space) -> float:
-    """What to ask of an index on geography, which takes every body to be as large as the Earth."""
+    """Scale a radius for a geography index, which takes every body to be the Earth's size."""
     ground = space.ground
     return metres if ground.is_of_the_earth else metres * max(EARTH_RADIUS / ground.geod.b, 1)
 
@@ -47,7 +47,7 @@ class Locator:
             self._shape = f"CASE WHEN {self._is_placed()} THEN {moved} END"
 
     def _corners(self, shape: str) -> list[str]:
-        """The low coordinates, and then the high ones; a point has them once."""
+        """Return the low coordinates, and then the high ones. A point has them once."""
         if not self._points:
             return [f"{self._st}.ST_{a}{end}({shape})" for end in ("Min", "Max") for a in "XY"]
         own = self._selection.shape
@@ -64,7 +64,7 @@ class Locator:
         lows, highs = (names, names) if points else (names[:2], names[2:])
         finite = " AND ".join(map(_is_finite, names))
         chosen = f"hashint8(rank) <= {int((2 * min(share, 1) - 1) * 2**31)} AND {finite}"
-        # Rows at one place are copies only if they agree in these too.
+        # Rows at one place are duplicates only if they agree in these too.
         attributes = ", ".join([*selection.attributes, *lows[2:]])
         sampled = [*lows[:2], f'hashtext(ROW({attributes})::text COLLATE "C")::float8']
         sampled.append("1::float8" if points else f"({bytes_of_a_row(selection)})::float8")
@@ -79,30 +79,25 @@ class Locator:
             *(points.checks() if points else selection.srid_range()),
         ]
         located = ", ".join(f"{sql} AS {name}" for name, sql in corners.items())
-        count, keyed, key_sum, sample, placed, *rest = selection.session.query(
-            f"SELECT {select_list(aggregates)} FROM (SELECT *, {finite} AS placed FROM ("
+        count, keyed, key_sum, sample, placed, *rest = selection.session.aggregate(
+            aggregates,
+            f"(SELECT *, {finite} AS placed FROM ("
             f" SELECT *, {selection.shape} AS shape, {located} FROM {selection.sql} OFFSET 0"
-            ") AS located OFFSET 0) AS surveyed"
-        )[0]
+            ") AS located OFFSET 0) AS surveyed",
+        )
         (points.check if points else selection.note_srids)(*rest[len(bounds) :])
         if keyed < count:
             selection.refuse_key("is NULL in some rows")
         extent = np.reshape(rest[: len(bounds) - 1], (2, -1)) if placed else None
         table = unpack(sample, ">f8").reshape(-1, 4)
         sizes = table[:, 3] * placed / max(len(table), 1)
-        return Survey(
-            count,
-            int(key_sum),
-            placed,
-            extent,
-            rest[len(bounds) - 1] or 0,
-            Sample(table[:, :3], sizes),
-        )
+        widest = rest[len(bounds) - 1] or 0
+        return Survey(count, int(key_sum), placed, extent, widest, Sample(table[:, :3], sizes))
 
     def has_usable_index(self) -> bool:
         # The smallest of regions asks whether an index can be used, not whether it is worth it.
-        speck = Box(0.0, 0.0, 0.0, 0.0)
-        region = Region(speck, [speck], 1e-9, (0, 0, 1))
+        origin = Box(0.0, 0.0, 0.0, 0.0)
+        region = Region(origin, [origin], 1e-9, (0, 0, 1))
         return self._selection.index_serves(self._range_query(region))
 
     def build_index(self) -> None:
@@ -114,19 +109,19 @@ class Locator:
         )
 
     def rows_of(self, region: Region) -> Subset:
-        dealt = [f"abs(hashint8extended(rank, 1) % {region.slices}) = {region.slice}"] * (
-            region.slices > 1
-        )
+        in_slice = []
+        if region.slices > 1:
+            in_slice = [f"abs(hashint8extended(rank, 1) % {region.slices}) = {region.slice}"]
         if not region.boxes:
-            return Subset(" AND ".join([f"({self._is_placed()}) IS NOT TRUE", *dealt]))
+            return Subset(" AND ".join([f"({self._is_placed()}) IS NOT TRUE", *in_slice]))
         x, y, *others = self._corners(self._shape)
         west, south, east, north = map(number, region.block)
         owned = [f"{x} >= {west} AND {x} < {east} AND {y} >= {south} AND {y} < {north}"]
-        owned += [*map(_is_finite, others), *dealt]
+        owned += [*map(_is_finite, others), *in_slice]
         return Subset(self._range_query(region), " AND ".join(owned), region.has_pile)
 
     def _range_query(self, region: Region) -> str:
-        """The filter step: a condition that no row of the region fails."""
+        """Return the filter step: a condition that no row of the region fails."""
         st, selection = self._st, self._selection
         srid = 4326 if self._in_degrees else selection.srid or 0
         envelopes = (

@@ -1,4 +1,4 @@
-"""Reads shapes and feature vectors, whole, by region, or in ranges of keys."""
+"""Read shapes and feature vectors: whole, by region, or in ranges of keys."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +9,8 @@ from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.rows import Rows
 from pgdense.errors import SourceError
 from pgdense.geometry.shapes import Shapes, parse_wkb
-from pgdense.postgres.reading.selection import Selection, Subset, packed, unpack
+from pgdense.postgres.packing import packed, unpack
+from pgdense.postgres.reading.selection import Selection, Subset
 
 COPIES = 8  # of a block's bytes that are in memory at once, while it is read and indexed
 MOST_BYTES = 512 * 2**20  # keeps what one statement returns well below PostgreSQL's 1 GB
@@ -30,7 +31,9 @@ class Objects(NamedTuple):
 def bytes_of_a_row(selection: Selection) -> str:
     shape = f"coalesce({selection.source.postgis}.ST_MemSize({selection.shape}), 0)::int8"
     size = f"{64 + selection.group_bytes} + {shape}"
-    return size + " + 12 * coalesce(cardinality(features), 0)" * bool(selection.source.features)
+    if selection.source.features:
+        size += " + 12 * coalesce(cardinality(features), 0)"
+    return size
 
 
 class ObjectReader:
@@ -39,19 +42,15 @@ class ObjectReader:
 
     @cached_property
     def _width(self) -> int:
-        first = (
-            f"SELECT cardinality(features) FROM {self._selection.sql} WHERE features IS NOT NULL"
-        )
-        return (
-            bool(self._source.features) and self._selection.session.value(f"{first} LIMIT 1")
-        ) or 0
+        if not self._source.features:
+            return 0
+        rows = f"{self._selection.sql} WHERE features IS NOT NULL LIMIT 1"
+        return self._selection.session.value(f"SELECT cardinality(features) FROM {rows}") or 0
 
     def measure(self) -> tuple[int, int]:
-        """The rows, and their bytes."""
+        """Return the number of rows, and their bytes."""
         size = f"coalesce(sum({bytes_of_a_row(self._selection)}), 0)::int8"
-        return self._selection.session.query(
-            f"SELECT count(*), {size} AS size FROM {self._selection.sql}"
-        )[0]
+        return self._selection.session.aggregate(["count(*)", size], self._selection.sql)
 
     def ranges(self, block_bytes: int) -> list[Subset]:
         return self._selection.ranges(bytes_of_a_row(self._selection), block_bytes)
@@ -61,11 +60,9 @@ class ObjectReader:
         shape = selection.shape
         if self._source.shape.removeprefix("Multi") not in _STRAIGHT:
             shape = f"{st}.ST_CurveToLine({shape})"
-        vector = (
-            "array_send(array_replace(features, NULL, 'NaN'))"
-            if self._source.features
-            else "NULL::bytea"
-        )
+        vector = "NULL::bytea"
+        if self._source.features:
+            vector = "array_send(array_replace(features, NULL, 'NaN'))"
         values = [f"{st}.ST_AsBinary({shape}, 'NDR') AS wkb", f"{vector} AS vector"]
         aggregates = [
             aggregate

@@ -1,4 +1,4 @@
-"""Reads points: their coordinates alone, which is far quicker than their WKB."""
+"""Read points as their coordinates alone, which is far quicker than as WKB."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,9 +8,9 @@ import numpy as np
 from pgdense.compute.kernels import Flags
 from pgdense.compute.rows import Rows
 from pgdense.errors import SourceError
+from pgdense.postgres.packing import packed_floats
 from pgdense.postgres.reading.objects import MOST_BYTES
-from pgdense.postgres.reading.selection import Selection, Subset, packed_floats
-from pgdense.postgres.session import select_list
+from pgdense.postgres.reading.selection import Selection, Subset
 
 
 class NotOnlyPointsError(Exception):
@@ -30,12 +30,12 @@ class PointReader:
 
     @property
     def most_rows(self) -> int:
-        """That one statement may return."""
+        """Return the most rows that one statement may fetch."""
         numbers = 1 + len(self.axes) + len(self._source.measures)
         return MOST_BYTES // (8 * numbers + self._selection.group_bytes)
 
     def read_all(self, count: int) -> Points:
-        """In as many statements as `count` rows take."""
+        """Read every point, in as many statements as `count` rows take."""
         most = self.most_rows
         subsets = self._selection.ranges("1", most) if count > most else [Subset()]
         ranges = [points for subset in subsets if (points := self.read(subset))]
@@ -45,7 +45,7 @@ class PointReader:
         return Points(Rows.concatenate(rows), np.concatenate(owned), sum(null_geometries))
 
     def read(self, subset: Subset) -> Points | None:
-        """In one statement, and so on one snapshot. None if that is over the subset's limit."""
+        """Read a subset in one statement, or return None if it has more rows than its limit."""
         aggregates = [packed_floats(self.coordinate(axis, "shape")) for axis in self.axes]
         read = self._selection.read([], [*aggregates, *self.checks()], subset)
         if read is None:
@@ -59,12 +59,10 @@ class PointReader:
         return Points(replace(read.rows, places=places), read.owned, read.null_geometries)
 
     def count(self) -> int:
-        """It also checks that these are points."""
+        """Count the rows, and check that they are points."""
         selection = self._selection
-        count, *checks = selection.session.query(
-            f"SELECT {select_list(['count(*)', *self.checks()])}"
-            f" FROM (SELECT {selection.shape} AS shape FROM {selection.sql}) AS counted"
-        )[0]
+        shapes = f"(SELECT {selection.shape} AS shape FROM {selection.sql}) AS counted"
+        count, *checks = selection.session.aggregate(["count(*)", *self.checks()], shapes)
         self.check(*checks)
         return count
 
@@ -76,15 +74,13 @@ class PointReader:
         return f"CASE WHEN {st}.ST_GeometryType({shape}) = 'ST_Point' THEN {value} END"
 
     def checks(self) -> list[str]:
-        """Aggregates for `check`, over what the column's type does not promise."""
-        over = self._selection.over_present_shapes
-        return [
-            *self._selection.srid_range(),
-            "false"
-            if self._source.shape == "Point"
-            else over("bool_or", "ST_GeometryType", "<> 'ST_Point'"),
-            over("min", "ST_Zmflag") if "z" in self.axes else "3",
-        ]
+        """Return the aggregates for `check`, which test what the column's type does not promise."""
+        over = self._selection.over_nonempty_shapes
+        has_other_shapes = "false"
+        if self._source.shape != "Point":
+            has_other_shapes = over("bool_or", "ST_GeometryType", "<> 'ST_Point'")
+        zm_flag = over("min", "ST_Zmflag") if "z" in self.axes else "3"
+        return [*self._selection.srid_range(), has_other_shapes, zm_flag]
 
     def check(self, low: int | None, high: int | None, others: bool | None, zm: int | None) -> None:
         self._selection.note_srids(low, high)

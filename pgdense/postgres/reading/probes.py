@@ -1,4 +1,4 @@
-"""Gathers new rows, and the fitted rows that index probes find near them, in one scratch table."""
+"""Gather new rows, and the fitted rows that index probes find near them, in a scratch table."""
 
 import math
 from dataclasses import dataclass
@@ -9,19 +9,12 @@ import numpy as np
 from pgdense.compute.kernels import Floats, Ints
 from pgdense.geometry.space import Space
 from pgdense.postgres.catalog import same_key
+from pgdense.postgres.packing import key_order, number, packed, packed_floats, unpack
 from pgdense.postgres.reading.locator import geography_reach
-from pgdense.postgres.reading.selection import (
-    Selection,
-    key_order,
-    number,
-    packed,
-    packed_floats,
-    select_to_join,
-    unpack,
-)
+from pgdense.postgres.reading.row_query import key_aliases, select_to_join
+from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import Source, lookup_crs
 from pgdense.postgres.results.stored import StoredResult
-from pgdense.postgres.session import select_list
 
 _EDGE_METRES = 500  # such an edge has the same course, to about a centimetre, on any usual map
 _ROWS_READ_FOR_A_PROBE = 200  # in the time that one takes
@@ -50,14 +43,15 @@ class Probes:
     new: Selection
     space: Space | None  # None if geometry does not bound the distance
 
-    def gather(self, crowd: Crowd | None) -> Meeting:
+    def gather(self, shortcut: Crowd | None) -> Meeting:
         session, source, scratch = self.new.session, self.fitted, self.new.scratch
-        keys = [f"key_{index}" for index in range(len(source.key))]
+        keys = key_aliases(source)
         others = [*self.new.attributes, *{"weight"} & source.measures.keys()]
-        others += ["features"] * bool(source.features)
+        if source.features:
+            others.append("features")
         carried = ", ".join([*others, "place"])
         # A cast to a type with a length would cut a value down to another group's.
-        casts = (f"::{column.type}" * (column.modifier < 0) for column in source.groups)
+        casts = (f"::{column.type}" if column.modifier < 0 else "" for column in source.groups)
         groups = [f"group_{i}{cast} AS group_{i}" for i, cast in enumerate(casts)]
         moved = ", ".join([*groups, *others[len(groups) :], f"{self._new_place()} AS place"])
         new = scratch.table(f"SELECT rank, {moved} FROM {self.new.sql}")
@@ -68,13 +62,13 @@ class Probes:
             f" JOIN ({self.stored.standing()}) AS standing ON {same_key(source.key, own, labelled)}"
         )
         if self._can_probe(new):
-            fitted = self._near(fitted, new, keys, crowd)
+            fitted = self._near(fitted, new, keys, shortcut)
         table = scratch.table(
             "SELECT row_number() OVER (ORDER BY is_new, rank) - 1 AS id, * FROM ("
             f" SELECT false AS is_new, row_number() OVER (ORDER BY {key_order(keys, source.key)})"
             f" AS rank, cluster_id, strength, {moved if source.features else carried}"
             f" FROM ({fitted}) AS fitted"
-            f" UNION ALL SELECT true, rank, NULL, NULL, {carried} FROM {new}) AS met"
+            f" UNION ALL SELECT true, rank, NULL, NULL, {carried} FROM {new}) AS combined"
         )
         aggregates = [
             f"{packed('int8send(coalesce(cluster_id, -1))')} FILTER (WHERE NOT is_new)",
@@ -83,17 +77,15 @@ class Probes:
             "count(*) = count(rank)",
             "count(*) FILTER (WHERE is_new AND place IS NULL)",
         ]
-        clusters, strengths, new_keys, has_keys, nulls = session.query(
-            f"SELECT {select_list(aggregates)}"
-            f" FROM (SELECT * FROM {table} ORDER BY id OFFSET 0) AS met"
-        )[0]
+        in_order = f"(SELECT * FROM {table} ORDER BY id OFFSET 0) AS combined"
+        clusters, strengths, new_keys, has_keys, nulls = session.aggregate(aggregates, in_order)
         if not has_keys:
             self.new.refuse_key("is NULL in some rows")
         clusters = np.maximum(unpack(clusters, ">i8"), -1)
         return Meeting(table, clusters, unpack(strengths, ">f8"), unpack(new_keys, ">i8"), nulls)
 
     def _new_place(self) -> str:
-        """In the result's type and reference system. With features, geometry plays no part."""
+        """Return a new row's shape in the result's type and SRID, or NULL if features are used."""
         st, place, srid = self.fitted.postgis, self.new.shape, self.stored.srid
         if self.fitted.features:
             return f"NULL::{st}.geometry"
@@ -103,7 +95,7 @@ class Probes:
         return f"({moved})::{self._type}"
 
     def _in_short_edges(self) -> str:
-        """Only vertices are transformed, so a long edge needs more of them to keep its course."""
+        """Segmentize long edges to keep their course, as only vertices are transformed."""
         new, st, shape = self.new, self.fitted.postgis, self.new.shape
         is_alike = (new.srid, new.source.geography) == (self.stored.srid, self.fitted.geography)
         # The other metrics depend on which vertices a shape has.
@@ -122,24 +114,22 @@ class Probes:
         return f"CASE WHEN {is_narrow} THEN {st}.ST_Segmentize({shape}, {step}) ELSE {shape} END"
 
     def _can_probe(self, new: str) -> bool:
-        """Otherwise every fitted row is read."""
+        """Return whether index probes are possible, and quicker than reading every fitted row."""
         session, source, space, st = self.new.session, self.fitted, self.space, self.fitted.postgis
         if space is None:
             return False
-        count, are_points = session.query(
-            f"SELECT count(*), bool_and({st}.ST_GeometryType({self.new.shape}) = 'ST_Point')"
-            f" FROM {new}"
-        )[0]
+        is_point = f"{st}.ST_GeometryType({self.new.shape}) = 'ST_Point'"
+        count, are_points = session.aggregate(["count(*)", f"bool_and({is_point})"], new)
         if self._in_degrees and not (
             space.ground.in_degrees and are_points and source.shape == "Point"
         ):
             return False
         if count * _ROWS_READ_FOR_A_PROBE > self.stored.record["counts"]["rows"]:
             return False
-        speck = f"{st}.ST_SetSRID({st}.ST_MakePoint(0, 0), {self.stored.srid})"
+        origin = f"{st}.ST_SetSRID({st}.ST_MakePoint(0, 0), {self.stored.srid})"
         rows = f"({select_to_join(source)}) AS source"
         return session.uses_spatial_index(
-            f"SELECT FROM {rows} WHERE {st}.ST_DWithin(place, {speck}::{self._type}, 1e-9)"
+            f"SELECT FROM {rows} WHERE {st}.ST_DWithin(place, {origin}::{self._type}, 1e-9)"
         )
 
     @property
@@ -148,10 +138,10 @@ class Probes:
 
     @property
     def _in_degrees(self) -> bool:
-        """Whether the index measures on a plane while the result does not."""
+        """Return whether the index measures on a plane while the result does not."""
         return bool(self.space and self.space.on_spheroid and not self.fitted.geography)
 
-    def _near(self, fitted: str, new: str, keys: list[str], crowd: Crowd | None) -> str:
+    def _near(self, fitted: str, new: str, keys: list[str], shortcut: Crowd | None) -> str:
         assert self.space is not None
         st, eps = self.fitted.postgis, self.space.eps
         reach = geography_reach(eps, self.space) if self.fitted.geography else eps
@@ -165,33 +155,35 @@ class Probes:
             box = f"{st}.ST_Expand({st}.ST_Translate(new.place, turn, 0), {across}, {up})"
             near = f"{st}.ST_DWithin(place, {box}, 0)"
         probe = (
-            "SELECT new.rank AS asker, near.* FROM {} AS new{},"
+            "SELECT new.rank AS new_rank, near.* FROM {} AS new{},"
             " LATERAL (SELECT * FROM ({}) AS fitted WHERE {}) AS near"
         )
         found = probe.format(new, around, fitted, f"{near} OFFSET 0")
         # ST_DWithin leaves out one of the three geocentric axes, so it finds no sure neighbours.
-        if crowd and not (self.space.crs and self.space.crs.geocentric):
-            close = probe.format(new, "", fitted, f"{self._in_crowd(crowd)} LIMIT {crowd.weight}")
+        if shortcut and not (self.space.crs and self.space.crs.geocentric):
+            close = probe.format(
+                new, "", fitted, f"{self._is_sure_core(shortcut)} LIMIT {shortcut.weight}"
+            )
             weight = "weight" if "weight" in self.fitted.measures else "1"
             left = (
-                f"(SELECT * FROM {new} WHERE rank NOT IN (SELECT asker FROM pgdense_close"
-                f" GROUP BY asker HAVING sum({weight}) >= {crowd.weight}))"
+                f"(SELECT * FROM {new} WHERE rank NOT IN (SELECT new_rank FROM pgdense_close"
+                f" GROUP BY new_rank HAVING sum({weight}) >= {shortcut.weight}))"
             )
             rest = probe.format(left, around, fitted, f"{near} OFFSET 0")
             found = f"WITH pgdense_close AS MATERIALIZED ({close})"
             found += f" TABLE pgdense_close UNION ALL {rest}"
         return f"SELECT DISTINCT ON ({', '.join(keys)}) * FROM ({found}) AS found"
 
-    def _in_crowd(self, crowd: Crowd) -> str:
+    def _is_sure_core(self, shortcut: Crowd) -> str:
         assert self.space is not None
         unit = self.space.ground.metres_per_degree[1] if self._in_degrees else 1
-        eps = 0.999 * crowd.eps / unit
+        eps = 0.999 * shortcut.eps / unit
         conditions = [
             f"{self.fitted.postgis}.ST_DWithin(place, new.place, {number(eps)})",
             "strength > 0",
         ]
         conditions += [
-            f"abs({name} - new.{name}) <= {number(most)}" for name, most in crowd.limits.items()
+            f"abs({name} - new.{name}) <= {number(most)}" for name, most in shortcut.limits.items()
         ]
         for index, column in enumerate(self.fitted.groups):
             own, new = f"group_{index}", f"new.group_{index}"

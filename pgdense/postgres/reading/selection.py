@@ -1,13 +1,7 @@
-"""The rows that a run works on, and what every way of reading them shares.
+"""A selection is the rows that a run works on, with what every reader of them shares."""
 
-Columns come back packed into one binary value each, by an aggregate. That is several times faster
-than one message for each row.
-"""
-
-import json
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
@@ -17,19 +11,21 @@ import numpy as np
 from pgdense.compute.kernels import Flags, Ints
 from pgdense.compute.rows import MEASURES, Rows
 from pgdense.errors import SourceError
-from pgdense.postgres.catalog import Column
+from pgdense.postgres.packing import packed, packed_floats, unpack
 from pgdense.postgres.reading.groups import Groups
+from pgdense.postgres.reading.row_query import group_aliases, key_aliases, select_rows
 from pgdense.postgres.reading.source import Source
-from pgdense.postgres.session import Scratch, Session, select_list
-from pgdense.postgres.times import TIME_TYPES, to_seconds
+from pgdense.postgres.session import Scratch, Session
 
 
 class Subset(NamedTuple):
-    """The rows that one statement reads."""
+    """A subset is the rows that one statement reads."""
 
     where: str = "true"
     owned: str | None = None  # the others are halo
-    merges_copies: bool = False  # in the halo, into their lowest key with the weight of them all
+    merges_duplicates: bool = (
+        False  # in the halo, into their lowest key with the weight of them all
+    )
     limit: int | None = None
 
 
@@ -53,27 +49,26 @@ class Selection:
     ) -> None:
         self.session, self.source, self.scratch = session, source, scratch
         self.groups = Groups(session, source.groups)
-        self.keys = ", ".join(f"key_{index}" for index in range(len(source.key)))
+        self.keys = ", ".join(key_aliases(source))
         self.shape = f"place::{source.postgis}.geometry"
-        # The columns, besides its place, in which a row's copy is the same.
-        self.attributes = [f"group_{index}" for index in range(len(source.groups))]
-        self.attributes += [name for name in source.measures if name != "weight"]
+        # The columns, besides its place, in which duplicate rows agree.
+        self.attributes = group_aliases(source) + [m for m in source.measures if m != "weight"]
         self.srid = source.srid
         self.staged = False
-        self.sql = f"({select_rows(self.source)}) AS selection"
+        self._query = select_rows(source)
+        self.sql = f"({self._query}) AS selection"
         if writes_keys and not source.integer_key:
             self.stage()
 
     def stage(self) -> None:
         """Copy the rows, once, so that every later statement sees the same ones."""
         if not self.staged:
-            self.sql, self.staged = self.scratch.table(select_rows(self.source)), True
+            self.sql, self.staged = self.scratch.table(self._query), True
 
     def is_repeatable(self) -> bool:
-        """Whether several statements will all see the same rows."""
+        """Return whether several statements will all see the same rows."""
         return self.staged or (
-            self.session.has_one_snapshot()
-            and not self.session.is_volatile(select_rows(self.source))
+            self.session.has_one_snapshot() and not self.session.is_volatile(self._query)
         )
 
     def index_serves(self, range_query: str) -> bool:
@@ -84,17 +79,17 @@ class Selection:
 
     @cached_property
     def group_bytes(self) -> int:
-        """Roughly what a row's groups take as text, from the planner's statistics."""
-        names = [f"group_{index}" for index in range(len(self.source.groups))]
+        """Estimate the bytes of a row's groups as text, from the planner's statistics."""
+        names = group_aliases(self.source)
         if not names:
             return 0
         plan = self.session.plan(f"SELECT {', '.join(names)} FROM {self.sql}")
         return int(re.findall(r"width=(\d+)", plan)[0]) + 28 * len(names)
 
     def ranges(self, size: str, most: int) -> list[Subset]:
-        """Ranges of keys, in order, in each of which the rows' `size` adds up to about `most`.
+        """Split the keys into ranges whose rows' `size` adds up to about `most`.
 
-        They will all see the same rows.
+        The rows are staged if the statements that read the ranges could see different ones.
         """
         if not self.is_repeatable():
             self.stage()
@@ -102,8 +97,8 @@ class Selection:
             self.session.query(f"CREATE INDEX ON {self.sql} (rank)")
         before = f"sum({size}) OVER (ORDER BY rank ROWS UNBOUNDED PRECEDING) - ({size})"
         firsts = self.session.query(
-            f"SELECT DISTINCT min(rank) FROM (SELECT rank, ({before})::int8 / {most} AS stretch"
-            f" FROM {self.sql} WHERE rank IS NOT NULL) AS sized GROUP BY stretch ORDER BY 1"
+            f"SELECT DISTINCT min(rank) FROM (SELECT rank, ({before})::int8 / {most} AS bucket"
+            f" FROM {self.sql} WHERE rank IS NOT NULL) AS sized GROUP BY bucket ORDER BY 1"
         )
         cuts = [first for (first,) in firsts[1:]]
         if not cuts:
@@ -117,7 +112,7 @@ class Selection:
     def read(
         self, values: Sequence[str], aggregates: Sequence[str], subset: Subset
     ) -> Packed | None:
-        """Read in one statement; None if there are more rows than the subset's limit.
+        """Read a subset in one statement, or return None if it has more rows than its limit.
 
         `aggregates` may use `shape`, the selection's columns, and any named in `values`.
         """
@@ -125,16 +120,14 @@ class Selection:
         columns = ", ".join(["*", f"{self.shape} AS shape", *values])
         block = f"SELECT {columns}, {subset.owned or 'NULL'} AS owned FROM {self.sql}"
         block += f" WHERE {subset.where}"
-        if subset.merges_copies:
-            block, measures = self._with_copies_merged(block), list({*measures, "weight"})
+        if subset.merges_duplicates:
+            block, measures = self._merge_duplicates(block), list({*measures, "weight"})
         own = ["count(*)", "count(shape)", packed("int8send(rank)")]
         own.append(packed("boolsend(owned IS TRUE)") if subset.owned else "NULL::bytea")
         own += [*self.groups.aggregates(), *map(packed_floats, measures)]
         # The limit also keeps the planner from working out a value again for each use of it.
-        count, geometries, keys, flags, *rest = self.session.query(
-            f"SELECT {select_list([*own, *aggregates])}"
-            f" FROM ({block} LIMIT {'ALL OFFSET 0' if limit is None else limit + 1}) AS block"
-        )[0]
+        limited = f"({block} LIMIT {'ALL OFFSET 0' if limit is None else limit + 1}) AS block"
+        count, geometries, keys, flags, *rest = self.session.aggregate([*own, *aggregates], limited)
         if limit is not None and count > limit:
             return None
         keys = unpack(keys, ">i8")
@@ -149,7 +142,7 @@ class Selection:
         self.check_unique(rows.keys)
         return Packed(rows, order, owned, count - geometries, rest)
 
-    def _with_copies_merged(self, block: str) -> str:
+    def _merge_duplicates(self, block: str) -> str:
         weight = "weight" if "weight" in self.source.measures else "1::float8"
         attributes = ", ".join(["shape", *self.attributes])
         return (
@@ -159,22 +152,20 @@ class Selection:
             f" GROUP BY {attributes}"
         )
 
-    def over_present_shapes(self, aggregate: str, function: str, test: str = "") -> str:
+    def over_nonempty_shapes(self, aggregate: str, function: str, test: str = "") -> str:
         st = self.source.postgis
         value = f"{st}.{function}(shape) {test}"
         return f"{aggregate}({value}) FILTER (WHERE NOT {st}.ST_IsEmpty(shape))"
 
     def srid_range(self) -> list[str]:
-        """Aggregates for `note_srids`."""
+        """Return the aggregates whose values `note_srids` takes."""
         if self.source.srid:
             return [str(self.source.srid)] * 2
-        return [self.over_present_shapes(end, "ST_SRID") for end in ("min", "max")]
+        return [self.over_nonempty_shapes(end, "ST_SRID") for end in ("min", "max")]
 
     def read_srids(self) -> tuple[int | None, int | None]:
         shapes = f"(SELECT {self.shape} AS shape FROM {self.sql}) AS shapes"
-        return self.session.query(
-            f"SELECT {select_list([*self.srid_range(), 'count(*)'])} FROM {shapes}"
-        )[0][:2]
+        return self.session.aggregate([*self.srid_range(), "count(*)"], shapes)[:2]
 
     def note_srids(self, low: int | None, high: int | None) -> None:
         found = sorted({srid for srid in (self.srid, low, high) if srid is not None})
@@ -186,7 +177,7 @@ class Selection:
         self.srid = found[0] if found else None
 
     def key_hash(self) -> int:
-        """What ranks leave out of a fingerprint."""
+        """Hash the keys for the fingerprint, if they are not their own ranks."""
         if self.source.integer_key:
             return 0
         hashed = f'sum(hashtextextended(ROW({self.keys})::text COLLATE "C", rank))'
@@ -208,72 +199,3 @@ class Selection:
             f"the key ({names}) {problem}",
             "Name a column, or several, that identify every row with key.",
         )
-
-
-def select_rows(source: Source, ranked: bool = True) -> str:
-    keys = [column.sql for column in source.key]
-    rank = keys[0]
-    if ranked and not source.integer_key:
-        order = key_order(keys, source.key)
-        rank = f"dense_rank() OVER (ORDER BY {order})"
-        rank = f"CASE WHEN num_nulls({', '.join(keys)}) = 0 THEN {rank} END"
-    place = source.geometry.sql if source.geometry else f"NULL::{source.postgis}.geometry"
-    columns = [f"{rank} AS rank", f"{place} AS place"]
-    columns += [f"{key} AS key_{index}" for index, key in enumerate(keys)]
-    columns += [f"{group.sql} AS group_{index}" for index, group in enumerate(source.groups)]
-    for name, column in source.measures.items():
-        columns.append(f"{_as_double(column)} AS {name}")
-    if source.features:
-        # Concatenation would pass over a NULL array, and shift the values after it.
-        arrays = (c.sql if c.is_array else f"ARRAY[{c.sql}]" for c in source.features)
-        vector = " || ".join(f"{array}::float8[]" for array in arrays)
-        present = f"num_nulls({', '.join(column.sql for column in source.features)}) = 0"
-        columns.append(f"CASE WHEN {present} THEN {vector} END AS features")
-    return f"SELECT {', '.join(columns)} FROM {source.relation.sql} WHERE {source.condition}"
-
-
-def _as_double(column: Column) -> str:
-    if column.base in TIME_TYPES:
-        return to_seconds(column)
-    exact = f"{column.sql}::float8"
-    if column.base != "float4":
-        return exact
-    # A real's text has the fewest digits that identify it, so by way of that 0.7 stays 0.7.
-    return f"CASE WHEN {exact} = trunc({exact}) THEN {exact} ELSE {column.sql}::text::float8 END"
-
-
-def select_to_join(source: Source) -> str:
-    """For a join with stored labels, which know better than the filter who passed it then."""
-    if set(source.key) == set(source.relation.primary_key):
-        source = replace(source, condition="true")
-    return select_rows(source, ranked=False)
-
-
-def key_order(names: Sequence[str], key: Sequence[Column]) -> str:
-    pairs = zip(names, key, strict=True)
-    return ", ".join(name + ' COLLATE "C"' * bool(column.collation) for name, column in pairs)
-
-
-def packed(value: str) -> str:
-    return f"string_agg({value}, '')"
-
-
-def packed_floats(*values: str) -> str:
-    return packed(" || ".join(f"float8send(coalesce({value}, 'NaN'))" for value in values))
-
-
-def unpack(value: bytes | None, dtype: str) -> Any:
-    values = np.frombuffer(value or b"", dtype)
-    return values.astype(values.dtype.newbyteorder("="))
-
-
-def number(value: float) -> str:
-    return f"'{float(value)!r}'::float8"
-
-
-def array_literal(values: Any, present: Any = None) -> str:
-    """An array of numbers as text. PostgreSQL reads JSON's null, NaN and Infinity too."""
-    items = values.tolist()
-    for index in () if present is None else np.flatnonzero(~present).tolist():
-        items[index] = None
-    return "{" + json.dumps(items, separators=(",", ""))[1:-1] + "}"

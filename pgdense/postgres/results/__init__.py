@@ -1,1 +1,1 @@
-"""Writes result tables, and reads them back."""
+"""This package writes, finds and reads result tables."""

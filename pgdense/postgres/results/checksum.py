@@ -1,4 +1,4 @@
-"""Tells whether a run record, whose SQL is replayed with its owner's rights, is the owner's work.
+"""Tell whether a run record, whose SQL is replayed with its owner's rights, is the owner's work.
 
 Other roles may be able to write the record, but only its owner can write the table's comment. So
 that holds a checksum.
@@ -39,7 +39,7 @@ FROM pg_class c WHERE oid = $1::oid
 
 
 class Record(NamedTuple):
-    """The one row of OUTPUT_run."""
+    """A record is the one row of OUTPUT_run."""
 
     table: Relation
     values: Mapping[str, Any]
@@ -53,16 +53,17 @@ class Record(NamedTuple):
         return session.value(_IS_OWNERS, str(self.table.oid), oids, self.writer)
 
     def refusal(self) -> OutputError:
+        comment = _comment_statement(self.table.label, self.checksum)
         return OutputError(
             f"another role may have edited {self.table.label}, whose SQL would run as you",
             "Run its algorithm again, with replace. Or read its source, parameters and settings"
-            f" and, if they are yours, say so: {_noting(self.table.label, self.checksum)}",
+            f" and, if they are yours, say so: {comment}",
             "42501",
         )
 
 
 def read_record(session: Session, table: Relation) -> Record | None:
-    """None unless the table has exactly one row, and the columns of a record."""
+    """Return the record, or None unless the table has a record's columns and exactly one row."""
     if not set(_COVERED) <= {column.name for column in table.columns}:
         return None
     # One statement, so that the values cannot change between being read and being checked.
@@ -76,9 +77,9 @@ def read_record(session: Session, table: Relation) -> Record | None:
 def note_checksum(session: Session, table: str, values: Mapping[str, Any]) -> None:
     # From the values, as another role may be writing a row of its own to the table.
     ours = f"SELECT {_CHECKSUM} FROM jsonb_populate_record(NULL::{table}, $1::jsonb)"
-    session.query(_noting(table, session.value(ours, as_json(values))))
+    session.query(_comment_statement(table, session.value(ours, as_json(values))))
 
 
-def _noting(table: str, checksum: str) -> str:
+def _comment_statement(table: str, checksum: str) -> str:
     comment = f"{table_comment('run')} SHA-256 {checksum}"
     return f"COMMENT ON TABLE {table} IS {literal(comment)}"

@@ -1,4 +1,4 @@
-"""Works out what a result tells about other tables, and so who may read it."""
+"""Work out what a result discloses about other tables, and so who may read it."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -40,7 +40,7 @@ class Disclosure:
         self._others: list[Relation | str] = []
 
     def add_result(self, result: ExistingResult) -> None:
-        """The run also reads a result, which its owner may have closed to some."""
+        """Note that the run also reads a result, which its owner may have closed to some roles."""
         self._others += result.parts.values()
 
     def add_source(self, source: Source) -> None:
@@ -66,7 +66,7 @@ class Disclosure:
         return self._own | self._find(self._others)
 
     def untold(self) -> set[Dependency]:
-        """What the result being replaced did not tell. The rest, its owner has chosen to share."""
+        """Return the dependencies that the old result lacked. Its owner chose to share the rest."""
         existing, given = self._existing, self._arguments
         if not (existing.record and existing.is_owners_work):
             return self._all
@@ -85,24 +85,24 @@ class Disclosure:
         return self._all - shared if self._own - shared else set()
 
     def unguarded(self, tables: Sequence[str]) -> list[str]:
-        """Those of some old tables that need row security, and lack it."""
+        """Return the old tables that need row security and lack it."""
         is_needed = tables and any(each.is_guarded for each in self._all)
         return grants.find_unguarded(self._session, tables) if is_needed else []
 
     def restrict(
-        self, old: Sequence[str], new: Sequence[str], untold: set[Dependency]
+        self, old: Sequence[str], new: Sequence[str], newly_read: set[Dependency]
     ) -> list[str]:
-        """Close the tables that a run has written to outsiders. Returns notes for its summary."""
+        """Revoke the written tables from roles that lack access, and return notes for the summary."""
         session, existing = self._session, self._existing
         labels = existing.parts.get("labels")
         comment = labels.comment or "" if labels else table_comment("labels")
         comment, _, listed = comment.partition(_BY_DEFAULT)
         by_default = set(json.loads(listed or "[]"))
 
-        holders = grants.revoke_from_outsiders(session, old, untold) if untold else {}
+        holders = grants.revoke_unauthorised(session, old, newly_read) if newly_read else {}
         lost = {role for role, has_lost in holders.items() if has_lost}
         if by_default:
-            holders = grants.revoke_from_outsiders(session, old, self._all, among=by_default)
+            holders = grants.revoke_unauthorised(session, old, self._all, among=by_default)
             lost |= {role for role, has_lost in holders.items() if has_lost}
         unguarded, admitted = self.unguarded(old), set()
         if new:
@@ -110,8 +110,8 @@ class Disclosure:
                 table for part, table in existing.parts.items() if existing.table(part) in old
             ]
             dependencies = self._all | self._find(siblings)
-            holders = grants.revoke_from_outsiders(session, new, dependencies)
-            grants.revoke_power_over_owner(session, new, existing.table("run"), holders)
+            holders = grants.revoke_unauthorised(session, new, dependencies)
+            grants.revoke_escalating_rights(session, new, existing.table("run"), holders)
             unguarded += new if any(each.is_guarded for each in dependencies) else []
             admitted = {role for role, has_lost in holders.items() if not has_lost}
         grants.guard(session, unguarded)

@@ -1,4 +1,4 @@
-"""Keeps a result from showing a role anything that it could not read for itself."""
+"""Keep a result from showing a role anything that it could not read for itself."""
 
 from collections.abc import Collection, Sequence
 
@@ -16,15 +16,15 @@ WHERE c.oid = {}
 
 _ROLE_NAME = "CASE {0} WHEN 0 THEN 'public' ELSE pg_get_userbyid({0}) END"
 
-# A grant goes only with its grantor's, who need not be the owner. The owner is listed if it is an
-# outsider itself, as when a superuser replaces another role's result.
+# A grant goes only with its grantor's, who need not be the owner. The owner is listed if it
+# lacks access itself, as when a superuser replaces another role's result.
 _HOLDERS = f"""
 SELECT DISTINCT oid::regclass::text AS table_name,
        quote_ident({_ROLE_NAME.format("holder")}) AS holder, holder = relowner AS is_owner,
        name <> current_user AND (CASE holder WHEN relowner THEN $4 ELSE $3 END::bool OR EXISTS (
            SELECT FROM pg_class WHERE oid = ANY ($2::oid[]) AND NOT (
                has_table_privilege(name, oid, 'SELECT')
-               AND has_schema_privilege(name, relnamespace, 'USAGE')))) AS is_outsider
+               AND has_schema_privilege(name, relnamespace, 'USAGE')))) AS lacks_access
 FROM (
     SELECT oid, relowner, grantee, CASE grantor WHEN relowner THEN grantee ELSE grantor END
     FROM ({_GRANTS.format("ANY ($1::regclass[])")}) AS grants WHERE grantee <> relowner
@@ -61,7 +61,7 @@ LIMIT 1
 """
 
 
-def revoke_from_outsiders(
+def revoke_unauthorised(
     session: Session,
     tables: Sequence[str],
     dependencies: Collection[Dependency],
@@ -69,33 +69,33 @@ def revoke_from_outsiders(
 ) -> dict[str, bool]:
     """Take all rights on some tables from the roles that cannot read all the dependencies.
 
-    Returns each role that had any, `among` those given, and whether it has lost them.
+    Return each role that had any, `among` those given, and whether it has lost them.
     """
     relations = [str(each.oid) for each in dependencies if not each.is_function]
     is_personal = any(each.is_personal for each in dependencies)
     is_guarded = any(each.is_guarded for each in dependencies)
     holders: dict[str, bool] = {}
     revocations = []
-    for table, holder, is_owner, is_outsider in session.query(
+    for table, holder, is_owner, lacks_access in session.query(
         _HOLDERS, text_array(tables), text_array(relations), str(is_personal), str(is_guarded)
     ):
         if among is not None and holder not in among:
             continue
-        if is_owner and is_outsider:
+        if is_owner and lacks_access:
             raise OutputError(
                 f"{table} belongs to role {holder}, which may not read what this run reads",
                 "Choose another output.",
                 "42501",
             )
         if not is_owner:
-            holders[holder] = is_outsider or holders.get(holder, False)
-        if is_outsider:
+            holders[holder] = lacks_access or holders.get(holder, False)
+        if lacks_access:
             revocations.append(f"REVOKE ALL ON {table} FROM {holder} CASCADE")
     session.script(revocations)
     return holders
 
 
-def revoke_power_over_owner(
+def revoke_escalating_rights(
     session: Session, tables: Sequence[str], record: str | None, roles: Collection[str]
 ) -> None:
     """Take back the rights by which a role could have its own SQL run as the owner."""
@@ -115,7 +115,7 @@ def check_triggers(session: Session, tables: Sequence[str]) -> None:
 
 
 def find_unguarded(session: Session, tables: Sequence[str]) -> list[str]:
-    """Those on which neither we nor their owner have set up row security."""
+    """Return the tables on which neither we nor their owner have set up row security."""
     return [table for (table,) in session.query(_UNGUARDED, text_array(tables))]
 
 

@@ -1,4 +1,4 @@
-"""Writes cluster ids into a column of the source, and only ever into one that pgdense added."""
+"""Write cluster ids into a column of the source, and only ever into one that pgdense added."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -51,22 +51,19 @@ class LabelColumn:
 
     @property
     def altered(self) -> list[str]:
-        """The source, if `write` has to add the column."""
+        """List the source if `write` has to add the column."""
         return [] if self._exists else [self._source.relation.sql]
 
     @property
     def updated(self) -> list[str]:
-        """The source, if we have the right to lock it."""
+        """List the source if we have the right to lock it."""
         table = self._source.relation.sql
-        return (
-            [table]
-            if self._session.value("SELECT has_table_privilege($1, 'UPDATE')", table)
-            else []
-        )
+        may_lock = self._session.value("SELECT has_table_privilege($1, 'UPDATE')", table)
+        return [table] if may_lock else []
 
     @contextmanager
     def added_beforehand(self) -> Iterator[None]:
-        """Adds the column in a transaction of its own, so that readers wait only for that."""
+        """Add the column in a transaction of its own, so that readers wait only for that."""
         session, relation = self._session, self._source.relation
         if self._exists:
             yield
@@ -139,9 +136,9 @@ class LabelColumn:
             f" OR EXISTS (SELECT FROM {table}, {clustered} WHERE {differs})"
         )
         may_interfere = session.value(_MAY_INTERFERE, str(source.relation.oid))
+        statements = [update, is_unfinished] if may_interfere else [update]
         for _ in range(3):  # another session may delete a row and insert it again meanwhile
-            session.query(update)
-            if not (may_interfere and session.value(is_unfinished)):
+            if session.batch(statements)[-1] != [(True,)]:
                 return
         cause = "row security" if source.relation.filters_rows else "a trigger or a rule"
         raise OutputError(
@@ -151,7 +148,7 @@ class LabelColumn:
         )
 
     def _key_is_unique(self) -> bool:
-        """In the whole table, with any children, to which a primary key does not extend."""
+        """Test the key in the whole table and its children, which a primary key leaves out."""
         source, table = self._source, self._source.relation
         inherited = "SELECT relhassubclass AND relkind = 'r' FROM pg_class WHERE oid = $1::oid"
         if set(source.key) == set(table.primary_key) and not self._session.value(

@@ -9,7 +9,8 @@ from pgdense.algorithms.labels import ROLES
 from pgdense.compute.kernels import Ints
 from pgdense.compute.pool import chunks
 from pgdense.compute.store import Columns
-from pgdense.postgres.reading.selection import Selection, array_literal
+from pgdense.postgres.packing import array_literal
+from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import INTEGER_BYTES
 from pgdense.postgres.results.binary_copy import copy_chunks
 from pgdense.postgres.results.layout import column_list

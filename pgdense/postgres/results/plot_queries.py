@@ -1,4 +1,4 @@
-"""Reads what pictures show of a result. Of a large one: a sample, and the largest clusters."""
+"""Read what figures show of a result. A large one gives a sample, and its largest clusters."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,11 +8,11 @@ import numpy as np
 from pgdense.compute.kernels import Floats, Ints
 from pgdense.geometry.shapes import Shapes, parse_wkb
 from pgdense.postgres.catalog import same_key
-from pgdense.postgres.reading.selection import packed, packed_floats, select_to_join, unpack
+from pgdense.postgres.packing import packed, packed_floats, unpack
+from pgdense.postgres.reading.row_query import key_aliases, select_to_join
 from pgdense.postgres.reading.source import Source, postgis_schema
-from pgdense.postgres.results.layout import FUZZY
 from pgdense.postgres.results.stored import StoredResult
-from pgdense.postgres.session import Session, select_list
+from pgdense.postgres.session import Session
 
 MOST_CLUSTERS = 5000
 _MOST_ROWS = 1_200_000
@@ -20,8 +20,6 @@ _MOST_BYTES = 100e6
 
 
 class LabelledRows(NamedTuple):
-    """Source rows with their labels."""
-
     shapes: Shapes
     clusters: Ints  # 0 for noise
     memberships: Floats
@@ -30,7 +28,7 @@ class LabelledRows(NamedTuple):
 
 
 class Outlines(NamedTuple):
-    """Largest first."""
+    """The clusters come largest first."""
 
     ids: Ints
     sizes: Ints
@@ -40,12 +38,12 @@ class Outlines(NamedTuple):
 
 
 def read_labelled_rows(session: Session, stored: StoredResult, source: Source) -> LabelledRows:
-    st, names = source.postgis, [f"key_{index}" for index in range(len(source.key))]
+    st, names = source.postgis, key_aliases(source)
     keys = [f"source.{name}" for name in names]
-    is_fuzzy = stored.record["algorithm"] in FUZZY
+    degree = "membership" if "min_membership" in stored.record["parameters"] else "1"
     rows = (
         f"(SELECT *, place::{st}.geometry AS shape FROM ({select_to_join(source)}) AS s)"
-        f" AS source JOIN (SELECT {stored.keys()}, cluster_id, {'membership' if is_fuzzy else 1}"
+        f" AS source JOIN (SELECT {stored.keys()}, cluster_id, {degree}"
         f" AS degree FROM {stored.labels.only} WHERE role <> 'skipped') AS labels"
         f" ON {same_key(source.key, keys, (f'labels.{name}' for name in names))}"
     )
@@ -68,7 +66,7 @@ def read_outlines(session: Session, stored: StoredResult) -> Outlines:
     st, clusters = postgis_schema(session), stored.part("clusters")
     types = {column.name: column.base for column in clusters.columns}
     period = ["NULL", "NULL"]
-    if stored.record["algorithm"] == "st_dbscan":
+    if stored.record["parameters"].get("time_column"):
         seconds = "{}" if types["started_at"] == "float8" else "date_part('epoch', {})"
         period = [seconds.format(name) for name in ("started_at", "ended_at")]
     numbers = ["cluster_id", "size", f"{st}.ST_X(centre)", f"{st}.ST_Y(centre)", *period]
@@ -78,7 +76,7 @@ def read_outlines(session: Session, stored: StoredResult) -> Outlines:
 
 
 def read_cluster_table(session: Session, stored: StoredResult, limit: int) -> list[dict[str, Any]]:
-    """Every column but the geometries, with any that the user has added."""
+    """Return every column but the geometries, with any that the user has added."""
     columns = [
         c.sql for c in stored.part("clusters").columns if c.name not in ("centre", "outline")
     ]
@@ -88,7 +86,7 @@ def read_cluster_table(session: Session, stored: StoredResult, limit: int) -> li
 def read_columns(
     session: Session, table: str, columns: list[str], rest: str
 ) -> Mapping[str, Floats]:
-    """NULL comes as NaN. `rest` follows the table's name in the query."""
+    """Return columns as floats, with NaN for NULL. `rest` follows the table's name."""
     numbers = packed_floats(*(f"{column}::float8" for column in columns))
     found = session.value(f"SELECT {numbers} FROM (SELECT * FROM {table} {rest} OFFSET 0) AS rows")
     return dict(zip(columns, unpack(found, ">f8").reshape(-1, len(columns)).T, strict=True))
@@ -106,10 +104,8 @@ def _read(
     values = ", ".join(f"({number})::float8 AS n{index}" for index, number in enumerate(numbers))
     aggregates = [packed("wkb"), packed("int8send(coalesce(length(wkb), 0))")]
     aggregates += [packed_floats(f"n{index}") for index in range(len(numbers))]
-    data, lengths, *columns = session.query(
-        f"SELECT {select_list(aggregates)}"
-        f" FROM (SELECT {wkb} AS wkb, {values} FROM {rows} OFFSET 0) AS drawn"
-    )[0]
+    drawn = f"(SELECT {wkb} AS wkb, {values} FROM {rows} OFFSET 0) AS drawn"
+    data, lengths, *columns = session.aggregate(aggregates, drawn)
     lengths = unpack(lengths, ">i8")
     table = np.column_stack([unpack(column, ">f8") for column in columns])
     return parse_wkb(data or b"", lengths, np.arange(len(lengths))), table

@@ -1,4 +1,4 @@
-"""Fills one result table, new or old, and loses nothing that a user has added to an old one.
+"""Fill one result table, new or old, and lose nothing that a user has added to an old one.
 
 An old table changes only by INSERT, UPDATE and DELETE. After TRUNCATE, a reader whose snapshot is
 older than our commit would find it empty.
@@ -14,7 +14,7 @@ from pgdense.postgres.catalog import Column, Relation, same_key
 from pgdense.postgres.locks import try_to_lock
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.layout import MARK, Field, Layout, column_list, table_comment
-from pgdense.postgres.session import Session, literal, text_array
+from pgdense.postgres.session import Parameter, Session, literal, text_array
 
 # With fewer rows, building the primary key anew saves too little to be worth a lock.
 _MANY_ROWS = 50_000
@@ -64,7 +64,7 @@ SELECT relreplident = 'd' AND EXISTS (SELECT FROM pg_publication) FROM pg_class 
 
 @dataclass(frozen=True)
 class Target:
-    """Where the rows of one part go."""
+    """A target is the table that takes the rows of one part."""
 
     session: Session
     table: str
@@ -73,7 +73,7 @@ class Target:
     # A user's foreign keys may need the rows that go until the other parts are written.
     deletions: list[tuple[str, ...]] = field(default_factory=list)
 
-    def load(self, query: str, *parameters: str | bytes) -> None:
+    def load(self, query: str, *parameters: Parameter) -> None:
         """Store the rows of a query that has the layout's columns. No others are touched."""
         columns = column_list(self.layout.fields)
         insert = f"INSERT INTO {self.table} ({columns})"
@@ -94,7 +94,7 @@ class Target:
         )
 
     def same_key(self, values: Sequence[str]) -> str:
-        """A condition that the key of the table, known as `old`, starts with these values."""
+        """Return a condition that the key of the table, known as `old`, starts with these values."""
         assert self.old is not None
         by_name = {column.name: column for column in self.old.columns}
         key = [by_name[each.name] for each in self.layout.key[: len(values)]]
@@ -120,7 +120,7 @@ def creating(session: Session, table: str, layout: Layout) -> Iterator[Target]:
 
 
 class Refill:
-    """An old table, and the layout that it is to have."""
+    """A refill gives an old table a layout and new rows."""
 
     def __init__(self, existing: ExistingResult, layout: Layout, keeps_ids: bool = False) -> None:
         self._session, self._layout, self._keeps_ids = existing.session, layout, keeps_ids
@@ -128,16 +128,16 @@ class Refill:
         own = {column.name: column for column in self.old.columns if column not in self._added}
         self._missing = [each for each in layout.fields if each.name not in own]
         self._retyped = [f for f in layout.fields if f.name in own and not _fits(own[f.name], f)]
-        self._spare = [own[name] for name in own.keys() - {each.name for each in layout.fields}]
+        self._obsolete = [own[name] for name in own.keys() - {each.name for each in layout.fields}]
         self._dropped_key: str | None = None  # the constraint's name
         # Whether a key stands for the same thing as before, so that what refers to it stays true.
-        self._keys_hold = layout.part == "labels" or (
+        self._keys_are_stable = layout.part == "labels" or (
             keeps_ids and layout.part in ("clusters", "memberships")
         )
 
     @property
     def changes_columns(self) -> bool:
-        return bool(self._missing or self._retyped or self._spare)
+        return bool(self._missing or self._retyped or self._obsolete)
 
     def _names(self, query: str, *parameters: str) -> list[str]:
         return [name for (name,) in self._session.query(query, str(self.old.oid), *parameters)]
@@ -148,11 +148,11 @@ class Refill:
 
     def check(self) -> None:
         """Refuse if filling the table would cost the user anything."""
-        if self._retyped or self._spare or not all(each.is_optional for each in self._missing):
+        if self._retyped or self._obsolete or not all(each.is_optional for each in self._missing):
             obstacles = self._names(_DEPENDENTS) + self._foreign_keys + _listed(self._added)
-            obstacles += self._names(_BUILT_ON_COLUMNS, text_array(c.name for c in self._spare))
+            obstacles += self._names(_BUILT_ON_COLUMNS, text_array(c.name for c in self._obsolete))
             _refuse(self.old, "it needs other columns now", obstacles)
-        elif not self._keys_hold:
+        elif not self._keys_are_stable:
             _refuse(self.old, "its rows are made anew", self._user_values() + self._foreign_keys)
 
     def _user_values(self) -> list[str]:
@@ -160,18 +160,17 @@ class Refill:
 
     @contextmanager
     def filling(self) -> Iterator[Target]:
-        """The table stays, and with it its grants, indexes, policies and views."""
+        """Fill the table in place, so that its grants, indexes, policies and views stay."""
         session, table, layout = self._session, self.old.sql, self._layout
         self.check()
-        rows_stay = self._keys_hold and bool(self._added or self._foreign_keys)
+        rows_stay = self._keys_are_stable and bool(self._added or self._foreign_keys)
         # The record and the changes are new in every refresh.
         may_merge = self._keeps_ids and layout.part not in ("run", "changes")
         if rows_stay or (may_merge and not self.changes_columns):
             yield Target(session, table, layout, self.old)
         else:
-            if not self.old.primary_key and session.value(
-                _LACKS_REPLICA_IDENTITY, str(self.old.oid)
-            ):
+            oid = str(self.old.oid)
+            if not self.old.primary_key and session.value(_LACKS_REPLICA_IDENTITY, oid):
                 session.query(_replica_identity(table))
             self._alter(self._empty())
             yield Target(session, table, layout.required)
@@ -179,7 +178,7 @@ class Refill:
             _add_primary_key(session, table, layout, self._dropped_key)
 
     def _empty(self) -> int:
-        """Returns the number of rows that went. Those with a user's values do not."""
+        """Delete the rows that hold no values of the user's, and return how many went."""
         optional = [each for each in self._layout.fields if each.is_optional]
         kept = [each.sql for each in optional if each not in self._missing]
         kept += [column.sql for column in self._added if not column.is_generated]
@@ -195,7 +194,7 @@ class Refill:
     def _alter(self, rows_gone: int) -> None:
         """Give the emptied table its new columns."""
         session, table = self._session, self.old.sql
-        changes = [f"DROP COLUMN {column.sql}" for column in self._spare]
+        changes = [f"DROP COLUMN {column.sql}" for column in self._obsolete]
         changes += [f"ADD COLUMN {each.definition}" for each in self._missing]
         changes += [f"ALTER COLUMN {f.sql} TYPE {f.full_type} USING NULL" for f in self._retyped]
         old_key = [column.name for column in self.old.primary_key]
@@ -220,14 +219,14 @@ def drop_unless_added_to(existing: ExistingResult, part: str) -> None:
 
 
 def _values_in(session: Session, table: Relation, columns: Sequence[Column]) -> list[str]:
-    """An obstacle for each column that has a value in some row, other than a generated one."""
-    return [
-        f"the values in column {column.name}"
+    """Describe each column that has a value in some row, other than a generated one."""
+    columns = [column for column in columns if not column.is_generated]
+    found = session.batch(
+        f"SELECT 1 FROM {table.only} WHERE num_nonnulls({column.sql}) > 0 LIMIT 1"
         for column in columns
-        if not column.is_generated
-        and session.value(
-            f"SELECT EXISTS (SELECT FROM {table.only} WHERE num_nonnulls({column.sql}) > 0)"
-        )
+    )
+    return [
+        f"the values in column {c.name}" for c, rows in zip(columns, found, strict=True) if rows
     ]
 
 
@@ -269,7 +268,7 @@ def _fits(column: Column, field: Field) -> bool:
 
 
 def _plain(type_name: str) -> str:
-    """A type as the catalog writes it, whatever the search path."""
+    """Return a type as the catalog writes it, whatever the search path."""
     return (
         type_name.rpartition(".")[2].replace(",0)", ")") if "geometry(" in type_name else type_name
     )

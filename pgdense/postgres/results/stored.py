@@ -9,7 +9,7 @@ import numpy as np
 from pgdense.compute.kernels import Ints
 from pgdense.errors import OutputError
 from pgdense.postgres.catalog import Relation, require_relation, same_key
-from pgdense.postgres.reading.selection import key_order, number, packed, packed_floats, unpack
+from pgdense.postgres.packing import key_order, number, packed, packed_floats, unpack
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.layout import FORMAT_VERSION, key_valued
 from pgdense.postgres.session import Session, callers_settings, identifier, select_list

@@ -12,7 +12,8 @@ from pgdense.compute.kernels import Flags, Ints
 from pgdense.compute.store import Columns
 from pgdense.errors import OutputError
 from pgdense.postgres.catalog import Column, Relation, same_key
-from pgdense.postgres.reading.selection import Selection, packed, unpack
+from pgdense.postgres.packing import packed, unpack
+from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import INTEGER_BYTES
 from pgdense.postgres.results.layout import Field, Layout
 from pgdense.postgres.session import select_list

@@ -1,4 +1,4 @@
-"""A result's tables as SQLAlchemy tables and as GeoPandas frames."""
+"""Present a result's tables as SQLAlchemy tables and as GeoPandas frames."""
 
 import re
 from collections.abc import Mapping
@@ -77,7 +77,7 @@ def as_geopandas(db: Database, report: Mapping[str, Any], part: str) -> "geopand
 def _select(
     session: Session, report: Mapping[str, Any], part: str, postgis: str
 ) -> tuple[str, str]:
-    """A query for one table's frame, and the name of its one column of WKB."""
+    """Return a query for one table's frame, and the name of its one column of WKB."""
     table, parameters = report["tables"][part], report["parameters"]
     relation = require_relation(session, identifier(table["schema"], table["name"]))
     name = relation.only

@@ -12,7 +12,8 @@ from pgdense.compute.kernels import Ints
 from pgdense.compute.pool import chunks
 from pgdense.geometry.outlines.summary import Summary, Wkb
 from pgdense.postgres.catalog import Column
-from pgdense.postgres.reading.selection import Selection, array_literal
+from pgdense.postgres.packing import array_literal
+from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.results.refill import Target
 from pgdense.postgres.session import as_json
 from pgdense.postgres.times import from_seconds

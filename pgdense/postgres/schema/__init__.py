@@ -1,1 +1,1 @@
-"""Schema pgdense: the procedures and the job queue."""
+"""This package installs and uses schema pgdense."""

@@ -1,11 +1,11 @@
-"""Looks at what is installed, how calls will run, and what stands in their way."""
+"""Look at what is installed, how calls will run, and what stands in their way."""
 
 from collections.abc import Callable, Iterator
 
 import pgdense
-from pgdense.api.admin import Finding
 from pgdense.errors import PgdenseError
 from pgdense.postgres.reading.source import postgis_schema
+from pgdense.postgres.schema.finding import Finding
 from pgdense.postgres.schema.install import installed_version, is_current, try_engine
 from pgdense.postgres.session import Session
 

@@ -1,4 +1,4 @@
-"""Puts schema pgdense in place: tables through migrations, and routines replayed every time."""
+"""Install schema pgdense: tables through migrations, and routines replayed every time."""
 
 import hashlib
 import io
@@ -47,7 +47,7 @@ def installed_version(session: Session) -> str | None:
 
 
 def is_current(session: Session) -> bool:
-    """Whether the routines in the database are exactly this package's."""
+    """Return whether the routines in the database are exactly this package's."""
     found = session.value("SELECT obj_description(to_regnamespace('pgdense'), 'pg_namespace')")
     return found == _schema_comment() and installed_version(session) == pgdense.__version__
 
@@ -72,7 +72,7 @@ def _schema_comment() -> str:
 
 
 def install_schema(session: Session) -> None:
-    """Use inside a transaction."""
+    """Create or upgrade the schema, inside the caller's transaction."""
     session.lock("installation")
     owner, me = session.row(
         [
@@ -100,9 +100,9 @@ def install_schema(session: Session) -> None:
     _migrate(session)
     session.script([*_routines(), f"COMMENT ON SCHEMA pgdense IS {literal(_schema_comment())}"])
     # Who may use pgdense is decided by USAGE on the schema, which an upgrade leaves alone.
-    session.query(f"GRANT EXECUTE ON ROUTINE {session.value(_OUR_ROUTINES)} TO PUBLIC")
-    extras = session.query(_EXTRA_GRANTEES, text_array(_TABLES))
-    session.script(f"REVOKE {right} ON {table} FROM {role}" for table, role, right in extras)
+    [(routines,)], extras = session.batch([_OUR_ROUTINES, (_EXTRA_GRANTEES, text_array(_TABLES))])
+    revocations = (f"REVOKE {right} ON {table} FROM {role}" for table, role, right in extras)
+    session.script([f"GRANT EXECUTE ON ROUTINE {routines} TO PUBLIC", *revocations])
 
 
 def _migrate(session: Session) -> None:
@@ -142,7 +142,7 @@ def _migrate(session: Session) -> None:
 
 
 def install_shim(session: Session, python: str, max_memory: int, max_threads: int | None) -> None:
-    """Make calls run in the server. Raises if it cannot run pgdense with that interpreter."""
+    """Make calls run in the server, or raise if it cannot run pgdense with that interpreter."""
     is_superuser, has_plpython = session.row(
         [
             "current_setting('is_superuser')::bool",
@@ -183,7 +183,7 @@ def install_shim(session: Session, python: str, max_memory: int, max_threads: in
 
 
 def try_engine(session: Session) -> Mapping[str, Any]:
-    """Have the server start its engine and compile the kernels. Returns the shim's settings."""
+    """Have the server start its engine and compile the kernels. Return the shim's settings."""
     outcome = json.loads(session.value("CALL pgdense._run_in_server('warm_up', '{}', false, NULL)"))
     if error := outcome.get("error"):
         raise PgdenseError(
@@ -196,7 +196,7 @@ def try_engine(session: Session) -> Mapping[str, Any]:
 
 
 def uninstall_schema(session: Session) -> bool:
-    """Use inside a transaction. Returns whether there was anything to remove."""
+    """Remove the schema inside the caller's transaction, and return whether it was there."""
     session.lock("installation")
     if session.value("SELECT to_regclass('pgdense.schema_revision') IS NULL"):
         return False

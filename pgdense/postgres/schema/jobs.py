@@ -1,4 +1,4 @@
-"""One worker's view of the job queue. The rules are in sql/10_queue.sql."""
+"""A worker uses the job queue through this module. The rules are in sql/10_queue.sql."""
 
 import time
 from contextlib import AbstractContextManager, suppress
@@ -36,7 +36,7 @@ class Job:
             session.own_settings |= WATCH_THE_CLIENT
 
     def finish(self, session: Session, outcome: dict[str, Any]) -> bool:
-        """Returns false if the job was cancelled or has gone to another worker."""
+        """Store the outcome, or return false if the job was cancelled or reassigned."""
         return session.value(
             "SELECT pgdense._finish($1::int8, $2::int8, $3::jsonb)",
             str(self.id),
@@ -72,7 +72,7 @@ class Queue:
             return self._session.value(statement, *parameters)
 
     def join(self) -> None:
-        """From now on, callers count on this worker."""
+        """Register this worker, so that callers count on it."""
         if not self._is_pooled:
             self._run("LISTEN pgdense_jobs")
         pid = "NULL" if self._is_pooled else "pg_backend_pid()"

@@ -1,0 +1,55 @@
+"""Build the query that gives a source's columns the names that all readers use."""
+
+from dataclasses import replace
+
+from pgdense.postgres.catalog import Column
+from pgdense.postgres.packing import key_order
+from pgdense.postgres.reading.source import Source
+from pgdense.postgres.times import TIME_TYPES, to_seconds
+
+
+def key_aliases(source: Source) -> list[str]:
+    return [f"key_{index}" for index in range(len(source.key))]
+
+
+def group_aliases(source: Source) -> list[str]:
+    return [f"group_{index}" for index in range(len(source.groups))]
+
+
+def select_rows(source: Source, ranked: bool = True) -> str:
+    keys = [column.sql for column in source.key]
+    rank = keys[0]
+    if ranked and not source.integer_key:
+        order = key_order(keys, source.key)
+        rank = f"dense_rank() OVER (ORDER BY {order})"
+        rank = f"CASE WHEN num_nulls({', '.join(keys)}) = 0 THEN {rank} END"
+    place = source.geometry.sql if source.geometry else f"NULL::{source.postgis}.geometry"
+    columns = [f"{rank} AS rank", f"{place} AS place"]
+    columns += [f"{key} AS key_{index}" for index, key in enumerate(keys)]
+    columns += [f"{group.sql} AS group_{index}" for index, group in enumerate(source.groups)]
+    for name, column in source.measures.items():
+        columns.append(f"{_as_double(column)} AS {name}")
+    if source.features:
+        # Concatenation would pass over a NULL array, and shift the values after it.
+        arrays = (c.sql if c.is_array else f"ARRAY[{c.sql}]" for c in source.features)
+        vector = " || ".join(f"{array}::float8[]" for array in arrays)
+        present = f"num_nulls({', '.join(column.sql for column in source.features)}) = 0"
+        columns.append(f"CASE WHEN {present} THEN {vector} END AS features")
+    return f"SELECT {', '.join(columns)} FROM {source.relation.sql} WHERE {source.condition}"
+
+
+def _as_double(column: Column) -> str:
+    if column.base in TIME_TYPES:
+        return to_seconds(column)
+    exact = f"{column.sql}::float8"
+    if column.base != "float4":
+        return exact
+    # A real's text has the fewest digits that identify it, so by way of that 0.7 stays 0.7.
+    return f"CASE WHEN {exact} = trunc({exact}) THEN {exact} ELSE {column.sql}::text::float8 END"
+
+
+def select_to_join(source: Source) -> str:
+    """Return the rows to join with stored labels, which record who passed the filter then."""
+    if set(source.key) == set(source.relation.primary_key):
+        source = replace(source, condition="true")
+    return select_rows(source, ranked=False)
