@@ -62,7 +62,7 @@ def hierarchy(result: PlotData) -> Figure:
     nodes = result.columns("tree", names, f"ORDER BY size DESC, high DESC LIMIT {_MOST_NODES}")
     figure = new_figure(f"Hierarchy of {result.name}", caption(result))
     axes, sizes, lefts = figure.add_subplot(), nodes["size"], _left_edges(nodes)
-    is_eps = "min_points" in result.parameters  # the levels vary whichever of the two is not fixed
+    is_eps = "min_points" in result.parameters  # otherwise eps is fixed, and min_points varies
     levels = np.concatenate([nodes["low"], nodes["high"]])
     floor, ceiling = _log_scale(axes, levels, result.record["unit"] if is_eps else "")
     highs, lows = np.nan_to_num(nodes["high"], nan=ceiling), np.maximum(nodes["low"], floor)

@@ -10,6 +10,7 @@ from pgdense.compute.rows import Rows
 from pgdense.errors import SourceError
 from pgdense.geometry.shapes import Shapes, parse_wkb
 from pgdense.postgres.packing import packed, unpack
+from pgdense.postgres.reading.common_columns import read_subset
 from pgdense.postgres.reading.selection import Selection, Subset
 
 COPIES = 8  # of a block's bytes that are in memory at once, while it is read and indexed
@@ -69,7 +70,7 @@ class ObjectReader:
             for name in ("wkb", "vector")
             for aggregate in (packed(name), packed(f"int4send(coalesce(length({name}), 0))"))
         ]
-        read = selection.read(values, [*aggregates, *selection.srid_range()], subset)
+        read = read_subset(selection, values, [*aggregates, *selection.srid_range()], subset)
         assert read is not None
         wkb, wkb_lengths, vectors, vector_lengths, *srids = read.aggregates
         selection.note_srids(*srids)

@@ -9,6 +9,7 @@ from pgdense.compute.kernels import Flags
 from pgdense.compute.rows import Rows
 from pgdense.errors import SourceError
 from pgdense.postgres.packing import packed_floats
+from pgdense.postgres.reading.common_columns import read_subset
 from pgdense.postgres.reading.objects import MOST_BYTES
 from pgdense.postgres.reading.selection import Selection, Subset
 
@@ -47,7 +48,7 @@ class PointReader:
     def read(self, subset: Subset) -> Points | None:
         """Read a subset in one statement, or return None if it has more rows than its limit."""
         aggregates = [packed_floats(self.coordinate(axis, "shape")) for axis in self.axes]
-        read = self._selection.read([], [*aggregates, *self.checks()], subset)
+        read = read_subset(self._selection, [], [*aggregates, *self.checks()], subset)
         if read is None:
             return None
         self.check(*read.aggregates[len(self.axes) :])

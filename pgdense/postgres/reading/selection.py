@@ -1,17 +1,12 @@
 """A selection is the rows that a run works on, with what every reader of them shares."""
 
 import re
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
-import numpy as np
-
-from pgdense.compute.kernels import Flags, Ints
-from pgdense.compute.rows import MEASURES, Rows
+from pgdense.compute.kernels import Ints
 from pgdense.errors import SourceError
-from pgdense.postgres.packing import packed, packed_floats, unpack
 from pgdense.postgres.reading.groups import Groups
 from pgdense.postgres.reading.row_query import group_aliases, key_aliases, select_rows
 from pgdense.postgres.reading.source import Source
@@ -27,14 +22,6 @@ class Subset(NamedTuple):
         False  # in the halo, into their lowest key with the weight of them all
     )
     limit: int | None = None
-
-
-class Packed(NamedTuple):
-    rows: Rows  # in key order, and with no places yet
-    order: Ints | None  # the positions that put the aggregates' values in that order too
-    owned: Flags
-    null_geometries: int
-    aggregates: Sequence[Any]
 
 
 class Selection:
@@ -104,53 +91,10 @@ class Selection:
         if not cuts:
             return [Subset()]
         return [
-            Subset(f"(rank < {cuts[0]} OR rank IS NULL)"),  # which `read` then refuses
+            Subset(f"(rank < {cuts[0]} OR rank IS NULL)"),  # so that reading refuses a NULL key
             *(Subset(f"rank >= {low} AND rank < {high}") for low, high in pairwise(cuts)),
             Subset(f"rank >= {cuts[-1]}"),
         ]
-
-    def read(
-        self, values: Sequence[str], aggregates: Sequence[str], subset: Subset
-    ) -> Packed | None:
-        """Read a subset in one statement, or return None if it has more rows than its limit.
-
-        `aggregates` may use `shape`, the selection's columns, and any named in `values`.
-        """
-        measures, limit = [*self.source.measures], subset.limit
-        columns = ", ".join(["*", f"{self.shape} AS shape", *values])
-        block = f"SELECT {columns}, {subset.owned or 'NULL'} AS owned FROM {self.sql}"
-        block += f" WHERE {subset.where}"
-        if subset.merges_duplicates:
-            block, measures = self._merge_duplicates(block), list({*measures, "weight"})
-        own = ["count(*)", "count(shape)", packed("int8send(rank)")]
-        own.append(packed("boolsend(owned IS TRUE)") if subset.owned else "NULL::bytea")
-        own += [*self.groups.aggregates(), *map(packed_floats, measures)]
-        # The limit also keeps the planner from working out a value again for each use of it.
-        limited = f"({block} LIMIT {'ALL OFFSET 0' if limit is None else limit + 1}) AS block"
-        count, geometries, keys, flags, *rest = self.session.aggregate([*own, *aggregates], limited)
-        if limit is not None and count > limit:
-            return None
-        keys = unpack(keys, ">i8")
-        if len(keys) < count:
-            self.refuse_key("is NULL in some rows")
-        groups = self.groups.encode([rest.pop(0) for _ in self.source.groups])
-        numbers = {MEASURES[name]: unpack(rest.pop(0), ">f8") for name in measures}
-        rows = Rows(keys, np.empty((count, 0)), groups=groups, **numbers)
-        owned = unpack(flags, "?") if subset.owned else np.ones(count, np.bool_)
-        if (order := rows.key_order()) is not None:
-            rows, owned = rows.take(order), owned[order]
-        self.check_unique(rows.keys)
-        return Packed(rows, order, owned, count - geometries, rest)
-
-    def _merge_duplicates(self, block: str) -> str:
-        weight = "weight" if "weight" in self.source.measures else "1::float8"
-        attributes = ", ".join(["shape", *self.attributes])
-        return (
-            f"SELECT rank, {weight} AS weight, owned, {attributes} FROM ({block}) AS own WHERE owned"
-            f" UNION ALL SELECT min(rank), sum({weight}::numeric)::float8, false, {attributes}"
-            f" FROM ({block}) AS halo WHERE owned IS NOT TRUE AND {weight} <> 'NaN'"
-            f" GROUP BY {attributes}"
-        )
 
     def over_nonempty_shapes(self, aggregate: str, function: str, test: str = "") -> str:
         st = self.source.postgis

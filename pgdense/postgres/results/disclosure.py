@@ -92,18 +92,18 @@ class Disclosure:
     def restrict(
         self, old: Sequence[str], new: Sequence[str], newly_read: set[Dependency]
     ) -> list[str]:
-        """Revoke the written tables from roles that lack access, and return notes for the summary."""
+        """Close the written tables to roles that lack access, and return notes for the summary."""
         session, existing = self._session, self._existing
         labels = existing.parts.get("labels")
         comment = labels.comment or "" if labels else table_comment("labels")
         comment, _, listed = comment.partition(_BY_DEFAULT)
         by_default = set(json.loads(listed or "[]"))
 
-        holders = grants.revoke_unauthorised(session, old, newly_read) if newly_read else {}
-        lost = {role for role, has_lost in holders.items() if has_lost}
+        lost: set[str] = set()
+        if newly_read:
+            lost |= grants.revoke_unauthorised(session, old, newly_read).revoked
         if by_default:
-            holders = grants.revoke_unauthorised(session, old, self._all, among=by_default)
-            lost |= {role for role, has_lost in holders.items() if has_lost}
+            lost |= grants.revoke_unauthorised(session, old, self._all, among=by_default).revoked
         unguarded, admitted = self.unguarded(old), set()
         if new:
             siblings = [
@@ -111,9 +111,9 @@ class Disclosure:
             ]
             dependencies = self._all | self._find(siblings)
             holders = grants.revoke_unauthorised(session, new, dependencies)
-            grants.revoke_escalating_rights(session, new, existing.table("run"), holders)
+            grants.revoke_escalating_rights(session, new, existing.table("run"), holders.roles)
             unguarded += new if any(each.is_guarded for each in dependencies) else []
-            admitted = {role for role, has_lost in holders.items() if not has_lost}
+            admitted = holders.roles - holders.revoked
         grants.guard(session, unguarded)
 
         if (remaining := by_default - lost if labels else admitted) != by_default:

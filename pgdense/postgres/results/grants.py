@@ -1,6 +1,7 @@
 """Keep a result from showing a role anything that it could not read for itself."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from pgdense.errors import OutputError
 from pgdense.postgres.dependencies import Dependency
@@ -61,21 +62,25 @@ LIMIT 1
 """
 
 
+class Holders(NamedTuple):
+    roles: set[str]  # that had any right on the tables, other than as their owner
+    revoked: set[str]  # those of them that have lost it
+
+
 def revoke_unauthorised(
     session: Session,
     tables: Sequence[str],
     dependencies: Collection[Dependency],
     among: Collection[str] | None = None,
-) -> dict[str, bool]:
+) -> Holders:
     """Take all rights on some tables from the roles that cannot read all the dependencies.
 
-    Return each role that had any, `among` those given, and whether it has lost them.
+    Only the roles `among` those given are considered, if any are given.
     """
     relations = [str(each.oid) for each in dependencies if not each.is_function]
     is_personal = any(each.is_personal for each in dependencies)
     is_guarded = any(each.is_guarded for each in dependencies)
-    holders: dict[str, bool] = {}
-    revocations = []
+    holders, revocations = Holders(set(), set()), []
     for table, holder, is_owner, lacks_access in session.query(
         _HOLDERS, text_array(tables), text_array(relations), str(is_personal), str(is_guarded)
     ):
@@ -88,8 +93,9 @@ def revoke_unauthorised(
                 "42501",
             )
         if not is_owner:
-            holders[holder] = lacks_access or holders.get(holder, False)
+            holders.roles.add(holder)
         if lacks_access:
+            holders.revoked.add(holder)
             revocations.append(f"REVOKE ALL ON {table} FROM {holder} CASCADE")
     session.script(revocations)
     return holders

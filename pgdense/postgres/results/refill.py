@@ -94,7 +94,7 @@ class Target:
         )
 
     def same_key(self, values: Sequence[str]) -> str:
-        """Return a condition that the key of the table, known as `old`, starts with these values."""
+        """Return a condition that the key of the table, as `old`, starts with these values."""
         assert self.old is not None
         by_name = {column.name: column for column in self.old.columns}
         key = [by_name[each.name] for each in self.layout.key[: len(values)]]
@@ -251,7 +251,7 @@ def _comments(table: str, fields: Sequence[Field]) -> list[str]:
 
 
 def _replica_identity(table: str) -> str:
-    """A table with no key that is in a publication would otherwise refuse DELETE."""
+    """Return the statement without which a published table with no key refuses DELETE."""
     return f"ALTER TABLE {table} REPLICA IDENTITY FULL"
 
 

@@ -1,0 +1,66 @@
+"""Read the keys, groups and measures of some rows, in one statement with a reader's own columns."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgdense.compute.kernels import Flags, Ints
+from pgdense.compute.rows import MEASURES, Rows
+from pgdense.postgres.packing import packed, packed_floats, unpack
+from pgdense.postgres.reading.selection import Selection, Subset
+
+
+class Packed(NamedTuple):
+    rows: Rows  # in key order, and with no places yet
+    order: Ints | None  # the positions that put the aggregates' values in that order too
+    owned: Flags
+    null_geometries: int
+    aggregates: Sequence[Any]
+
+
+def read_subset(
+    selection: Selection, values: Sequence[str], aggregates: Sequence[str], subset: Subset
+) -> Packed | None:
+    """Read a subset in one statement, or return None if it has more rows than its limit.
+
+    `aggregates` may use `shape`, the selection's columns, and any named in `values`.
+    """
+    measures, limit = [*selection.source.measures], subset.limit
+    columns = ", ".join(["*", f"{selection.shape} AS shape", *values])
+    block = f"SELECT {columns}, {subset.owned or 'NULL'} AS owned FROM {selection.sql}"
+    block += f" WHERE {subset.where}"
+    if subset.merges_duplicates:
+        block, measures = _merge_duplicates(selection, block), list({*measures, "weight"})
+    own = ["count(*)", "count(shape)", packed("int8send(rank)")]
+    own.append(packed("boolsend(owned IS TRUE)") if subset.owned else "NULL::bytea")
+    own += [*selection.groups.aggregates(), *map(packed_floats, measures)]
+    # The limit also keeps the planner from working out a value again for each use of it.
+    limited = f"({block} LIMIT {'ALL OFFSET 0' if limit is None else limit + 1}) AS block"
+    count, geometries, keys, flags, *rest = selection.session.aggregate(
+        [*own, *aggregates], limited
+    )
+    if limit is not None and count > limit:
+        return None
+    keys = unpack(keys, ">i8")
+    if len(keys) < count:
+        selection.refuse_key("is NULL in some rows")
+    groups = selection.groups.encode([rest.pop(0) for _ in selection.source.groups])
+    numbers = {MEASURES[name]: unpack(rest.pop(0), ">f8") for name in measures}
+    rows = Rows(keys, np.empty((count, 0)), groups=groups, **numbers)
+    owned = unpack(flags, "?") if subset.owned else np.ones(count, np.bool_)
+    if (order := rows.key_order()) is not None:
+        rows, owned = rows.take(order), owned[order]
+    selection.check_unique(rows.keys)
+    return Packed(rows, order, owned, count - geometries, rest)
+
+
+def _merge_duplicates(selection: Selection, block: str) -> str:
+    weight = "weight" if "weight" in selection.source.measures else "1::float8"
+    attributes = ", ".join(["shape", *selection.attributes])
+    return (
+        f"SELECT rank, {weight} AS weight, owned, {attributes} FROM ({block}) AS own WHERE owned"
+        f" UNION ALL SELECT min(rank), sum({weight}::numeric)::float8, false, {attributes}"
+        f" FROM ({block}) AS halo WHERE owned IS NOT TRUE AND {weight} <> 'NaN'"
+        f" GROUP BY {attributes}"
+    )
