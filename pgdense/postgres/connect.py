@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import psycopg
@@ -70,13 +70,17 @@ class ClientSession(Session):
 
     def _send(self, statements: Sequence[tuple[str, Sequence[Parameter]]]) -> list[list[Row]]:
         with self._errors():
-            cursors = [self._cursor() for _ in statements]
-            with self._pipeline() if len(cursors) > 1 else nullcontext():
-                for cursor, (statement, parameters) in zip(cursors, statements, strict=True):
-                    # Binary results use the extended protocol, which refuses a second statement.
-                    # Nothing is prepared, as a pooler may lend the connection to another client.
-                    cursor.execute(statement, parameters, binary=True, prepare=False)
-            return [cursor.fetchall() if cursor.description else [] for cursor in cursors]
+            if len(statements) == 1:
+                cursors = [self._execute(*statements[0])]
+            else:
+                with self._pipeline():
+                    cursors = [self._execute(*statement) for statement in statements]
+            return [[] if cursor.rownumber is None else cursor.fetchall() for cursor in cursors]
+
+    def _execute(self, statement: str, parameters: Sequence[Parameter]) -> psycopg.RawCursor[Row]:
+        # Binary results use the extended protocol, which also refuses a second statement.
+        # Nothing is prepared, as a pooler may lend the connection to another client.
+        return self._cursor().execute(statement, parameters, binary=True, prepare=False)
 
     @contextmanager
     def _pipeline(self) -> Iterator[None]:
