@@ -13,7 +13,7 @@ import shapely
 from psycopg.conninfo import make_conninfo
 
 from pgdense.embedded.server import EmbeddedServer
-from pgdense.postgres.results.layout import PARTS
+from pgdense.spec.tables import PARTS
 
 REPEATS = 3
 
@@ -49,7 +49,9 @@ class Bench:
         self.sql(f"VACUUM ANALYZE {table}")
 
     def drop(self, output: str) -> None:
-        self.sql(f"DROP TABLE IF EXISTS {', '.join(output + end for end, _ in PARTS.values())}")
+        self.sql(
+            f"DROP TABLE IF EXISTS {', '.join(output + table.suffix for table in PARTS.values())}"
+        )
 
     def seconds_to_write(
         self, work: Callable[[], object], warm_up: bool = True, repeats: int = REPEATS

@@ -14,10 +14,9 @@ from benchmarks.points import COLUMNS, ours
 from benchmarks.slow_strategies import Cost
 from pgdense.compute.pool import Pool
 from pgdense.compute.store import Store
-from pgdense.engine.objects import SHAPE_METRICS
 from pgdense.geometry.prepared import PreparedShapes, prepare_shapes
 from pgdense.geometry.shapes import from_geometries
-from pgdense.neighbours.metrics import shape_metric, vector_metric
+from pgdense.neighbours.metrics import SHAPE_METRICS, shape_metric, vector_metric
 
 PATIENCE = 100  # seconds
 EXPERIMENT = ("Strategy", "Seconds", "Exact distances", "Integrated is faster by")

@@ -12,8 +12,9 @@ import numpy as np
 
 from pgdense.compute.pool import Pool, chunks
 from pgdense.neighbours.metrics import Metric, exact_distance, new_workspace
-from pgdense.neighbours.multistep import Lists, bound_candidates, new_search
-from pgdense.neighbours.tree import TreeFilter
+from pgdense.neighbours.multistep.refinement import bound_candidates, new_search
+from pgdense.neighbours.multistep.tree_filter import TreeFilter
+from pgdense.neighbours.pairs import Batch
 
 
 class Cost(NamedTuple):
@@ -22,10 +23,12 @@ class Cost(NamedTuple):
 
 
 @numba.njit(nogil=True)
-def _measure(metric, firsts, seconds, enough, limit, space):
+def _measure(metric, firsts, seconds, enough, limit, workspace):
     near = 0
     for pair in range(len(firsts)):
-        near += exact_distance(metric, firsts[pair], seconds[pair], enough, limit, space) <= limit
+        near += (
+            exact_distance(metric, firsts[pair], seconds[pair], enough, limit, workspace) <= limit
+        )
     return near
 
 
@@ -57,9 +60,9 @@ def filter_then_refine_in_memory(metric: Metric, eps: float) -> Cost:
     """Every pair that the tree and the lower bound let through, once."""
     search, counts = new_search(metric, eps, np.zeros(len(metric.boxes), np.int64)), []
 
-    def measure_all(lists: Lists) -> None:
-        others = lists.others[: bound_candidates(search, lists)]
-        own = np.repeat(lists.rows, np.diff(lists.starts))
+    def measure_all(batch: Batch) -> None:
+        others = batch.indices[: bound_candidates(search, batch)]
+        own = np.repeat(batch.rows, np.diff(batch.starts))
         _measure(metric, own[own < others], others[own < others], eps, eps, new_workspace(metric))
         counts.append(int((own < others).sum()))
 

@@ -1,21 +1,12 @@
 """Density-based clustering of PostGIS tables, in place and in true metres."""
 
+from typing import Any
+
 from pgdense import arrays
 from pgdense.api.admin import doctor, install, uninstall
-from pgdense.api.crisp import dbscan, gdbscan, st_dbscan
-from pgdense.api.fuzzy import (
-    fdbscan,
-    fn_dbscan,
-    fuzzy_border_dbscan,
-    fuzzy_core_dbscan,
-    fuzzy_dbscan,
-    soft_dbscan,
-)
-from pgdense.api.nested import ao_dbscan, eps_hdbscan, hdbscan, optics, suggest
+from pgdense.api.functions import function_for
 from pgdense.api.pictures import plot, report
 from pgdense.api.run import Run
-from pgdense.api.stored import assign, drop, recut, refresh
-from pgdense.api.varied import dmdbscan, dvbscan, vdbscan, vddbscan, vmdbscan
 from pgdense.errors import (
     DatabaseError,
     OutputError,
@@ -24,8 +15,8 @@ from pgdense.errors import (
     ServerError,
     SourceError,
 )
-
-__version__ = "0.3.0"
+from pgdense.registry import OPERATIONS
+from pgdense.version import __version__ as __version__
 
 __all__ = [
     "DatabaseError",
@@ -35,33 +26,22 @@ __all__ = [
     "Run",
     "ServerError",
     "SourceError",
-    "ao_dbscan",
     "arrays",
-    "assign",
-    "dbscan",
-    "dmdbscan",
     "doctor",
-    "drop",
-    "dvbscan",
-    "eps_hdbscan",
-    "fdbscan",
-    "fn_dbscan",
-    "fuzzy_border_dbscan",
-    "fuzzy_core_dbscan",
-    "fuzzy_dbscan",
-    "gdbscan",
-    "hdbscan",
     "install",
-    "optics",
     "plot",
-    "recut",
-    "refresh",
     "report",
-    "soft_dbscan",
-    "st_dbscan",
-    "suggest",
     "uninstall",
-    "vdbscan",
-    "vddbscan",
-    "vmdbscan",
 ]
+__all__ += OPERATIONS
+
+
+def __getattr__(name: str) -> Any:
+    """Each operation's function is made when it is first used. Editors read __init__.pyi."""
+    if name not in OPERATIONS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return function_for(name)
+
+
+def __dir__() -> list[str]:
+    return __all__

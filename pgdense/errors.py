@@ -58,6 +58,14 @@ class OutputError(PgdenseError):
     sqlstate = "55000"
 
 
+class DamagedResultError(OutputError):
+    def __init__(self, label: str = "the stored result") -> None:
+        super().__init__(
+            f"{label} has been edited, or is from a later release",
+            "Run its algorithm again, with replace.",
+        )
+
+
 class DatabaseError(PgdenseError):
     """The database could not be reached, or refused a statement."""
 

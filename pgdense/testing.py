@@ -12,7 +12,7 @@ import docker
 import pytest
 from testcontainers.community.postgres import PostgresContainer
 
-import pgdense
+from pgdense.api import admin
 from pgdense.postgres.connect import open_session
 from pgdense.runners.worker import Worker
 
@@ -38,7 +38,7 @@ def pgdense_url(pgdense_container: PostgresContainer) -> Iterator[str]:
         url = container.get_connection_url()
         with open_session(url) as session:
             session.query("CREATE EXTENSION IF NOT EXISTS postgis")
-        pgdense.install(url, runner="worker")
+        admin.install(url, runner="worker")
         worker = Worker(url)
         thread = threading.Thread(target=worker.run, daemon=True)
         thread.start()

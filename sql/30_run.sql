@@ -36,19 +36,19 @@ END
 $$;
 COMMENT ON PROCEDURE pgdense._run IS 'pgdense: internal.';
 
-CREATE FUNCTION pgdense._suggestions(arguments jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION pgdense._rows(operation text, part text, arguments jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     outcome text;
 BEGIN
     IF pgdense.runner() <> 'server' THEN
         RAISE feature_not_supported USING MESSAGE = 'a function cannot wait for a worker',
-            HINT = 'CALL pgdense.suggest(source, output => name) writes the same rows to a table.';
+            HINT = format('CALL pgdense.%s(source, output => name) writes the same rows to a table.', operation);
     END IF;
-    CALL pgdense._run_in_server('suggest', arguments::text, false, outcome);
-    -- The suggestions are returned as rows, so only the hints become notices.
+    CALL pgdense._run_in_server(operation, arguments::text, false, outcome);
+    -- The result is returned as rows, so only the hints become notices.
     PERFORM pgdense._report(outcome::jsonb
         || jsonb_build_object('summary', coalesce(outcome::jsonb #> '{report,hints}', '[]')));
-    RETURN outcome::jsonb #> '{report,suggestions}';
+    RETURN outcome::jsonb -> 'report' -> part;
 END
 $$;
-COMMENT ON FUNCTION pgdense._suggestions IS 'pgdense: internal.';
+COMMENT ON FUNCTION pgdense._rows IS 'pgdense: internal.';

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import pgdense
 from benchmarks.data import city
-from pgdense.api import perform
+from pgdense.api.functions import perform
 from pgdense.compute.progress import Progress
 from pgdense.postgres.connect import ClientSession
 from tests import commands

@@ -13,7 +13,7 @@ import shapely
 
 import pgdense
 from pgdense import arrays
-from pgdense.api import perform
+from pgdense.api.functions import perform
 from pgdense.compute import killable
 from pgdense.compute.pool import Pool
 from pgdense.compute.progress import Progress

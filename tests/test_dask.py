@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 import pgdense
 from benchmarks.data import city
 from pgdense import PgdenseError
-from pgdense.api import perform
+from pgdense.api.functions import perform
 from pgdense.compute.progress import Progress
 from tests.commands import run, worker_thread
 from tests.database import wait_until

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 
 from pgdense import ParameterError, SourceError, arrays
-from pgdense.algorithms.fuzzy.fdbscan import draw_offsets
+from pgdense.algorithms.fdbscan import draw_offsets
 from tests import oracle
 from tests import variant_oracles as definitions
 from tests.scenes import COUNTS, RADII, SEEDS, blobs, scenes

@@ -12,10 +12,11 @@ from pyproj import Geod
 from sklearn.cluster import DBSCAN
 
 from pgdense import ParameterError, arrays
-from pgdense.engine import anchors
 from pgdense.neighbours import metrics
-from pgdense.neighbours.multistep import Lists, nearest_neighbours, new_search
-from pgdense.neighbours.radius import Callback
+from pgdense.neighbours.callback import Callback
+from pgdense.neighbours.multistep import first_vertices
+from pgdense.neighbours.multistep.refinement import nearest_neighbours, new_search
+from pgdense.neighbours.pairs import Lists
 from tests import oracle
 from tests.test_dbscan_arrays import per_row
 
@@ -219,7 +220,7 @@ def assert_equals_scan(found, distances, eps, min_points):
 @given(st.integers(0, 2**32), st.sampled_from([0.001, 1.001, 3.3]), st.integers(1, 5))
 @pytest.mark.parametrize("few_rows", [0, 100], ids=["with the grid", "without"])
 def test_shapes_equal_geos(monkeypatch, few_rows, seed, eps, min_points):
-    monkeypatch.setattr(anchors, "_FEW_ROWS", few_rows)
+    monkeypatch.setattr(first_vertices, "_FEW_ROWS", few_rows)
     shapes = random_shapes(np.random.default_rng(seed), 50)
     distances = shapely.distance(shapes[:, None], shapes)
     found = arrays.dbscan(shapes, eps=eps, min_points=min_points, borders=False)

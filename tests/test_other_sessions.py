@@ -10,7 +10,7 @@ import pytest
 
 import pgdense
 from pgdense import PgdenseError
-from pgdense.api import perform
+from pgdense.api.functions import perform
 from pgdense.compute.progress import Progress
 from tests.database import wait_until
 

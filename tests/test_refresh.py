@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import pgdense
 from benchmarks.data import city
 from pgdense import PgdenseError
-from pgdense.api import perform
+from pgdense.api.functions import perform
 from tests import oracle
 from tests.commands import run
 from tests.database import Meddler

@@ -6,7 +6,7 @@ import pytest
 
 import pgdense
 from pgdense import DatabaseError, OutputError, ParameterError
-from pgdense.api import perform
+from pgdense.api.functions import perform
 from tests.database import Meddler
 
 RESULT = ["r", "r_clusters", "r_run"]

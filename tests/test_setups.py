@@ -8,7 +8,7 @@ from psycopg.conninfo import make_conninfo
 
 import pgdense
 from pgdense import PgdenseError
-from pgdense.api import perform
+from pgdense.api.functions import perform
 from pgdense.postgres import connect
 from pgdense.postgres.results import stored
 from tests.database import Meddler

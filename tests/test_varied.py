@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.data import city, mixed_densities
 from pgdense import ParameterError, arrays
-from pgdense.algorithms.varied.vibration import RIVALS
+from pgdense.algorithms.vmdbscan import CANDIDATES
 from tests import oracle
 from tests import variant_oracles as definitions
 from tests.scenes import COUNTS, RADII, SEEDS, blobs, scenes
@@ -141,7 +141,9 @@ def test_vibration_equals_its_definition(seed, eta, rounds, dimensions):
 
         eps = levels if len(levels) > 1 else levels[0]
         found = algorithm(points, eps=eps, min_points=3, eta=eta, rounds=rounds)
-        assert found.labels.tolist() == definitions.vibrated(points, cluster, eta, rounds, RIVALS)
+        assert found.labels.tolist() == definitions.vibrated(
+            points, cluster, eta, rounds, CANDIDATES
+        )
     assert np.array_equal(points, before)
 
 

@@ -1,1 +1,1 @@
-"""Clustering methods: arrays in, arrays out. No SQL."""
+"""Each file holds one paper's method, and declares it. None knows any SQL."""

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pgdense.errors import ParameterError, PgdenseError
 from pgdense.postgres.schema.finding import Finding
+from pgdense.registry import OPERATIONS
+from pgdense.spec.kinds import COUNT, Parameter
 
 if TYPE_CHECKING:
     from pgdense.postgres.connect import Database
@@ -34,17 +36,16 @@ def install(
     from pgdense.postgres.connect import open_session
     from pgdense.postgres.schema.install import install_schema, install_shim
     from pgdense.postgres.session import budget_bytes
-    from pgdense.spec.kinds import Parameter
 
     mode = Parameter("", choices=("auto", "server", "worker")).check("runner", runner)
     if max_threads is not None:
-        max_threads = Parameter("", "integer").check("max_threads", max_threads)
+        max_threads = COUNT.check("max_threads", max_threads)
     if python and not PurePosixPath(python).is_absolute():
         raise ParameterError(f"python cannot be {python!r}", "Give an absolute path on the server.")
     # An empty search path keeps anyone's look-alike functions out of what gets installed.
     with open_session(db) as session, session.transaction(), session.pinned({"search_path": ""}):
         memory = budget_bytes(session, max_memory, "max_memory")
-        install_schema(session)
+        install_schema(session, [*OPERATIONS.values()])
         if mode == "worker":
             return Installation("worker")
         try:
@@ -67,9 +68,9 @@ def uninstall(db: "Database") -> bool:
 
 
 def doctor(db: "Database") -> list[Finding]:
-    """What is installed, which way calls will run, and the remedy for the first thing wrong."""
+    """Return what is installed, how calls will run, and the remedy for the first fault."""
     from pgdense.postgres.connect import open_session
     from pgdense.postgres.schema.doctor import examine
 
     with open_session(db) as session:
-        return list(examine(session))
+        return list(examine(session, [*OPERATIONS.values()]))

@@ -27,10 +27,12 @@ def plot(
     kind = kind and Parameter("", choices=KINDS).check("kind", str(kind).replace("-", "_"))
     path = None if to is None else _checked(to, "png", "svg", "pdf")
     _require_matplotlib()
-    from pgdense.plots.data import depict
+    from pgdense.plots.data import with_plot_data
     from pgdense.plots.figures import as_bytes, draw
 
-    figure = depict(db, Parameter("").check("result", result), lambda found: draw(found, kind))
+    figure = with_plot_data(
+        db, Parameter("").check("result", result), lambda found: draw(found, kind)
+    )
     if path:
         _save(path, as_bytes(figure, path.suffix[1:].lower()))
     return figure
@@ -40,7 +42,7 @@ def report(db: "Database", result: str, *, to: str | PathLike[str]) -> Path:
     """Write one HTML file, which works offline, with a result's map, figures and clusters."""
     path = _checked(to, "html", "htm")
     _require_matplotlib()
-    from pgdense.plots.data import PlotData, depict
+    from pgdense.plots.data import PlotData, with_plot_data
     from pgdense.plots.page import render
 
     def page_of(subject: object) -> str:
@@ -48,7 +50,7 @@ def report(db: "Database", result: str, *, to: str | PathLike[str]) -> Path:
             raise ParameterError(f"{result} holds suggestions, and no clusters", "Use plot.")
         return render(subject)
 
-    page = depict(db, Parameter("").check("result", result), page_of)
+    page = with_plot_data(db, Parameter("").check("result", result), page_of)
     _save(path, page.encode())
     return path
 

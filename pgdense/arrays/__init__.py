@@ -1,37 +1,19 @@
-"""The algorithms on plain arrays, with no database."""
+"""The algorithms on plain arrays, with no database. Editors read __init__.pyi."""
+
+from typing import Any
 
 from pgdense.arrays.clustering import Clustering
-from pgdense.arrays.crisp import dbscan, gdbscan, st_dbscan
-from pgdense.arrays.fuzzy import (
-    fdbscan,
-    fn_dbscan,
-    fuzzy_border_dbscan,
-    fuzzy_core_dbscan,
-    fuzzy_dbscan,
-    soft_dbscan,
-)
-from pgdense.arrays.nested import ao_dbscan, eps_hdbscan, hdbscan, optics, suggest
-from pgdense.arrays.varied import dmdbscan, dvbscan, vdbscan, vddbscan, vmdbscan
+from pgdense.arrays.functions import function_for, works_on_arrays
+from pgdense.registry import OPERATIONS
 
-__all__ = [
-    "Clustering",
-    "ao_dbscan",
-    "dbscan",
-    "dmdbscan",
-    "dvbscan",
-    "eps_hdbscan",
-    "fdbscan",
-    "fn_dbscan",
-    "fuzzy_border_dbscan",
-    "fuzzy_core_dbscan",
-    "fuzzy_dbscan",
-    "gdbscan",
-    "hdbscan",
-    "optics",
-    "soft_dbscan",
-    "st_dbscan",
-    "suggest",
-    "vdbscan",
-    "vddbscan",
-    "vmdbscan",
-]
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
+    if name not in OPERATIONS or not works_on_arrays(OPERATIONS[name]):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return function_for(name)
+
+
+def __dir__() -> list[str]:
+    return [Clustering.__name__, *(n for n, each in OPERATIONS.items() if works_on_arrays(each))]

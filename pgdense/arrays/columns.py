@@ -1,6 +1,6 @@
 """Turns what a user gives for each item, such as weights and times, into arrays for kernels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, timedelta
 from typing import Any
 
@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgdense.compute.kernels import Floats, Ints
-from pgdense.compute.rows import MEASURES, Rows
+from pgdense.compute.rows import Rows
 from pgdense.errors import ParameterError
-from pgdense.spec.kinds import Parameter
+from pgdense.spec.kinds import LIMIT
 from pgdense.spec.units import parse_duration
 
 _SECOND = np.timedelta64(1, "s")
@@ -33,12 +33,12 @@ def matrix(name: str, values: Any) -> Floats:
     return numbers.reshape(-1, 1) if numbers.ndim == 1 else numbers
 
 
-def with_named_columns(given: Mapping[str, Any]) -> dict[str, Any]:
-    """With values in place of the names of a data frame's columns, which then leave the items."""
+def with_named_columns(given: Mapping[str, Any], measures: Iterable[str]) -> dict[str, Any]:
+    """Put values in place of the names of a data frame's columns, which then leave the items."""
     frame, values = given["items"], {}
     used: set[str] = set()
     columns = list(getattr(frame, "columns", ()))
-    for parameter in (*MEASURES, "group_by"):
+    for parameter in (*measures, "group_by"):
         value = given.get(parameter)
         names: Any = [value] if isinstance(value, str) else value
         are_several = parameter == "group_by" and isinstance(value, list | tuple) and value
@@ -59,11 +59,9 @@ def with_named_columns(given: Mapping[str, Any]) -> dict[str, Any]:
     return {**given, **values, "items": frame.drop(columns=list(used)) if used else frame}
 
 
-def with_times(given: Mapping[str, Any]) -> dict[str, Any]:
-    """With `time` as numbers, and `time_span` in their unit."""
-    if "time" not in given:
-        return dict(given)
-    times, span = given["time"], given["time_eps"]
+def as_numbers(times: Any, name: str, given: Any) -> tuple[Any, float]:
+    """Return times as numbers, and a duration in their unit."""
+    span = given
     try:
         are_dates = np.asarray(times).dtype.kind in "MO"
         if isinstance(span, timedelta | np.timedelta64):
@@ -72,14 +70,14 @@ def with_times(given: Mapping[str, Any]) -> dict[str, Any]:
             times, span = _seconds(times) if are_dates else _as_seconds(times), seconds
         elif np.asarray(times).dtype.kind == "M":
             raise TypeError
-        span = Parameter("", "limit").check("time_eps", span)
+        span = LIMIT.check(name, span)
     except (TypeError, ValueError):
         raise ParameterError(
-            f"time_eps cannot be {given['time_eps']!r} for these times",
+            f"{name} cannot be {given!r} for these times",
             "Give datetimes with a timedelta or text such as '30 days', or numbers with a number"
             " of 0 or more.",
         ) from None
-    return {**given, "time": times, "time_span": span, "value_column": given["value"]}
+    return times, span
 
 
 def _as_seconds(times: Any) -> Floats:
@@ -101,9 +99,8 @@ def _seconds(times: Any) -> Floats:
     return (times - np.datetime64(0, "us")) / _SECOND
 
 
-def bare_rows(count: int, given: Mapping[str, Any]) -> Rows:
-    """With no places yet."""
-    columns = {name: given[name] for name in (*MEASURES, "group_by") if given.get(name) is not None}
+def rows_without_places(count: int, given: Mapping[str, Any], measures: Iterable[str]) -> Rows:
+    columns = {name: given[name] for name in (*measures, "group_by") if given.get(name) is not None}
     for name, values in columns.items():
         if np.shape(values) != (count,):
             raise ParameterError(
@@ -111,8 +108,8 @@ def bare_rows(count: int, given: Mapping[str, Any]) -> Rows:
                 f"Give one value for each of the {count:,} items.",
             )
     groups = _group_codes(np.asarray(columns.pop("group_by"))) if "group_by" in columns else None
-    measures: Any = {MEASURES[name]: _numbers(name, values) for name, values in columns.items()}
-    return Rows(np.arange(count), np.empty((count, 0)), groups=groups, **measures)
+    numbers = {name: _numbers(name, values) for name, values in columns.items()}
+    return Rows(np.arange(count), np.empty((count, 0)), numbers, groups)
 
 
 def _group_codes(values: NDArray[Any]) -> Ints:

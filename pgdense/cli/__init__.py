@@ -6,21 +6,38 @@ from contextlib import suppress
 
 import click
 
-import pgdense
 from pgdense.cli import admin, operations, pictures, server
 from pgdense.cli.terminal import Interruptible
 from pgdense.errors import ParameterError, PgdenseError
-from pgdense.parameters.operations import OPERATIONS
+from pgdense.registry import OPERATIONS, summary
+from pgdense.version import __version__
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(pgdense.__version__, prog_name="pgdense")
+class _Commands(click.Group):
+    """An operation's module is imported only if its command is the one asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted([*self.commands, *OPERATIONS])
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in OPERATIONS:
+            return operations.command_for(OPERATIONS[cmd_name])
+        return super().get_command(ctx, cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        listed = [click.Command(name, help=summary(name)) for name in OPERATIONS]
+        click.Group(commands=[*self.commands.values(), *listed]).format_commands(ctx, formatter)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="pgdense")
 def cli() -> None:
     """Cluster PostGIS tables in place, by density. Start with `pgdense demo`."""
 
 
-for operation in OPERATIONS.values():
-    cli.add_command(operations.command_for(operation))
 for command in (admin.install, admin.uninstall, admin.doctor, admin.worker, server.db, server.demo):
     cli.add_command(command)
 cli.add_command(pictures.plot)

@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-import pgdense
+from pgdense.api import admin
 from pgdense.cli.terminal import db_option, find_database, progress_bar
+from pgdense.version import __version__
 
 
 @click.command()
@@ -32,8 +33,8 @@ def install(db: str | None, **options: Any) -> None:
     if options["runner"] != "worker" and not options["python"] and embedded.serves(db):
         options["python"] = embedded.interpreter()
     with progress_bar() as progress, progress.step("install, and compile the kernels"):
-        installation = pgdense.install(db, **options)
-    click.echo(f"Installed pgdense {pgdense.__version__}.")
+        installation = admin.install(db, **options)
+    click.echo(f"Installed pgdense {__version__}.")
     if installation.runner == "server":
         click.echo("Calls run in the server.")
         return
@@ -46,7 +47,7 @@ def install(db: str | None, **options: Any) -> None:
 @db_option
 def uninstall(db: str | None) -> None:
     """Remove the SQL procedures and the job queue. Results stay."""
-    click.echo("Uninstalled." if pgdense.uninstall(find_database(db)) else "It was not installed.")
+    click.echo("Uninstalled." if admin.uninstall(find_database(db)) else "It was not installed.")
 
 
 @click.command()
@@ -54,7 +55,7 @@ def uninstall(db: str | None) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 def doctor(db: str | None, as_json: bool) -> int:
     """Show what is installed, how calls will run, and what to fix."""
-    findings = pgdense.doctor(find_database(db))
+    findings = admin.doctor(find_database(db))
     if as_json:
         click.echo(json.dumps([finding._asdict() for finding in findings], indent=2))
     else:

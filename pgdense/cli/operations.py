@@ -5,29 +5,14 @@ from typing import Any
 
 import click
 
-from pgdense.api import perform
-from pgdense.api.run import describe
+from pgdense.api.functions import perform
 from pgdense.cli.terminal import db_option, find_database, progress_bar
-from pgdense.parameters.operations import REQUIRED, Argument, Operation
-
-_METAVARS = {
-    "text": "TEXT",
-    "names": "COLUMNS",
-    "distance": "DISTANCE",
-    "distances": "DISTANCES",
-    "duration": "INTERVAL",
-    "integer": "N",
-    "whole": "N",
-    "limit": "NUMBER",
-    "degree": "0..1",
-    "number": "NUMBER",
-    "share": "0..1",
-    "function": "FUNCTION",
-    "client": "ADDRESS",
-}
+from pgdense.spec.declarations import REQUIRED, Argument, Declaration
+from pgdense.spec.kinds import FLAG
+from pgdense.spec.reports import describe
 
 
-def command_for(operation: Operation) -> click.Command:
+def command_for(operation: Declaration) -> click.Command:
     @click.command(
         operation.name,
         help=operation.summary,
@@ -37,7 +22,9 @@ def command_for(operation: Operation) -> click.Command:
     @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
     def command(db: str | None, as_json: bool, **arguments: Any) -> None:
         report = run_and_show_progress(operation.name, find_database(db), arguments)
-        click.echo(json.dumps(report, indent=2) if as_json else "\n".join(describe(report)))
+        click.echo(
+            json.dumps(report, indent=2) if as_json else "\n".join(describe(operation, report))
+        )
 
     return command
 
@@ -49,16 +36,16 @@ def run_and_show_progress(name: str, db: str, arguments: dict[str, Any]) -> dict
 
 def _parameter(argument: Argument) -> click.Parameter:
     """Values stay text here, so that the operation's own checks give every interface one error."""
-    if argument.positional:
+    if argument.parameter.positional:
         return click.Argument([argument.name])
     parameter, flag = argument.parameter, argument.name.replace("_", "-")
-    if parameter.kind == "boolean":
+    if parameter.kind == FLAG:
         spelling = f"--{flag}/--no-{flag}" if argument.default else f"--{flag}"
         return click.Option([spelling], is_flag=True, default=argument.default, help=parameter.help)
     has_default = argument.default not in (REQUIRED, None)
     return click.Option(
         [f"--{flag}"],
         required=argument.default is REQUIRED,
-        metavar="|".join(parameter.choices) or _METAVARS[parameter.kind],
-        help=parameter.help + f" Default: {argument.default}." * has_default,
+        metavar="|".join(parameter.choices) or parameter.kind.metavar,
+        help=f"{parameter.help} Default: {argument.default}." if has_default else parameter.help,
     )

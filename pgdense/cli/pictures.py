@@ -2,7 +2,7 @@
 
 import click
 
-import pgdense
+from pgdense.api import pictures
 from pgdense.api.pictures import KINDS
 from pgdense.cli.terminal import db_option, find_database, progress_bar
 
@@ -15,7 +15,7 @@ from pgdense.cli.terminal import db_option, find_database, progress_bar
 def plot(result: str, to: str, kind: str | None, db: str | None) -> None:
     """Draw a figure of a result."""
     with progress_bar() as progress, progress.step("draw"):
-        pgdense.plot(find_database(db), result, kind=kind, to=to)
+        pictures.plot(find_database(db), result, kind=kind, to=to)
     click.echo(f"Wrote {to}.")
 
 
@@ -26,5 +26,5 @@ def plot(result: str, to: str, kind: str | None, db: str | None) -> None:
 def report(result: str, to: str, db: str | None) -> None:
     """Write one offline page with a result's map, figures and clusters."""
     with progress_bar() as progress, progress.step("draw"):
-        pgdense.report(find_database(db), result, to=to)
+        pictures.report(find_database(db), result, to=to)
     click.echo(f"Wrote {to}.")

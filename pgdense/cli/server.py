@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from pgdense.api.pictures import report as write_report
-from pgdense.api.run import describe
 from pgdense.cli.operations import run_and_show_progress
 from pgdense.errors import PgdenseError, ServerError
+from pgdense.spec.reports import describe_run
 
 if TYPE_CHECKING:
     from pgdense.embedded.server import EmbeddedServer
@@ -63,7 +63,7 @@ def demo() -> None:
     report = run_and_show_progress("dbscan", server.url(), demo.ARGUMENTS)
 
     click.echo(f"Towns of 25,000 people or more (GeoNames, CC BY), at eps {demo.ARGUMENTS['eps']}:")
-    click.echo("\n".join(describe(report)))
+    click.echo("\n".join(describe_run(report)))
     clusters = demo.largest_clusters(server.url())
     largest = table.Table(box=box.SIMPLE_HEAD)
     for name in clusters[0]:

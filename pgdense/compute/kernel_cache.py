@@ -15,14 +15,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numba
 import platformdirs
 from numba.core import caching, compiler, serialize
 
-import pgdense
+from pgdense.version import __version__
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -66,16 +66,13 @@ def _code_hash(function: Any) -> str:
     def described(value: Any) -> Any:
         if inner := getattr(value, "__wrapped__", None):
             return _code_hash(inner), getattr(value, "options", None)
+        if isinstance(value, CodeType):  # whose text has its address
+            constants = [described(each) for each in value.co_consts if each != function.__doc__]
+            return value.co_code, value.co_names, constants
         return _described_class(value) if isinstance(value, type) else value
 
-    code = function.__code__
-    used = [function.__globals__.get(name) for name in code.co_names]
-    return _hash(
-        code.co_code,
-        code.co_names,
-        [constant for constant in code.co_consts if constant != function.__doc__],
-        [described(value) for value in used if not isinstance(value, ModuleType)],
-    )
+    used = [function.__code__, *map(function.__globals__.get, function.__code__.co_names)]
+    return _hash([described(value) for value in used if not isinstance(value, ModuleType)])
 
 
 def _described_class(kind: Any) -> tuple[Any, ...]:
@@ -126,12 +123,12 @@ def _directory() -> Path | None:
 
 def _in_the_users_cache() -> Path:
     root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("pgdense")
-    return Path(root, f"kernels-{pgdense.__version__}").expanduser()
+    return Path(root, f"kernels-{__version__}").expanduser()
 
 
 def _among_temporary_files() -> Path:
     user = os.geteuid() if os.name == "posix" else "own"
-    return Path(tempfile.gettempdir(), f"pgdense-{user}-kernels-{pgdense.__version__}")
+    return Path(tempfile.gettempdir(), f"pgdense-{user}-kernels-{__version__}")
 
 
 def _is_private(status: os.stat_result) -> bool:

@@ -1,8 +1,9 @@
 """Source rows as arrays: what the reader gives and the algorithms take."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,45 +11,46 @@ from numpy.typing import NDArray
 from pgdense.compute.kernels import Flags, Floats, Ints, kernel
 from pgdense.errors import SourceError
 
-# The numbers that a row may have besides its place, and their fields.
-MEASURES = {"weight": "weights", "time": "times", "value": "values", "accuracy": "accuracies"}
+NONE = -1  # in place of a row, a label or a group
 
 
 @dataclass(frozen=True)
 class Rows:
     keys: Ints  # an integer key itself, or the rank of any other key
     places: Floats  # x, y and perhaps z, or a shape's middle; NaN for a NULL or empty geometry
-    weights: Floats | None = None  # NaN for NULL
+    # Other numbers by name, such as "weight" and "time". NULL is NaN, and a date is in seconds.
+    measures: Mapping[str, Floats] = field(default_factory=dict)
     groups: Ints | None = None  # codes from 0
     measurable: Flags | None = None  # where that does not depend on having a place
-    times: Floats | None = None  # seconds, unless the column is a number
-    values: Floats | None = None
-    accuracies: Floats | None = None
 
     def __post_init__(self) -> None:
         # Kernels do not check bounds, and a caller's own functions can stand in for PostgreSQL's.
-        if any(column is not None and len(column) != len(self) for column in self._columns()):
+        columns = (self.places, self.groups, self.measurable, *self.measures.values())
+        if any(column is not None and len(column) != len(self) for column in columns):
             raise ValueError("columns of different lengths")
 
     def __len__(self) -> int:
         return len(self.keys)
 
-    def _columns(self) -> list[np.ndarray | None]:
-        return [getattr(self, field.name) for field in fields(self)]
+    @property
+    def weights(self) -> Floats | None:
+        return self.measures.get("weight")
+
+    def with_weights(self, weights: Floats) -> "Rows":
+        return replace(self, measures={**self.measures, "weight": weights})
 
     def take(self, positions: Ints) -> "Rows":
-        return Rows(*(c if c is None else c.take(positions, axis=0) for c in self._columns()))  # type: ignore[arg-type]
+        return _combined([self], lambda columns: columns[0].take(positions, axis=0))
 
     def where(self, keep: Flags) -> "Rows":
         return self if keep.all() else self.take(np.flatnonzero(keep))
 
     @staticmethod
-    def concatenate(parts: Sequence["Rows"]) -> "Rows":
-        columns = zip(*(part._columns() for part in parts), strict=True)
-        return Rows(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
+    def concatenate(blocks: Sequence["Rows"]) -> "Rows":
+        return _combined(blocks, np.concatenate)
 
     def key_order(self) -> Ints | None:
-        """The positions that sort the rows by key, or None if they are sorted."""
+        """Return the positions that sort the rows by key, or None if they are sorted."""
         return np.argsort(self.keys) if (self.keys[1:] < self.keys[:-1]).any() else None
 
     @cached_property
@@ -64,7 +66,7 @@ class Rows:
 
     @property
     def extent(self) -> Floats | None:
-        """The low and the high corner of the rows that have a place."""
+        """The extent is the low and the high corner of the rows that have a place."""
         return self._survey[1] if self.placed.any() else None
 
     @property
@@ -73,7 +75,7 @@ class Rows:
 
     @cached_property
     def valid(self) -> Flags:
-        """The rows that take part; the others are skipped."""
+        """These rows take part, and the others are skipped."""
         if self.weights is not None and (self.weights < 0).any():
             raise SourceError(
                 f"weights must not be negative, and one is {np.nanmin(self.weights):g}",
@@ -82,24 +84,32 @@ class Rows:
         return reduce(np.logical_and, self.known().values(), self.complete)
 
     def counts(self) -> Floats:
-        """How many rows each stands for: its weight, kept low enough for sums to be exact."""
+        """Return each row's weight, or 1, kept low enough for sums to be exact."""
         return np.ones(len(self)) if self.weights is None else np.minimum(self.weights, 2.0**32)
 
     def known(self) -> dict[str, Flags]:
-        """For each of the measures that the rows have, where it is known."""
-        columns = {name: getattr(self, field) for name, field in MEASURES.items()}
+        """Return where each measure is known, the weight first. Only a weight may be infinite."""
         return {
             name: ~np.isnan(column) if name == "weight" else np.isfinite(column)
-            for name, column in columns.items()
-            if column is not None
+            for name, column in sorted(
+                self.measures.items(), key=lambda m: (m[0] != "weight", m[0])
+            )
         }
 
     def fingerprint(self, group_hashes: Ints) -> int:
-        """It does not depend on order or blocks."""
+        """Return a hash that depends neither on the order of the rows nor on their blocks."""
         groups = None if self.groups is None else group_hashes[self.groups]
-        return sum_of_hashes(
-            self.keys, self.places, self.weights, groups, self.times, self.values, self.accuracies
-        )
+        others = (self.measures[name] for name in sorted(self.measures.keys() - {"weight"}))
+        return sum_of_hashes(self.keys, self.places, self.weights, groups, *others)
+
+
+def _combined(blocks: Sequence[Rows], combine: Callable[[list[Any]], Any]) -> Rows:
+    def column(name: str) -> Any:
+        columns = [getattr(block, name) for block in blocks]
+        return None if columns[0] is None else combine(columns)
+
+    measures = {n: combine([block.measures[n] for block in blocks]) for n in blocks[0].measures}
+    return Rows(column("keys"), column("places"), measures, column("groups"), column("measurable"))
 
 
 def sum_of_hashes(keys: Ints, *columns: Floats | Ints | None) -> int:
@@ -107,7 +117,7 @@ def sum_of_hashes(keys: Ints, *columns: Floats | Ints | None) -> int:
 
 
 def row_hashes(keys: Ints, *columns: Floats | Ints | None) -> NDArray[np.uint64]:
-    """A hash for each row of some arrays of 64-bit values."""
+    """Return a hash for each row of some arrays of 64-bit values."""
     hashes = np.zeros(len(keys), np.uint64)
     for column in (keys, *columns):
         if column is not None and column.size:

@@ -97,7 +97,7 @@ def _mapped(file: IO[bytes], shape: tuple[int, ...]) -> Floats:
     return np.asarray(np.memmap(file, np.float64, "r+", shape=shape))
 
 
-class Shelf(Sequence[Item]):
+class SpooledList(Sequence[Item]):
     """This list keeps its items in a file, if it is given one, and not in memory."""
 
     def __init__(self, file: IO[bytes] | None) -> None:
@@ -128,7 +128,7 @@ class SortedRuns:
     """
 
     def __init__(self, file: IO[bytes] | None, batch_rows: int, runs: int) -> None:
-        self._pages: Shelf[Columns] = Shelf(file)
+        self._pages: SpooledList[Columns] = SpooledList(file)
         self._first_keys: list[int] = []
         self._batch_rows = batch_rows
         self._page_rows = max(batch_rows // runs, 1024) if file else 2**62
@@ -150,7 +150,10 @@ class SortedRuns:
             limit = self._first_keys[pages[stop]] if stop < len(pages) else None
             ready, later = zip(*(_split(page, limit) for page in held), strict=True)
             held = [page for page in later if len(page["key"])]
-            batch = {name: _joined(ready, name) for name in set().union(*ready)}
+            batch = {
+                name: np.concatenate([p[name] for p in ready if len(p["key"])] or [ready[0][name]])
+                for name in ready[0]
+            }
             if len(batch["key"]):
                 yield _rows(batch, np.argsort(batch["key"], kind="stable"))
 
@@ -159,11 +162,6 @@ def _split(page: Columns, limit: int | None) -> tuple[Columns, Columns]:
     """Return the rows whose keys are below the limit, if there is one, and the rest."""
     end = len(page["key"]) if limit is None else page["key"].searchsorted(limit)
     return _rows(page, slice(end)), _rows(page, slice(end, None))
-
-
-def _joined(pages: Sequence[Columns], name: str) -> NDArray[Any]:
-    # A run in which every row was skipped lacks the algorithm's columns.
-    return np.concatenate([p[name] if name in p else np.full(len(p["key"]), np.nan) for p in pages])
 
 
 def _rows(columns: Columns, chosen: Any) -> Columns:

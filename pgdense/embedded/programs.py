@@ -12,7 +12,6 @@ from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 
-import pgdense
 from pgdense.errors import ServerError
 
 POSTGRESQL = ("postgresql 18.*", "postgis 3.6.*", "postgresql-plpython")
@@ -73,7 +72,7 @@ def copy_engine(directory: Path) -> Path:
             files = (file for file in library.files or () if file.parts[0] != "..")
             _copy((Path(file.locate()), site / file) for file in files)
         listing.write_text("\n".join(wanted))
-    package = Path(pgdense.__file__).parent
+    package = Path(__file__).parents[1]
     _copy((path, site / path.relative_to(package.parent)) for path in package.rglob("*.py"))
     # The server's account cannot write there, and would compile the modules at every start.
     compileall.compile_dir(site / package.name, quiet=2)

@@ -17,7 +17,7 @@ from urllib.parse import quote, unquote
 
 import platformdirs
 
-import pgdense
+from pgdense.api import admin
 from pgdense.errors import ServerError
 
 # PostgreSQL refuses to run as root, so root's server gets a system account of its own.
@@ -152,12 +152,12 @@ class EmbeddedServer:
             session.query("CREATE EXTENSION IF NOT EXISTS postgis")
         # The interpreter that was recorded may have gone with its virtual environment.
         python = self.interpreter()
-        broken = [finding.subject for finding in pgdense.doctor(self.url()) if finding.remedy]
+        broken = [finding.subject for finding in admin.doctor(self.url()) if finding.remedy]
         if broken not in ([], ["workers"]):
             logging.getLogger(__name__).warning(
                 "Installing pgdense in the server and compiling its kernels there, once."
             )
-            pgdense.install(self.url(), python=python)
+            admin.install(self.url(), python=python)
 
     def _pg_ctl(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         return self._run(

@@ -9,8 +9,8 @@ from pgdense.compute.kernels import Flags, Floats, Ints, helper, inline
 from pgdense.geometry.edges import (
     Vector,
     nearest_on_edge,
+    squared_distance,
     squared_distance_to_box,
-    squared_gap,
     vector_at,
 )
 from pgdense.geometry.parabolas import Parabola, may_come_within, nearest_between
@@ -45,8 +45,8 @@ def sides_bound(prepared: PreparedShapes, a: int, b: int) -> float:
 def ends_bound(prepared: PreparedShapes, a: int, b: int) -> float:
     """Bound the Fréchet distance from below: it must couple the first vertices, and the last."""
     vertices, starts = prepared.vertices, prepared.starts
-    firsts = squared_gap(vector_at(vertices, starts[a]), vector_at(vertices, starts[b]))
-    lasts = squared_gap(
+    firsts = squared_distance(vector_at(vertices, starts[a]), vector_at(vertices, starts[b]))
+    lasts = squared_distance(
         vector_at(vertices, starts[a + 1] - 1), vector_at(vertices, starts[b + 1] - 1)
     )
     return math.sqrt(max(firsts, lasts)) * least_scale(prepared)
@@ -102,7 +102,7 @@ def _nearest_point(
                 _, foot, squared = nearest_between(degenerate, edge, within, bound, stack[top:])
             else:
                 foot = nearest_on_edge(edge.start, edge.end, point, curved)
-                squared = squared_gap(foot, point)
+                squared = squared_distance(foot, point)
             if squared < least:
                 nearest, least = foot, squared
     return nearest, least
@@ -130,7 +130,7 @@ def frechet(
         first, last, corner = -1, -1, math.inf
         for index in range(low, count):
             above = table[index, _COUPLING]
-            step = squared_gap(point, (table[index, 0], table[index, 1], table[index, 2]))
+            step = squared_distance(point, (table[index, 0], table[index, 1], table[index, 2]))
             left = max(min(diagonal, above, left), step)
             if left > beyond:
                 left = math.inf
@@ -157,17 +157,19 @@ def _position(prepared: PreparedShapes, vertex: int) -> Vector:
 
 
 @helper
-def greedy_leash(prepared: PreparedShapes, a: int, b: int, limit: float) -> bool:
+def greedy_coupling_within(prepared: PreparedShapes, a: int, b: int, limit: float) -> bool:
     """Tell whether the greedy coupling, which is an upper bound, stays within `limit`."""
     within, _ = squared_limits(prepared, limit, limit)
     vertices, i, j = prepared.vertices, prepared.starts[a], prepared.starts[b]
     last_i, last_j = prepared.starts[a + 1] - 1, prepared.starts[b + 1] - 1
-    squared = squared_gap(vector_at(vertices, i), vector_at(vertices, j))
+    squared = squared_distance(vector_at(vertices, i), vector_at(vertices, j))
     while squared <= within and (i < last_i or j < last_j):
         squared, best = math.inf, (i, j)
         for step in ((i + 1, j + 1), (i + 1, j), (i, j + 1)):
             if step[0] <= last_i and step[1] <= last_j:
-                option = squared_gap(vector_at(vertices, step[0]), vector_at(vertices, step[1]))
+                option = squared_distance(
+                    vector_at(vertices, step[0]), vector_at(vertices, step[1])
+                )
                 if option < squared:
                     squared, best = option, step
         i, j = best

@@ -37,7 +37,7 @@ def cross(a: Vector, b: Vector) -> Vector:
 
 
 @inline
-def squared_gap(a: Vector, b: Vector) -> float:
+def squared_distance(a: Vector, b: Vector) -> float:
     return dot(minus(a, b), minus(a, b))
 
 
@@ -66,12 +66,12 @@ def _ahead(a: Vector, b: Vector, point: Vector, curved: bool) -> float:
 def nearest_on_edge(a: Vector, b: Vector, point: Vector, curved: bool) -> Vector:
     along = _ahead(a, b, point, curved)
     if along <= 0 or _ahead(b, a, point, curved) <= 0:
-        return a if squared_gap(a, point) <= squared_gap(b, point) else b
+        return a if squared_distance(a, point) <= squared_distance(b, point) else b
     side = _side(a, b, point, curved)
     if side == 0:
         return point
     if not curved:
-        return moved(a, along / squared_gap(a, b), minus(b, a))
+        return moved(a, along / squared_distance(a, b), minus(b, a))
     normal = cross(a, minus(b, a))
     return normalised(moved(point, -side / dot(normal, normal), normal))
 
@@ -93,7 +93,7 @@ def edges_cross(a: Vector, b: Vector, c: Vector, d: Vector, curved: bool) -> boo
 
 
 @inline
-def box_gap(boxes: Floats, first: int, second: int) -> float:
+def squared_box_distance(boxes: Floats, first: int, second: int) -> float:
     """Return the squared distance between two boxes, each a low and a high corner."""
     total = 0.0
     for axis in range(boxes.shape[2]):

@@ -7,7 +7,15 @@ import numpy as np
 from pgdense.compute.kernels import Floats, Ints, inline, kernel
 from pgdense.compute.pool import Pool, chunks
 from pgdense.errors import SourceError
-from pgdense.geometry.edges import Vector, dot, minus, moved, normalised, squared_gap, vector_at
+from pgdense.geometry.edges import (
+    Vector,
+    dot,
+    minus,
+    moved,
+    normalised,
+    squared_distance,
+    vector_at,
+)
 from pgdense.geometry.shapes import Shapes
 from pgdense.geometry.spheroid import lonlat_above
 
@@ -45,7 +53,7 @@ def _moment(shapes: Shapes, path: int) -> tuple[Vector, float]:
     total, length = (0.0, 0.0, 0.0), 0.0
     for vertex in range(shapes.first_vertices[path], shapes.first_vertices[path + 1] - 1):
         a, b = vector_at(shapes.vertices, vertex), vector_at(shapes.vertices, vertex + 1)
-        chord = math.sqrt(squared_gap(a, b))
+        chord = math.sqrt(squared_distance(a, b))
         total, length = moved(moved(total, chord / 2, a), chord / 2, b), length + chord
     return total, length
 

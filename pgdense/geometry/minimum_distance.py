@@ -9,15 +9,15 @@ import math
 from pgdense.compute.kernels import Ints, helper, inline
 from pgdense.geometry.edges import (
     Vector,
-    box_gap,
     cross,
     dot,
     edges_cross,
     minus,
     moved,
     nearest_on_edge,
+    squared_box_distance,
+    squared_distance,
     squared_distance_to_box,
-    squared_gap,
     vector_at,
 )
 from pgdense.geometry.parabolas import (
@@ -46,7 +46,7 @@ def shape_distance(
     prepared: PreparedShapes, a: int, b: int, enough: float, limit: float, stack: Ints
 ) -> float:
     within, bound = squared_limits(prepared, enough, limit)
-    if box_gap(prepared.boxes, a, b) == 0 and (
+    if squared_box_distance(prepared.boxes, a, b) == 0 and (
         _holds_a_part(prepared, a, b, 0.0, stack) or _holds_a_part(prepared, b, a, 0.0, stack)
     ):
         return 0.0
@@ -79,8 +79,8 @@ def shape_distance(
                     (p, nearest_on_edge(q, q_end, p, curved)),
                     (q, nearest_on_edge(p, p_end, q, curved)),
                 ):
-                    if squared_gap(pair[0], pair[1]) <= bound:
-                        best, bound, found = pair, squared_gap(pair[0], pair[1]), True
+                    if squared_distance(pair[0], pair[1]) <= bound:
+                        best, bound, found = pair, squared_distance(pair[0], pair[1]), True
     return distance_between(prepared, best[0], best[1]) if found else math.inf
 
 
@@ -103,7 +103,9 @@ def _push_children(
 
 @inline
 def _squared_distance_of_nodes(prepared: PreparedShapes, a: int, b: int, nodes: NodePair) -> float:
-    return box_gap(prepared.nodes, prepared.trees[a] + nodes[0], prepared.trees[b] + nodes[1])
+    return squared_box_distance(
+        prepared.nodes, prepared.trees[a] + nodes[0], prepared.trees[b] + nodes[1]
+    )
 
 
 @inline
@@ -126,7 +128,7 @@ def meet_on_the_map(prepared: PreparedShapes, a: int, b: int, turn: float, stack
                 prepared, b, a, shift * turn, stack
             ):
                 return True
-    if box_gap(boxes, a, b) != 0:
+    if squared_box_distance(boxes, a, b) != 0:
         return False
     for shape in (a, b):
         for axis in range(2):

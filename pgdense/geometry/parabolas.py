@@ -17,7 +17,7 @@ from pgdense.geometry.edges import (
     moved,
     nearest_on_edge,
     normalised,
-    squared_gap,
+    squared_distance,
     vector_at,
 )
 
@@ -61,11 +61,11 @@ def fit_parabolas(starts: Floats, ends: Floats, samples: Floats, sags: Floats, f
         share, offset = _locate(start, end, vector_at(samples, 3 * edge + 1))
         sag = offset / (4 * share * (1 - share)) if 0.25 < share < 0.75 else 0.0
         sags[edge] = sag if abs(sag) > FLAT else 0.0
-        fits[edge] = squared_gap(start, end) <= _LONGEST**2
+        fits[edge] = squared_distance(start, end) <= _LONGEST**2
         for index in range(3 * edge, 3 * edge + 3):
             sample = vector_at(samples, index)
             point = _point_on(Parabola(start, end, sags[edge]), _locate(start, end, sample)[0])
-            fits[edge] &= squared_gap(point, sample) <= _MISFIT**2
+            fits[edge] &= squared_distance(point, sample) <= _MISFIT**2
 
 
 @inline
@@ -83,11 +83,11 @@ def _locate(start: Vector, end: Vector, point: Vector) -> tuple[float, float]:
 @inline
 def may_come_within(one: Parabola, other: Parabola, bound: float) -> bool:
     """Tell whether the bounding spheres of two parabolas come within a squared distance."""
-    lengths = math.sqrt(squared_gap(one.start, one.end))
-    lengths += math.sqrt(squared_gap(other.start, other.end))
+    lengths = math.sqrt(squared_distance(one.start, one.end))
+    lengths += math.sqrt(squared_distance(other.start, other.end))
     reach = math.sqrt(bound) + 0.501 * lengths + SAG_FACTOR * (abs(one.sag) + abs(other.sag))
     doubled_middles = moved(one.start, 1.0, one.end), moved(other.start, 1.0, other.end)
-    return squared_gap(doubled_middles[0], doubled_middles[1]) <= (2 * reach + FLAT) ** 2
+    return squared_distance(doubled_middles[0], doubled_middles[1]) <= (2 * reach + FLAT) ** 2
 
 
 @inline
@@ -121,7 +121,7 @@ def nearest_between(
         node_a, node_b = stack[top], stack[top + 1]
         a, b = _piece(one, node_a), _piece(other, node_b)
         on_a, on_b = _nearest_on_arcs(a, b)
-        squared, slack = squared_gap(on_a, on_b), SAG_FACTOR * (abs(a.sag) + abs(b.sag))
+        squared, slack = squared_distance(on_a, on_b), SAG_FACTOR * (abs(a.sag) + abs(b.sag))
         least, most = squared, squared
         if slack:
             least, most = (
@@ -138,7 +138,7 @@ def nearest_between(
         splits_a = abs(a.sag) >= abs(b.sag)
         piece, point = (a, on_a) if splits_a else (b, on_b)
         left, right = child_pairs((node_a, node_b), splits_a)
-        if squared_gap(point, piece.end) < squared_gap(point, piece.start):
+        if squared_distance(point, piece.end) < squared_distance(point, piece.start):
             top = push_pairs(stack, top, right, left)
         else:
             top = push_pairs(stack, top, left, right)
@@ -167,6 +167,6 @@ def _nearest_on_arcs(a: Parabola, b: Parabola) -> tuple[Vector, Vector]:
             (end_a, nearest_on_edge(b.start, b.end, end_a, True)),
             (nearest_on_edge(a.start, a.end, end_b, True), end_b),
         ):
-            if squared_gap(pair[0], pair[1]) < squared_gap(best[0], best[1]):
+            if squared_distance(pair[0], pair[1]) < squared_distance(best[0], best[1]):
                 best = pair
     return best

@@ -1,7 +1,6 @@
 """Puts shapes in a run's space, ready to be measured."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +12,10 @@ from pgdense.compute.store import Store
 from pgdense.geometry.edge_paths import follow_edges, great_circles
 from pgdense.geometry.middles import hemispheres, middles
 from pgdense.geometry.prepared import Globe, PreparedShapes, prepare_shapes
+from pgdense.geometry.repairs import with_repairs, with_the_long_way
 from pgdense.geometry.shapes import LINE, SHELL, Shapes
 from pgdense.geometry.space import Space
 from pgdense.geometry.spheroid import geocentric, lonlat_above, unit_vectors
-from pgdense.neighbours.metrics import FRECHET, MINIMUM, Metric, shape_metric
 
 _UNIT_SPHERE = Geod(a=1, b=1)
 # Where the axes of the sphere leave it, however the longitude is written.
@@ -25,11 +24,11 @@ _AXIS_ENDS = np.array([(0, 90), (0, -90), *((x, 0) for x in range(-360, 361, 90)
 
 @dataclass(frozen=True)
 class PlacedShapes:
-    """Shapes in a space. Each view of them is made when it is first needed."""
+    """Each view of the shapes is made when it is first needed."""
 
     shapes: Shapes  # in the source's coordinates
     space: Space
-    kind: int  # of metric
+    metric: str
     store: Store
     pool: Pool
 
@@ -39,7 +38,7 @@ class PlacedShapes:
 
     @cached_property
     def middles(self) -> Floats:
-        """In the source's coordinates."""
+        """The middles are in the source's coordinates."""
         shapes = self.shapes
         if not self.space.on_spheroid:
             return middles(shapes, self.pool)
@@ -57,28 +56,41 @@ class PlacedShapes:
         shapes, sags, added = self._on_sphere, np.empty(0), np.empty(0, np.bool_)
         # Only the nearest points depend on what a polygon holds, and Fréchet knows no edges.
         rings = (
-            np.flatnonzero(self._are_spherical_rings) if self.kind == MINIMUM else np.empty(0, int)
+            np.flatnonzero(self._are_spherical_rings)
+            if self.metric == "distance"
+            else np.empty(0, int)
         )
         poles = hemispheres(shapes, rings)
-        if not space.geography and self.kind != FRECHET:
+        if not space.geography and self.metric != "frechet":
             shapes, sags, added = follow_edges(
                 self.shapes, self.lonlat, shapes.vertices, self._arcs, space.ground, store, pool
             )
         return prepare_shapes(shapes, Globe(space.ground.geod, poles, sags, added), store, pool)
 
     @cached_property
-    def metric(self) -> Metric:
-        metric, space = shape_metric(self.kind, self.prepared), self.space
-        if self.kind != MINIMUM or not space.on_spheroid or space.geography:
-            return metric
-        # A great circle has no course on the map, so there it is a gap in its path.
+    def on_map(self) -> PreparedShapes | None:
+        """Geometry that is measured on the spheroid meets where it meets in its own CRS."""
+        if self.metric != "distance" or not self.space.on_spheroid or self.space.geography:
+            return None
+        # A great circle has no path on the map, so there it is a break in its line.
         kinds = np.where(self._are_spherical_rings, np.uint8(LINE), self.shapes.kinds)
         on_map = prepare_shapes(self.shapes._replace(kinds=kinds), None, self.store, self.pool)
         on_map.continues[self._arcs] = False
-        self._cover_insides(metric.boxes, on_map)
-        crs = space.ground
-        turn = round(math.tau / crs.unit_size, 6) if crs.geographic else 0.0
-        return metric._replace(on_map=on_map, turn=turn)
+        self._cover_insides(self.prepared.boxes, on_map)
+        return on_map
+
+    def for_a_predicate(self) -> "PlacedShapes":
+        """Return shapes of which no two are apart that a predicate says meet.
+
+        A predicate sees polygons repaired and every edge straight.
+        """
+        if self.metric != "distance" or self.space.geography:
+            return self
+        shapes = with_repairs(self.shapes, self.pool)
+        if self.space.on_spheroid:
+            arcs = great_circles(shapes, self.space.ground, geography=False)
+            shapes = with_the_long_way(shapes, arcs)
+        return replace(self, shapes=shapes)
 
     @cached_property
     def _on_sphere(self) -> Shapes:
@@ -104,3 +116,9 @@ class PlacedShapes:
             holders = owners[(west <= x) & (x <= east) & (south <= y) & (y <= north)]
             axis = np.abs(end).argmax()
             boxes[holders, int(end[axis] > 0), axis] = end[axis]
+
+
+def extent_of(shapes: Shapes) -> Floats | None:
+    if not len(shapes.vertices):
+        return None
+    return np.array([[end(axis) for axis in shapes.vertices.T] for end in (np.min, np.max)])

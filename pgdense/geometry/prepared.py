@@ -22,7 +22,7 @@ from pgdense.geometry.edges import (
     dot,
     minus,
     moved,
-    squared_gap,
+    squared_distance,
     vector_at,
 )
 from pgdense.geometry.parabolas import SAG_FACTOR, TOLERANCE, Parabola
@@ -144,7 +144,7 @@ def _index_path(prepared: PreparedShapes, shape: int, path: int) -> None:
         bulge = 0.0
         if curved:
             a, b = edge_at(prepared, vertex)
-            bulge = 1 - math.sqrt(max(1 - squared_gap(a, b) / 4, 0.0)) + 1e-15
+            bulge = 1 - math.sqrt(max(1 - squared_distance(a, b) / 4, 0.0)) + 1e-15
         if len(prepared.sags):
             bulge += SAG_FACTOR * abs(prepared.sags[vertex]) + TOLERANCE
         leaf = first_leaf + (vertex - prepared.starts[shape]) // EDGES_PER_LEAF
@@ -185,9 +185,9 @@ def least_scale(prepared: PreparedShapes) -> float:
 @inline
 def distance_between(prepared: PreparedShapes, a: Vector, b: Vector) -> float:
     if prepared.major_axis == 0:
-        return math.sqrt(squared_gap(a, b))
+        return math.sqrt(squared_distance(a, b))
     a, b = on_spheroid(prepared, a), on_spheroid(prepared, b)
-    return arc_length(prepared, math.sqrt(squared_gap(a, b)), a, b)
+    return arc_length(prepared, math.sqrt(squared_distance(a, b)), a, b)
 
 
 @inline

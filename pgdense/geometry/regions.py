@@ -33,7 +33,7 @@ class Region(NamedTuple):
     boxes: list[Box]
     margin: float
     cap: tuple[float, float, float] | None = None  # longitude, latitude and metres that cover it
-    has_pile: bool = False  # if so, duplicates in the halo are read as one weighted row
+    has_duplicates: bool = False  # if so, duplicates in the halo are read as one weighted row
     slice: int = 0  # the rows of a block that cannot be cut are hashed to slices by their keys
     slices: int = 1
     load: float = 0.0  # expected, in the unit of a sample's sizes
@@ -94,7 +94,7 @@ def plan_regions(
                 yield from split(half, sample)
         elif halo < load / 2:
             slices = max(math.ceil(own / max(room - halo, halo, 1)), 1)
-            sliced = region._replace(has_pile=True, slices=slices, load=halo + own / slices)
+            sliced = region._replace(has_duplicates=True, slices=slices, load=halo + own / slices)
             yield from (sliced._replace(slice=number) for number in range(slices))
         else:
             yield region._replace(load=load)
@@ -156,12 +156,12 @@ def _grown(boxes: Floats, degrees: float) -> Floats:
     )
 
 
-def probe_boxes(placed: PlacedShapes, with_edges: bool) -> tuple[Floats, Floats, float]:
+def probe_boxes(placed: PlacedShapes, eps: float, with_edges: bool) -> tuple[Floats, Floats, float]:
     """Return each shape's box, its search box, and a margin to add to the search boxes.
 
     On the spheroid, a box holds the shape's vertices and, only `with_edges`, all the rest of it.
     """
-    prepared, space, eps = placed.prepared, placed.space, placed.space.eps
+    prepared, space = placed.prepared, placed.space
     if not space.on_spheroid:
         boxes = prepared.boxes.reshape(-1, 4)
         return boxes, boxes, _with_slack(eps, boxes[np.isfinite(boxes)])

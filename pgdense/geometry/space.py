@@ -52,12 +52,26 @@ class Space:
 
     @property
     def reported_per_unit(self) -> float:
-        """What turns the space's distances into the result's."""
+        """This factor turns the space's distances into lengths, which are in the result's unit."""
         converted = self.unit == "metre" and self.crs and not self.on_spheroid
         return self.ground.unit_size if converted else 1.0
 
+    def length(self, name: str, distance: Distance) -> float:
+        """Return the value of a parameter in the result's unit."""
+        return self.measure(name, distance) * self.reported_per_unit
+
+    def from_length(self, length: float) -> float:
+        """Return the greatest distance in this space that would be reported as within a length."""
+        factor = self.reported_per_unit
+        distance = length / factor
+        while factor != 1 and 0 < distance < math.inf and distance * factor <= length:
+            distance = math.nextafter(distance, math.inf)
+        while distance * factor > length:
+            distance = math.nextafter(distance, 0)
+        return distance
+
     def measure(self, name: str, distance: Distance) -> float:
-        """A further distance, such as a second parameter, in this space."""
+        """Return the value of a parameter in this space's unit."""
         crs = self.crs
         if (
             distance.unit not in (None, DEGREES)
@@ -82,7 +96,7 @@ class Space:
         )
 
     def metres_per_unit(self, name: str) -> float:
-        """For a column of lengths on the ground. With no ground, they are in coordinate units."""
+        """Return the unit for a column of metres. With no ground, it is in coordinate units."""
         if self.on_spheroid or not self.crs:
             return 1.0
         if not self.nearly_to_scale:
@@ -98,7 +112,7 @@ class Space:
         return self.crs
 
     def lonlat(self, places: Floats, pool: Pool) -> Floats:
-        """Degrees of longitude and latitude, and metres of height if `places` has any."""
+        """Return degrees of longitude and latitude, and metres of height if `places` has any."""
         crs = self.ground
         if crs.in_degrees and crs.height_unit_size == 1:
             return places
@@ -117,14 +131,14 @@ class Space:
         return converted
 
     def from_lonlat(self, lonlat: Floats, like: Floats) -> Floats:
-        """Source coordinates. `like` has a place near each, which stands in if there are none."""
+        """Return source coordinates. `like` has a place near each, to stand in if it has none."""
         places = self.ground.from_lonlat(lonlat).copy()
         if self.ground.in_degrees:  # keep to longitudes from 0 to 360 where the source does
             places[:, 0] += 360 * ((like[:, 0] > 180) & (places[:, 0] < 0))
         return np.where(np.isfinite(places), places, like[:, :2])
 
     def embed(self, places: Floats, pool: Pool) -> Floats:
-        """Coordinates in which a straight line is the distance or, on the spheroid, its chord."""
+        """Return coordinates in which a straight line is the distance, or else its chord."""
         if self.on_spheroid:
             return geocentric(self.lonlat(places, pool), self.ground.geod, pool)
         if places.shape[1] == 3 and self.crs and self.crs.projected:
@@ -191,7 +205,7 @@ def recorded_space(
     extent: Floats | None,
     geography: bool = False,
 ) -> Space:
-    """The space and the unit of an earlier result, however `eps` is written."""
+    """Return the space and the unit of an earlier result, however `eps` is written."""
     on_spheroid, unit = record["space"] == "spheroid", record["unit"]
     if crs:
         _check_axes(crs, extent)
@@ -215,29 +229,11 @@ def feature_space(eps: Distance | None) -> Space:
             f"eps is '{eps}', but features have no unit",
             f"Give a bare number, such as {eps.amount}.",
         )
-    return plain_space(float(eps.amount) if eps else 0.0)
+    return Space(None, False, float(eps.amount) if eps else 0.0, "feature unit")
 
 
-def plain_space(eps: float) -> Space:
-    return Space(None, False, eps, "feature unit")
-
-
-def main_distance(arguments: Mapping[str, Any]) -> Distance | None:
-    """The one that decides the space."""
-    given = arguments.get("max_eps") or arguments.get("eps_high") or arguments.get("eps")
-    if not given and (least := arguments.get("min_eps")) and least.amount:  # 0 fits any space
-        return least
-    if not isinstance(given, list):
-        return given
-    if len({each.unit is None for each in given}) > 1:
-        raise ParameterError(
-            "eps has a unit on only some of its levels", "Write them like '20 m, 80 m'."
-        )
-    return given[-1]
-
-
-def outline_space(crs: Crs | None, extent: Floats | None) -> Space:
-    """For geometries that are only drawn. A hundredth of their extent stands in for eps."""
+def outline_space(crs: Crs | None, extent: Floats | None, geography: bool) -> Space:
+    """Return the space of shapes that are only drawn. Its eps is a hundredth of their extent."""
     size = 0.0 if extent is None else float(np.hypot(*(extent[1] - extent[0]))) / 100
     if crs and crs.geocentric:
         return Space(crs, False, size, crs.unit)
@@ -245,7 +241,7 @@ def outline_space(crs: Crs | None, extent: Floats | None) -> Space:
         eps = Distance(Decimal(size * crs.unit_size * crs.geod.a), "m")
     else:
         eps = Distance(Decimal(size))
-    return choose_space(eps, crs, extent, geography=False, heights=False)
+    return choose_space(eps, crs, extent, geography=geography, heights=False)
 
 
 def _check_axes(crs: Crs, extent: Floats | None) -> None:

@@ -9,15 +9,11 @@ import numpy as np
 
 from pgdense.compute.kernels import Floats, kernel
 from pgdense.compute.pool import Pool
-from pgdense.neighbours.radius import Callback, Radius, straight_radius
 
 if TYPE_CHECKING:
     from pyproj import Geod
 
 Length = TypeVar("Length", float, Floats)
-
-# Metres. Covers the rounding of geocentric coordinates and the 15 nm error of PROJ's geodesics.
-_ROUNDING = 1e-7
 
 
 def chord(arc: Length, radius: float) -> Length:
@@ -80,27 +76,3 @@ def tangents(points: Floats) -> Floats:
 
 def tightest_curvature_radius(geod: Geod) -> float:
     return geod.b**2 / geod.a
-
-
-def geodesic_callback(places: Floats, geod: Geod) -> Callback:
-    def distance(first: int, second: int) -> float:
-        # A fixed order of the two ends makes the verdict symmetric to the last bit.
-        start, end = sorted((places[first].tolist(), places[second].tolist()))
-        return geod.inv(start[0], start[1], end[0], end[1])[2]
-
-    return Callback(distance)
-
-
-def geodesic_radius(eps: float, geod: Geod, callback: Callback) -> Radius:
-    """Bound the chord of a geodesic by those of the most and the least curved circle it can be."""
-    if eps < 100 * _ROUNDING:
-        return straight_radius(eps)
-    if eps >= math.pi * geod.a:
-        return straight_radius(4 * geod.a)
-    shortest = _chord(eps, tightest_curvature_radius(geod)) - _ROUNDING
-    longest = _chord(eps, geod.a**2 / geod.b) + _ROUNDING
-    return Radius(eps, shortest**2, longest**2, callback.address)
-
-
-def _chord(arc: float, radius: float) -> float:
-    return 2 * radius * math.sin(min(arc / radius, math.pi) / 2)

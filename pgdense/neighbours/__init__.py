@@ -1,1 +1,1 @@
-"""Who is near whom: spatial structures, metrics and their bounds. No SQL."""
+"""Finds who is near whom. An algorithm sees only `interface.Neighbours`. It holds no SQL."""

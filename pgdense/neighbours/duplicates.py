@@ -1,4 +1,4 @@
-"""Finds the objects that are exact copies of each other, so that a pile costs no more than one."""
+"""Finds the objects that are duplicates, so that a stack of them costs no more than one."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from pgdense.neighbours.metrics import EUCLIDEAN, USERS, Metric
 
 
 def find_originals(metric: Metric | None, groups: Ints, columns: Sequence[Floats] = ()) -> Ints:
-    """For each row, the lowest row of its group with the same object and the same `columns`.
+    """Return for each object the first of its group with the same shape and the same `columns`.
 
     A hash proposes and a comparison confirms. A collision costs only time.
     """
@@ -31,9 +31,9 @@ def find_originals(metric: Metric | None, groups: Ints, columns: Sequence[Floats
     _, lowest, classes = np.unique(hashes, return_index=True, return_inverse=True)
     originals = lowest[classes]
     for column in (groups, *columns):
-        copies = np.flatnonzero(originals != own)
-        differs = column[copies] != column[originals[copies]]
-        unlike = copies[differs.any(axis=1) if differs.ndim > 1 else differs]
+        duplicates = np.flatnonzero(originals != own)
+        differs = column[duplicates] != column[originals[duplicates]]
+        unlike = duplicates[differs.any(axis=1) if differs.ndim > 1 else differs]
         originals[unlike] = unlike
     if prepared:
         _confirm_shapes(prepared, originals)

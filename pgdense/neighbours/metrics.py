@@ -13,17 +13,18 @@ from pgdense.compute.store import Store
 from pgdense.geometry.curve_distances import (
     ends_bound,
     frechet,
-    greedy_leash,
+    greedy_coupling_within,
     hausdorff,
     sides_bound,
 )
-from pgdense.geometry.edges import squared_gap, vector_at
+from pgdense.geometry.edges import squared_distance, vector_at
 from pgdense.geometry.minimum_distance import STACK_SIZE, meet_on_the_map, shape_distance
 from pgdense.geometry.prepared import PreparedShapes, prepare_shapes, squared_limits
 from pgdense.geometry.shapes import from_geometries
-from pgdense.neighbours.radius import call_back
+from pgdense.neighbours.callback import call_back
 
 MINIMUM, HAUSDORFF, FRECHET, EUCLIDEAN, USERS = range(5)
+SHAPE_METRICS = {"distance": MINIMUM, "hausdorff": HAUSDORFF, "frechet": FRECHET}
 
 _PRINCIPAL_AXES = 7
 _SAMPLE = 10_000
@@ -35,14 +36,14 @@ _TOUCHING = 1e-5  # metres on the spheroid; the tolerance that ST_Intersects has
 class Metric(NamedTuple):
     kind: int
     prepared: PreparedShapes
-    on_map: PreparedShapes  # geometry that is measured on the spheroid, as it lies in its CRS; else none
+    on_map: PreparedShapes  # as `PlacedShapes.on_map`, or empty
     vectors: Floats
     # A box for each object. The gap between two, times `scale` and less `slack`, is a lower bound.
     boxes: Floats
     scale: float = 1.0
     slack: float = 0.0  # two shapes whose gap is no wider than this are at 0
     turn: float = 0.0  # the width after which that map repeats, if it does
-    # Addresses of referees, or 0.
+    # These are the addresses of callbacks, or 0.
     users_distance: int = 0
     users_bound: int = 0
     predicate: int = 0
@@ -50,7 +51,7 @@ class Metric(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """One thread's scratch space."""
+    """One thread measures with this."""
 
     stack: Ints
     table: Floats
@@ -58,7 +59,7 @@ class Workspace(NamedTuple):
     measure: Callable[..., float]  # the metric's, from `_MEASURES`
 
     def another(self) -> "Workspace":
-        """For a further thread. It is much quicker to make than the first."""
+        """Return one for another thread, which is much quicker than making the first."""
         stack, table = np.empty_like(self.stack), np.empty_like(self.table)
         return Workspace(stack, table, np.zeros(1, np.int64), self.measure)
 
@@ -77,23 +78,23 @@ def shape_metric(kind: int, prepared: PreparedShapes) -> Metric:
 
 
 def vector_metric(vectors: Floats, valid: Ints) -> Metric:
-    """Bounded by a few principal axes and, as one more axis, the length of what they leave out."""
+    """Bound vectors by a few principal axes, and by the length of what those leave out."""
     sample = vectors[valid[:: len(valid) // _SAMPLE + 1]]
     centre, size = sample.mean(axis=0), max(np.abs(sample).max(), 1e-300)
     centred = (sample - centre) / size
     axes = np.linalg.eigh(centred.T @ centred)[1][:, : -_PRINCIPAL_AXES - 1 : -1]
-    sketches = np.zeros((len(vectors), axes.shape[1] + 1))
+    projections = np.zeros((len(vectors), axes.shape[1] + 1))
     for rows in np.array_split(valid, len(valid) // _SAMPLE + 1):
         centred = vectors[rows] - centre
-        sketches[rows, :-1] = along = centred @ axes
-        sketches[rows, -1] = np.linalg.norm(centred - along @ axes.T, axis=1)
-    return sketched_metric(EUCLIDEAN, sketches)._replace(vectors=vectors)
+        projections[rows, :-1] = along = centred @ axes
+        projections[rows, -1] = np.linalg.norm(centred - along @ axes.T, axis=1)
+    return projected_metric(EUCLIDEAN, projections)._replace(vectors=vectors)
 
 
-def sketched_metric(kind: int, sketches: Floats) -> Metric:
-    """For objects that are at least as far apart as their sketches, which are points."""
-    slack = 1e-12 * float(np.abs(sketches).max(initial=0))
-    boxes = np.ascontiguousarray(np.stack([sketches, sketches], axis=1))
+def projected_metric(kind: int, projections: Floats) -> Metric:
+    """Bound objects that are at least as far apart as their projections, which are points."""
+    slack = 1e-12 * float(np.abs(projections).max(initial=0))
+    boxes = np.ascontiguousarray(np.stack([projections, projections], axis=1))
     return Metric(kind, _no_shapes(), _no_shapes(), np.empty((0, 0)), boxes, 1.0, slack)
 
 
@@ -117,7 +118,7 @@ def lower_bound(metric: Metric, a: int, b: int, squared_box_gap: float) -> float
 
 
 def box_reach(metric: Metric, eps: float) -> float:
-    """The widest gap between the boxes of two neighbours."""
+    """Return the widest gap between the boxes of two neighbours."""
     return (eps + metric.slack) / bound_scale(metric)
 
 
@@ -127,11 +128,13 @@ def bound_scale(metric: Metric) -> float:
 
 @inline
 def is_surely_within(metric: Metric, a: int, b: int, within: float) -> bool:
-    """An upper bound that costs next to nothing. `within` comes from `sure_limit`."""
+    """Test an upper bound that costs next to nothing. `within` comes from `sure_limit`."""
     if metric.kind != MINIMUM or metric.predicate:
         return False
     vertices, starts = metric.prepared.vertices, metric.prepared.starts
-    return squared_gap(vector_at(vertices, starts[a]), vector_at(vertices, starts[b])) <= within
+    return (
+        squared_distance(vector_at(vertices, starts[a]), vector_at(vertices, starts[b])) <= within
+    )
 
 
 @inline
@@ -141,17 +144,19 @@ def sure_limit(metric: Metric, eps: float) -> float:
 
 @inline
 def exact_distance(
-    metric: Metric, a: int, b: int, enough: float, limit: float, space: Workspace
+    metric: Metric, a: int, b: int, enough: float, limit: float, workspace: Workspace
 ) -> float:
-    """Exact between `enough` and `limit`. Infinite for a pair that fails the predicate."""
+    """Return a distance that is exact between `enough` and `limit`, or infinity if the pair fails
+    the predicate.
+    """
     if metric.abandoned[0]:
         return math.inf
     a, b = min(a, b), max(a, b)  # symmetric to the last bit
-    space.exact_distances[0] += 1
+    workspace.exact_distances[0] += 1
     if metric.kind == EUCLIDEAN:  # too quick to be worth a call
         distance = _euclidean(metric.vectors, a, b, limit)
     else:
-        distance = space.measure(metric, a, b, enough, limit, space.stack, space.table)
+        distance = workspace.measure(metric, a, b, enough, limit, workspace.stack, workspace.table)
     if metric.predicate and distance <= limit and not call_back(metric.predicate, a, b) > 0:
         return math.inf
     return distance
@@ -168,15 +173,17 @@ def _euclidean(vectors: Floats, a: int, b: int, limit: float) -> float:
 
 
 @separate
-def _gap(
+def _minimum(
     metric: Metric, a: int, b: int, enough: float, limit: float, stack: Ints, table: Floats
 ) -> float:
     # Edges on the spheroid are approximate, so the map says what intersects.
     if len(metric.on_map.boxes) and meet_on_the_map(metric.on_map, a, b, metric.turn, stack):
         return 0.0
-    hair = metric.slack
-    gap = shape_distance(metric.prepared, a, b, max(enough, hair), max(limit, hair), stack)
-    return gap if gap > hair else 0.0
+    tolerance = metric.slack
+    gap = shape_distance(
+        metric.prepared, a, b, max(enough, tolerance), max(limit, tolerance), stack
+    )
+    return gap if gap > tolerance else 0.0
 
 
 @separate
@@ -190,7 +197,7 @@ def _hausdorff(
 def _frechet(
     metric: Metric, a: int, b: int, enough: float, limit: float, stack: Ints, table: Floats
 ) -> float:
-    if enough > 0 and greedy_leash(metric.prepared, a, b, enough):
+    if enough > 0 and greedy_coupling_within(metric.prepared, a, b, enough):
         return enough
     return frechet(metric.prepared, a, b, limit, table, metric.abandoned)
 
@@ -204,7 +211,7 @@ def _users(
 
 # Vectors call none, and take the one that is quickest to compile.
 _MEASURES = {
-    MINIMUM: _gap,
+    MINIMUM: _minimum,
     HAUSDORFF: _hausdorff,
     FRECHET: _frechet,
     USERS: _users,

@@ -1,20 +1,21 @@
 """The neighbour rule, `distance <= eps`, as bounds on a squared straight-line distance."""
 
-import ctypes
-import itertools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from pgdense.geometry.spheroid import chord, tightest_curvature_radius
+
+if TYPE_CHECKING:
+    from pyproj import Geod
+
+# Metres. This covers the rounding of geocentric coordinates, and PROJ's error of 15 nm.
+_ROUNDING = 1e-7
 
 
 class Radius(NamedTuple):
-    """Squared distances up to `within` are neighbours; those above `beyond` are not.
+    """Squared distances up to `within` are neighbours, and those above `beyond` are not.
 
-    The sliver between the two is put to the `Callback` at address `callback`.
+    The `Callback` at the address `callback` decides the band in between.
     """
 
     eps: float
@@ -24,60 +25,21 @@ class Radius(NamedTuple):
 
 
 def straight_radius(eps: float) -> Radius:
-    """A radius with no sliver, which agrees with ST_DWithin's `sqrt(squares) <= eps` to the bit."""
+    """Return a radius that agrees with ST_DWithin's `sqrt(squares) <= eps` to the bit."""
     limit = eps * eps
     while math.sqrt(limit) > eps:
         limit = math.nextafter(limit, 0)
-    while math.sqrt(math.nextafter(limit, math.inf)) <= eps:
+    while limit < math.inf and math.sqrt(math.nextafter(limit, math.inf)) <= eps:
         limit = math.nextafter(limit, math.inf)
     return Radius(eps, limit, limit)
 
 
-class Callback:
-    """A Python function of two rows that kernels can call, for the length of a `with` block.
-
-    An exception cannot pass through a kernel. So the first one is kept for the block's end, and
-    every call after it, or after that end, gets NaN at once.
-    """
-
-    def __init__(self, function: Callable[[int, int], float]) -> None:
-        self._function: Callable[[int, int], float] | None = function
-        self._error: Exception | None = None
-        self._counter = itertools.count()
-        self._callback = _CALLBACK(self._call)
-        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
-        self.calls = 0
-
-    def _call(self, first: int, second: int) -> float:
-        next(self._counter)  # unlike +=, atomic across threads
-        ask = self._function
-        try:
-            return math.nan if ask is None else float(ask(first, second))
-        except Exception as error:
-            self._function, self._error = None, error
-            return math.nan
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, interruption: object, *details: object) -> None:
-        self._function, self.calls = None, next(self._counter)
-        if interruption:
-            _ABANDONED.append(self)  # a kernel may still be running, and about to call
-        elif self._error:
-            raise self._error
-
-
-_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64, ctypes.c_int64)
-_ABANDONED: list[Callback] = []
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def call_back(typing_context: Any, address: Any, first: Any, second: Any) -> Any:
-    """Call a `Callback` by its address. A plain integer argument keeps the kernel cacheable."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        function = ir.FunctionType(ir.DoubleType(), [ir.IntType(64)] * 2)
-        return builder.call(builder.inttoptr(arguments[0], function.as_pointer()), arguments[1:])
-
-    return types.float64(types.int64, types.int64, types.int64), generate
+def geodesic_radius(eps: float, geod: "Geod", callback: int) -> Radius:
+    """Bound the chord of a geodesic by those of the most and the least curved circle it can be."""
+    if eps < 100 * _ROUNDING:
+        return straight_radius(eps)
+    if eps >= math.pi * geod.a:
+        return straight_radius(4 * geod.a)
+    shortest = chord(eps, tightest_curvature_radius(geod)) - _ROUNDING
+    longest = chord(eps, geod.a**2 / geod.b) + _ROUNDING
+    return Radius(eps, shortest**2, longest**2, callback)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,23 +11,22 @@ import numpy as np
 from pgdense.compute.kernels import Floats, Ints
 from pgdense.compute.progress import Progress
 from pgdense.errors import ParameterError, SourceError
-from pgdense.geometry.space import main_distance, recorded_space
-from pgdense.parameters.operations import OPERATIONS
-from pgdense.pipeline.call import Call
-from pgdense.pipeline.rerun import as_it_was_made
-from pgdense.pipeline.suggest import suggest
+from pgdense.geometry.space import recorded_space
 from pgdense.plots.frame import Frame
 from pgdense.plots.style import PALETTE, contrasting_colours
 from pgdense.postgres.catalog import find_relation, require_relation
 from pgdense.postgres.connect import Database, open_session
-from pgdense.postgres.locks import retrying
-from pgdense.postgres.reading.source import inspect_source, lookup_crs, postgis_schema
+from pgdense.postgres.locks import retry_transaction
+from pgdense.postgres.reading.source import lookup_crs, postgis_schema
 from pgdense.postgres.results import plot_queries
 from pgdense.postgres.results.existing import is_ours
-from pgdense.postgres.results.layout import FUZZY, NESTED, PARTS
 from pgdense.postgres.results.plot_queries import LabelledRows, Outlines
-from pgdense.postgres.results.stored import StoredResult, find_result, why_not_replayable
+from pgdense.postgres.results.stored import StoredResult, why_not_replayable
 from pgdense.postgres.session import PINNED_SETTINGS, Scratch, Session
+from pgdense.registry import find
+from pgdense.run.call import Call, find_result
+from pgdense.spec.request import Request
+from pgdense.spec.tables import CURVE
 
 Picture = TypeVar("Picture")
 
@@ -42,13 +42,14 @@ class Suggestions:
 
 
 class PlotData:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, result: str) -> None:
         self._session = call.session
-        self.stored = StoredResult(find_result(call.session, call.arguments["result"], False))
+        self.stored = StoredResult(find_result(call.session, result, False))
         self._is_replayable = why_not_replayable(self.stored.existing) is None
         self.record, self.name = self.stored.record, self.stored.labels.label
         self.algorithm, self.parameters = self.record["algorithm"], self.record["parameters"]
-        if self.algorithm == "assign":
+        self._declaration = find(self.algorithm)
+        if not self._declaration.is_algorithm:
             raise ParameterError(
                 f"{self.name} holds assigned labels, and no clusters",
                 "Name the result that they are from.",
@@ -61,23 +62,23 @@ class PlotData:
     @cached_property
     def _fit(self) -> Call | None:
         """Only the owner may evaluate the stored source and filter."""
-        return as_it_was_made(self._call, self.stored, {}) if self._is_replayable else None
+        return self._call.repeating(self.stored) if self._is_replayable else None
 
     @property
     def kinds(self) -> list[str]:
-        has_map = self.parameters["geometry"] is not None
+        declaration, has_map = self._declaration, self.parameters["geometry"] is not None
         # The curve would mislead where a core is more than a count within a distance.
         has_plain_cores = (
             self.min_points is not None
-            and self.algorithm not in ("st_dbscan", "fdbscan", "fuzzy_border_dbscan")
+            and declaration.k_distance
             and not self.parameters.get("standardise")
         )
         suits = {
             "map": has_map,
-            "reachability": self.algorithm == "optics",
-            "hierarchy": self.algorithm in NESTED,
-            "memberships": self.algorithm in FUZZY,
-            "timeline": self.algorithm == "st_dbscan",
+            "reachability": any(column.name == "reachability" for column in declaration.own_labels),
+            "hierarchy": declaration.table("tree"),
+            "memberships": declaration.table("memberships"),
+            "timeline": "time" in declaration.measures,
             "k_distance": self._is_replayable and has_plain_cores,
         }
         return [kind for kind, suited in suits.items() if suited]
@@ -89,7 +90,7 @@ class PlotData:
             return None
         scratch = Scratch(self._session, self.stored.labels.schema)
         try:
-            source = inspect_source(self._session, self._fit.arguments, self._fit.query, scratch)
+            source = self._fit.source(scratch)
         except SourceError:
             return None
         rows = plot_queries.read_labelled_rows(self._session, self.stored, source)
@@ -126,13 +127,10 @@ class PlotData:
     @cached_property
     def k_distances(self) -> Mapping[str, Any]:
         assert self._fit is not None
-        given = {**self._fit.arguments, "output": None, "min_points": self.min_points}
-        arguments = OPERATIONS["suggest"].check(given) | {"earlier": given["earlier"]}
-        fit = self._fit
+        given = {**self._fit.request.arguments, "output": None, "min_points": self.min_points}
+        request = Request.checked(find("suggest"), given)
         with self._session.transaction():
-            return suggest(
-                Call(fit.session, "suggest", arguments, fit.query, fit.progress, fit.resources)
-            )
+            return request.operation.run(replace(self._fit, request=request))
 
     @property
     def eps(self) -> list[float]:
@@ -140,27 +138,33 @@ class PlotData:
         assert self._fit is not None
         if "eps" in self.record["chosen"]:
             return np.ravel(self.record["chosen"]["eps"]).tolist()
-        if (eps := main_distance({**self._fit.arguments, "min_eps": None})) is None:
+        eps = self._fit.request.radius
+        if eps is None or eps is self._fit.request.arguments.get("min_eps"):
             return []
         space = recorded_space(self.record, eps, self.frame.crs, None)
         return [space.eps * space.reported_per_unit]
 
 
-def depict(db: Database, result: str, draw: Callable[[PlotData | Suggestions], Picture]) -> Picture:
+def with_plot_data(
+    db: Database, result: str, draw: Callable[[PlotData | Suggestions], Picture]
+) -> Picture:
     """Call `draw` with a stored result, all of which it reads on one snapshot."""
+
+    # A figure may repeat a part of the result's run, with the defaults that a refresh has.
+    request = Request.checked(find("refresh"), {"result": result})
 
     def attempt() -> Picture:
         with session.pinned(PINNED_SETTINGS), ExitStack() as resources:
-            call = Call(session, "plot", {"result": result}, None, Progress(), resources)
-            return draw(_suggestions(session, result) or PlotData(call))
+            call = Call(session, request, None, Progress(), resources)
+            return draw(_suggestions(session, result) or PlotData(call, result))
 
     with open_session(db) as session:
-        return retrying(session, "REPEATABLE READ", attempt)
+        return retry_transaction(session, "REPEATABLE READ", attempt)
 
 
 def _suggestions(session: Session, result: str) -> Suggestions | None:
     table = require_relation(session, result)
-    curve = find_relation(session, [table.schema, table.name + PARTS["curve"][0]])
+    curve = find_relation(session, [table.schema, table.name + CURVE.suffix])
     if not (is_ours(table, "suggestions") and curve):
         return None
     found = {

@@ -71,7 +71,7 @@ LIMIT 1
 """
 
 
-def retrying(session: Session, isolation: str, work: Callable[[], Result]) -> Result:
+def retry_transaction(session: Session, isolation: str, work: Callable[[], Result]) -> Result:
     """Do some work in a transaction, and in a new one if it loses a race with another session."""
     lock_first, failures = None, Counter[bool]()
     while True:
@@ -93,7 +93,7 @@ def retrying(session: Session, isolation: str, work: Callable[[], Result]) -> Re
         session.commit()
 
 
-def patiently(
+def retry_on_lock(
     session: Session,
     work: Callable[[], Result],
     *,

@@ -175,7 +175,7 @@ class Session(ABC):
         yield
         self.configure(dict(zip(settings, before, strict=True)))  # a rollback does this too
 
-    def roomy_bitmaps(self) -> AbstractContextManager[None]:
+    def raised_work_mem(self) -> AbstractContextManager[None]:
         """Raise work_mem, as a bitmap that outgrows it makes PostgreSQL test whole pages."""
         kilobytes = "SELECT greatest(setting::int, 65536) FROM pg_settings WHERE name = 'work_mem'"
         return self.pinned({"work_mem": str(self.value(kilobytes))})

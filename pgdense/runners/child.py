@@ -12,12 +12,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-import pgdense
 from pgdense.compute.progress import Progress
 from pgdense.errors import PgdenseError
-from pgdense.parameters.operations import find_operation
 from pgdense.postgres.session import Parameter, Row, Session, as_json, budget_bytes, refusal
+from pgdense.registry import find
 from pgdense.runners.outcome import failure, success
+from pgdense.spec.request import Request
+from pgdense.version import __version__
 
 
 class BackendSession(Session):
@@ -81,27 +82,26 @@ class _Notices(logging.Handler):
 def _serve(session: Session, settings: Mapping[str, Any], name: str, given: str) -> dict[str, Any]:
     # Imported here so that the backend can already cancel, and sees why if one is missing.
     from pgdense.compute.pool import available_threads
-    from pgdense.pipeline import execute
+    from pgdense.run.execute import execute
     from pgdense.runners.warm_up import warm_up
 
-    if settings["version"] != pgdense.__version__:
+    if settings["version"] != __version__:
         raise PgdenseError(
             f"the database has pgdense {settings['version']}, but the server's Python now has"
-            f" {pgdense.__version__}",
+            f" {__version__}",
             "Run `pgdense install` again.",
             "55000",
         )
     if name == "warm_up":
         warm_up()
         return {"settings": settings}
-    operation = find_operation(name)
-    arguments = operation.check_exactly(json.loads(given))
-    if "threads" in arguments:
+    request = Request.from_sql(find(name), json.loads(given))
+    if request.declaration.has("threads"):
         most = settings["max_threads"] or available_threads()
-        arguments["threads"] = min(arguments["threads"] or most, most)
-        if budget_bytes(session, arguments["memory"]) > settings["max_memory"]:
-            arguments["memory"] = f"{settings['max_memory']} bytes"
-    return success(execute(session, operation.name, arguments, Progress()))
+        request = request.changed(threads=min(request.threads or most, most))
+        if budget_bytes(session, request.memory) > settings["max_memory"]:
+            request = request.changed(memory=f"{settings['max_memory']} bytes")
+    return success(request.declaration, execute(session, request, Progress()))
 
 
 class _Watchdog(threading.Thread):

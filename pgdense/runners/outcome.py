@@ -4,12 +4,13 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from pgdense.api.run import describe
 from pgdense.errors import PgdenseError
+from pgdense.spec.declarations import Declaration
+from pgdense.spec.reports import describe
 
 
-def success(report: Mapping[str, Any]) -> dict[str, Any]:
-    return {"summary": describe(report), "report": report}
+def success(operation: Declaration, report: Mapping[str, Any]) -> dict[str, Any]:
+    return {"summary": describe(operation, report), "report": report}
 
 
 def failure(error: Exception) -> dict[str, Any]:

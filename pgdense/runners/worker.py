@@ -13,12 +13,13 @@ from typing import Any
 
 from pgdense.compute.progress import Progress
 from pgdense.errors import DatabaseError, DistributionError, PgdenseError
-from pgdense.parameters.operations import find_operation
-from pgdense.pipeline import execute
 from pgdense.postgres.connect import ClientSession, open_session
 from pgdense.postgres.schema.jobs import Job, Queue
+from pgdense.registry import find
+from pgdense.run.execute import execute
 from pgdense.runners.outcome import failure, success
 from pgdense.runners.warm_up import warm_up
+from pgdense.spec.request import Request
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +120,7 @@ class _Attempt(Progress):
 
     def finishing(self, report: Mapping[str, Any]) -> None:
         assert self._session is not None
-        if not self._job.finish(self._session, success(report)):
+        if not self._job.finish(self._session, success(find(self._job.operation), report)):
             self.interrupted = True
             raise PgdenseError("the job is no longer ours")
 
@@ -139,19 +140,18 @@ class _Attempt(Progress):
             self.ended.set()
 
     def _carry_out(self, session: ClientSession) -> None:
-        job, operation = self._job, find_operation(self._job.operation)
-        arguments = operation.check_exactly(job.arguments)
+        job = self._job
+        request = Request.from_sql(find(job.operation), job.arguments)
         allow_row_security = job.arguments.get("allow_row_security") is True
         job.assume_callers_settings(session, allow_row_security)
         try:
-            if self._scheduler and "scheduler" in arguments:
-                distributed = arguments | {"scheduler": self._scheduler}
+            if self._scheduler and request.declaration.has("scheduler"):
                 try:
-                    execute(session, operation.name, distributed, self)
+                    execute(session, request.changed(scheduler=self._scheduler), self)
                     return
                 except DistributionError as error:
                     log.info("Job %d runs here, as %s.", job.id, error.message)
-            execute(session, operation.name, arguments, self)
+            execute(session, request, self)
         except DatabaseError as error:
             if error.sqlstate == "42501" and not allow_row_security:
                 error.hint += " Row security also needs allow_row_security => true."

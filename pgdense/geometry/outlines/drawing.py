@@ -15,7 +15,7 @@ from pgdense.geometry.crs import Crs
 from pgdense.geometry.outlines.flat import draw_flat
 from pgdense.geometry.outlines.globe import LocalMap, polygonal, spheroid_areas
 from pgdense.geometry.outlines.hulls import (
-    Sets,
+    PointSets,
     convex_rings,
     padded_rings,
     planar_areas,
@@ -33,7 +33,7 @@ class Members(Protocol):
     def widest_flat(self) -> int:
         """Return the degrees of longitude up to which a planar hull is true to the ground."""
 
-    def hull_points(self, pool: Pool) -> Sets: ...
+    def hull_points(self, pool: Pool) -> PointSets: ...
 
     def need_redrawing(self) -> Any:
         """Tell which clusters the convex hull of those points does not cover."""
@@ -45,11 +45,11 @@ class Members(Protocol):
 class HullsOnly:
     """This stands in for members where only their convex outlines are drawn."""
 
-    corners: Sets
+    corners: PointSets
     uncovered: Flags
     widest_flat: int
 
-    def hull_points(self, pool: Pool) -> Sets:
+    def hull_points(self, pool: Pool) -> PointSets:
         return self.corners
 
     def need_redrawing(self) -> Any:
@@ -58,11 +58,11 @@ class HullsOnly:
 
 @dataclass(frozen=True)
 class PointMembers:
-    sets: Sets
+    sets: PointSets
     space: Space
     widest_flat = 90
 
-    def hull_points(self, pool: Pool) -> Sets:
+    def hull_points(self, pool: Pool) -> PointSets:
         return self.sets
 
     def need_redrawing(self) -> Any:
@@ -78,7 +78,7 @@ class PointMembers:
         return polygonal(shapely.union_all([outline, *squares])) if len(missed) else outline
 
 
-class Sketch(NamedTuple):
+class ConvexOutlines(NamedTuple):
     """These are the convex outlines of clusters. Those that `needs_more` marks get redrawn."""
 
     outlines: list[bytes]  # WKB
@@ -93,11 +93,10 @@ class OutlineBuilder:
 
     style: str
     space: Space
-    geography: bool
     at_once: int | None = None  # how many clusters there is room to redraw, if not one a thread
 
-    def sketch(self, members: Members | HullsOnly, pool: Pool) -> Sketch:
-        style, space, geography = self.style, self.space, self.geography
+    def convex_outlines(self, members: Members | HullsOnly, pool: Pool) -> ConvexOutlines:
+        style, space, geography = self.style, self.space, self.space.geography
         rings = convex_rings(members.hull_points(pool))
         low, high = rings.bounds()
         # Coincident or collinear members have no area, so they get a margin of a hundredth of eps.
@@ -111,11 +110,13 @@ class OutlineBuilder:
             needs_more |= _need_a_local_map(rings, space, members.widest_flat)
         if geography:
             rings = subdivided(rings, EDGE_DEGREES)
-        return Sketch(_as_multipolygons(rings), _ring_areas(rings, space), margins, needs_more)
+        return ConvexOutlines(
+            _as_multipolygons(rings), _ring_areas(rings, space), margins, needs_more
+        )
 
     def redraw(
         self,
-        sketch: Sketch,
+        convex: ConvexOutlines,
         chosen: Ints,
         members: Members,
         clusters: Ints,
@@ -129,16 +130,16 @@ class OutlineBuilder:
             with room:
                 if pool.closed:
                     return
-                shape = members.redraw(cluster, centres[index], self.style, sketch.margins[index])
-            if self.geography:
+                shape = members.redraw(cluster, centres[index], self.style, convex.margins[index])
+            if self.space.geography:
                 shape = polygonal(shapely.segmentize(shape, EDGE_DEGREES))
             shape = shapely.transform(shape, lambda xy: xy + 0.0)  # as in `convex_rings`
-            sketch.outlines[index], sketch.areas[index] = shape.wkb, _area(shape, self.space)
+            convex.outlines[index], convex.areas[index] = shape.wkb, _area(shape, self.space)
 
         pool.map(draw, zip(chosen.tolist(), clusters.tolist(), strict=True))
 
 
-def _as_multipolygons(rings: Sets) -> list[bytes]:
+def _as_multipolygons(rings: PointSets) -> list[bytes]:
     # Little-endian; a MultiPolygon of one part; little-endian; a Polygon of one ring.
     header = struct.pack("<BIIBII", 1, 6, 1, 1, 3, 1)
     coordinates = rings.points.astype("<f8").tobytes()
@@ -148,7 +149,7 @@ def _as_multipolygons(rings: Sets) -> list[bytes]:
     ]
 
 
-def _ring_areas(rings: Sets, space: Space) -> Floats:
+def _ring_areas(rings: PointSets, space: Space) -> Floats:
     """Return square metres on the ground, or NaN where there is no ground."""
     crs = space.crs
     if crs and space.true_to_scale and not crs.geocentric:
@@ -159,12 +160,12 @@ def _ring_areas(rings: Sets, space: Space) -> Floats:
     short = EDGE_DEGREES * crs.metres_per_degree[1] / _metres_per_coordinate(crs)
     points, starts = subdivided(rings, np.maximum((high - low).max(axis=1) / 500, short))
     with np.errstate(invalid="ignore"):
-        return spheroid_areas(Sets(crs.to_lonlat(points), starts), crs.geod)
+        return spheroid_areas(PointSets(crs.to_lonlat(points), starts), crs.geod)
 
 
 def _area(shape: shapely.MultiPolygon, space: Space) -> float:
     _, points, (starts, shells, _) = shapely.to_ragged_array([shape])
-    areas = _ring_areas(Sets(points, starts.astype(np.int64)), space)
+    areas = _ring_areas(PointSets(points, starts.astype(np.int64)), space)
     return float(2 * areas[shells[:-1]].sum() - areas.sum())
 
 
@@ -183,9 +184,9 @@ def _great_circle_sag(low: Floats, high: Floats) -> Floats:
     return np.degrees(across * (across / 2 + 2 * up * np.tan(latitude)) / 4) + 1e-8
 
 
-def _need_a_local_map(rings: Sets, space: Space, widest: int) -> Any:
+def _need_a_local_map(rings: PointSets, space: Space, widest: int) -> Any:
     """Tell which rings picture the ground poorly, being too wide or off the edge of the map."""
-    low, high = Sets(space.ground.to_lonlat(rings.points), rings.starts).bounds()
+    low, high = PointSets(space.ground.to_lonlat(rings.points), rings.starts).bounds()
     with np.errstate(invalid="ignore"):
         fits = (high[:, 0] - low[:, 0] < widest) & (low[:, 1] >= -90) & (high[:, 1] <= 90)
     return (

@@ -8,7 +8,7 @@ from pyproj import Geod
 
 from pgdense.compute.kernels import Floats
 from pgdense.geometry.crs import Crs
-from pgdense.geometry.outlines.hulls import Sets
+from pgdense.geometry.outlines.hulls import PointSets
 
 
 class LocalMap:
@@ -70,7 +70,7 @@ def polygonal(shape: shapely.Geometry) -> shapely.MultiPolygon:
     return shapely.MultiPolygon([part for part in parts if isinstance(part, shapely.Polygon)])
 
 
-def spheroid_areas(rings: Sets, geod: Geod) -> Floats:
+def spheroid_areas(rings: PointSets, geod: Geod) -> Floats:
     """Return square metres in rings of longitude and latitude whose edges are great circles."""
 
     def zone(sines: Floats) -> Floats:

@@ -15,8 +15,8 @@ _ROUNDING = 4e-16  # of a cross product, relative to its two terms
 _SPLITTER = 2.0**27 + 1  # Veltkamp's, which cuts a float into two halves
 
 
-class Sets(NamedTuple):
-    """Sets of points stand end to end: set k is points[starts[k]:starts[k + 1]]."""
+class PointSets(NamedTuple):
+    """PointSets of points stand end to end: set k is points[starts[k]:starts[k + 1]]."""
 
     points: Floats
     starts: Ints
@@ -34,18 +34,20 @@ class Sets(NamedTuple):
         return np.minimum.reduceat(self.points, firsts), np.maximum.reduceat(self.points, firsts)
 
 
-def convex_rings(sets: Sets) -> Sets:
+def convex_rings(sets: PointSets) -> PointSets:
     """Return a closed anticlockwise ring round each set. It has no area if the set has none."""
     count = len(sets.starts) - 1
     by_x = np.argsort(np.ascontiguousarray(sets.points[:, 0]))
     order, _ = grouped(sets.owners(), count, by_x)
-    rings = Sets(np.empty((len(order) * 2 + count, 2)), np.zeros(count + 1, np.int64))
+    rings = PointSets(np.empty((len(order) * 2 + count, 2)), np.zeros(count + 1, np.int64))
     _trace_rings(sets.points.take(order, axis=0), sets.starts, rings.points, rings.starts)
     # Adding zero clears the sign of -0, with which PostGIS would not see that a ring closes.
-    return Sets(rings.points[: rings.starts[-1]] + 0.0, rings.starts)
+    return PointSets(rings.points[: rings.starts[-1]] + 0.0, rings.starts)
 
 
-def hull_candidates(sets: Sets, members: Ints, starts: Ints, pool: Pool | None = None) -> Sets:
+def hull_candidates(
+    sets: PointSets, members: Ints, starts: Ints, pool: Pool | None = None
+) -> PointSets:
     """Return the points that may be on the hull of each cluster of sets.
 
     Cluster k has the sets members[starts[k]:starts[k + 1]].
@@ -61,19 +63,21 @@ def hull_candidates(sets: Sets, members: Ints, starts: Ints, pool: Pool | None =
         mark(0, len(starts) - 1)
     kept = np.flatnonzero(keep)
     entries, firsts = ranges(np.searchsorted(kept, sets.starts), members)
-    return Sets(sets.points.take(kept[entries], axis=0), firsts[starts])
+    return PointSets(sets.points.take(kept[entries], axis=0), firsts[starts])
 
 
-def padded_rings(rings: Sets, pads: Floats) -> Sets:
+def padded_rings(rings: PointSets, pads: Floats) -> PointSets:
     """Grow each ring by a square of half-width `pads[k]`."""
     if not pads.any():
         return rings
     corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
     offsets = np.repeat(pads, np.diff(rings.starts))[:, None, None] * corners
-    return convex_rings(Sets((rings.points[:, None] + offsets).reshape(-1, 2), rings.starts * 4))
+    return convex_rings(
+        PointSets((rings.points[:, None] + offsets).reshape(-1, 2), rings.starts * 4)
+    )
 
 
-def subdivided(rings: Sets, longest: Floats | float) -> Sets:
+def subdivided(rings: PointSets, longest: Floats | float) -> PointSets:
     """Cut edges so that none is longer along an axis than its ring's `longest`."""
     edges = np.diff(rings.points, axis=0, append=rings.points[-1:])
     edges[rings.starts[1:] - 1] = 0
@@ -82,7 +86,7 @@ def subdivided(rings: Sets, longest: Floats | float) -> Sets:
     if pieces.max() == 1:
         return rings
     points, _, firsts = split_edges(rings.points, edges, pieces)
-    return Sets(points, firsts[rings.starts])
+    return PointSets(points, firsts[rings.starts])
 
 
 def split_edges(points: Floats, steps: Floats, pieces: Ints) -> tuple[Floats, Floats, Ints]:
@@ -96,7 +100,7 @@ def split_edges(points: Floats, steps: Floats, pieces: Ints) -> tuple[Floats, Fl
     return points.repeat(pieces, axis=0) + offsets, shares, firsts
 
 
-def planar_areas(rings: Sets) -> Floats:
+def planar_areas(rings: PointSets) -> Floats:
     firsts = rings.starts[:-1]
     x, y = (rings.points - np.repeat(rings.points[firsts], np.diff(rings.starts), axis=0)).T
     # Each ring starts and ends at its own origin, so the step from one to the next adds nothing.
@@ -104,7 +108,9 @@ def planar_areas(rings: Sets) -> Floats:
 
 
 @kernel
-def _mark_candidates(sets: Sets, members: Ints, starts: Ints, octagon: Floats, keep: Flags) -> None:
+def _mark_candidates(
+    sets: PointSets, members: Ints, starts: Ints, octagon: Floats, keep: Flags
+) -> None:
     """Leave out the points inside the octagon of a cluster's extremes, after Akl and Toussaint.
 
     A row of `octagon` is a corner's x and y, and how far it reaches in its direction.

@@ -17,7 +17,7 @@ from pgdense.geometry.outlines.drawing import (
     line_through,
 )
 from pgdense.geometry.outlines.globe import LocalMap, polygonal
-from pgdense.geometry.outlines.hulls import Sets, convex_rings, hull_candidates
+from pgdense.geometry.outlines.hulls import PointSets, convex_rings, hull_candidates
 from pgdense.geometry.outlines.tracing import Tracer, bounding_points
 from pgdense.geometry.shapes import Shapes, take_shapes
 from pgdense.geometry.space import Space
@@ -30,18 +30,18 @@ class ShapeMembers:
     # Planar shapes may be as wide as a continent, and their planar hull is still the right picture.
     widest_flat = 180
 
-    def __init__(
-        self, shapes: Shapes, members: Ints, starts: Ints, space: Space, geography: bool
-    ) -> None:
+    def __init__(self, shapes: Shapes, members: Ints, starts: Ints, space: Space) -> None:
         self._shapes, self._members, self._starts = shapes, members, starts
-        self._space, self._geography = space, geography
-        self._tracer = Tracer(shapes, space, geography)
+        self._space = space
+        self._tracer = Tracer(shapes, space)
 
-    def hull_points(self, pool: Pool) -> Sets:
+    def hull_points(self, pool: Pool) -> PointSets:
         """Return for each cluster the points that may be corners of its convex hull."""
         shapes, starts = self._shapes, self._shapes.starts
-        found = hull_candidates(Sets(shapes.vertices, starts), self._members, self._starts, pool)
-        if not self._geography:
+        found = hull_candidates(
+            PointSets(shapes.vertices, starts), self._members, self._starts, pool
+        )
+        if not self._space.geography:
             return found
         # A long edge is an arc that leaves the hull of its ends.
         bulges = np.zeros(len(starts) - 1, np.bool_)
@@ -59,7 +59,7 @@ class ShapeMembers:
             points.append(rings.points)
             owners.append(own[rings.owners()])
         order, firsts = grouped(np.concatenate(owners), len(self._starts) - 1)
-        return Sets(np.vstack(points)[order], firsts)
+        return PointSets(np.vstack(points)[order], firsts)
 
     def _near_the_hull(
         self, rows: Ints, clusters: Ints, project: Callable[[Floats], Floats]
@@ -75,12 +75,12 @@ class ShapeMembers:
             bends = np.maximum.reduceat(turns / 2 + np.hypot(*steps.T) / 1000, traced.starts[:-1])
             own, rings = _hulls(traced, clusters[batch])
             hulls = np.searchsorted(own, clusters[batch])
-            _mark_near(Sets(traced.vertices, traced.starts), bends, hulls, rings, near[batch])
+            _mark_near(PointSets(traced.vertices, traced.starts), bends, hulls, rings, near[batch])
         return near
 
     def need_redrawing(self) -> Any:
         """Tell which clusters cross the edge of the map. In geography, their width shows that."""
-        if self._geography:
+        if self._space.geography:
             return False
         return np.logical_or.reduceat(self._tracer.have_arcs(self._members), self._starts[:-1])
 
@@ -109,7 +109,7 @@ class ShapeMembers:
                 outline = polygonal(outline & line.convex_hull.buffer(margin, join_style="mitre"))
         # The outline is patched wherever it misses a member. Boxes settle most members.
         shapely.prepare(outline)
-        low, high = Sets(shapes.vertices, shapes.starts).bounds()
+        low, high = PointSets(shapes.vertices, shapes.starts).bounds()
         boxes = shapely.box(*(low - rounding).T, *(high + rounding).T)
         unsure = np.flatnonzero(~shapely.covers(outline, boxes))
         parts = shapely.make_valid(self._parts(shapes, unsure, has_arcs, centre, margin))
@@ -171,15 +171,19 @@ def _corners(points: Floats) -> Floats:
     return shapely.get_coordinates(line_through(points).convex_hull)
 
 
-def _hulls(shapes: Shapes, clusters: Ints) -> tuple[Ints, Sets]:
+def _hulls(shapes: Shapes, clusters: Ints) -> tuple[Ints, PointSets]:
     """Return the distinct values of the shapes' sorted clusters, and the convex ring of each."""
     own, firsts = np.unique(clusters, return_index=True)
     members, starts = np.arange(len(clusters)), np.append(firsts, len(clusters))
-    return own, convex_rings(hull_candidates(Sets(shapes.vertices, shapes.starts), members, starts))
+    return own, convex_rings(
+        hull_candidates(PointSets(shapes.vertices, shapes.starts), members, starts)
+    )
 
 
 @kernel
-def _mark_near(shapes: Sets, reaches: Floats, hulls: Ints, rings: Sets, near: Flags) -> None:
+def _mark_near(
+    shapes: PointSets, reaches: Floats, hulls: Ints, rings: PointSets, near: Flags
+) -> None:
     """Mark each shape that has a vertex within its reach of a side of its anticlockwise hull."""
     vertices, corners = shapes.points, rings.points
     for shape, hull in enumerate(hulls):

@@ -11,18 +11,26 @@ from pgdense.compute.kernels import Floats, Ints, kernel
 from pgdense.compute.pool import Pool
 from pgdense.compute.rows import Rows
 from pgdense.geometry.outlines.drawing import Members, OutlineBuilder, PointMembers
-from pgdense.geometry.outlines.hulls import Sets
+from pgdense.geometry.outlines.hulls import PointSets
 from pgdense.geometry.outlines.of_shapes import ShapeMembers
-from pgdense.geometry.outlines.totals import Totals, quotients, total_up
+from pgdense.geometry.outlines.totals import Totals, quotients, total_up, value_of
 from pgdense.geometry.shapes import Shapes
 from pgdense.geometry.spheroid import lonlat_above
+from pgdense.spec.tables import Aggregate
+
+_POSITION, _HEIGHT, _PLACED = (Aggregate("sum", f"the {name}") for name in ("xy", "z", "count"))
 
 
-class Wkb(NamedTuple):
-    """Geometries end to end. A length of 0 is NULL."""
+@dataclass(frozen=True)
+class Wkb:
+    """These are geometries end to end. A length of 0 is NULL."""
 
     data: bytes
     lengths: Ints
+
+    def __getitem__(self, rows: slice) -> "Wkb":
+        start, stop = self.lengths[: rows.start].sum(), self.lengths[: rows.stop].sum()
+        return Wkb(self.data[start:stop], self.lengths[rows])
 
     @classmethod
     def of(cls, values: Sequence[bytes], positions: Ints, count: int) -> "Wkb":
@@ -32,12 +40,12 @@ class Wkb(NamedTuple):
 
 
 class Nearest(NamedTuple):
-    """For each cluster, the member nearest its mean."""
+    """This is the member nearest each cluster's mean."""
 
     squared_distances: Floats
     keys: Ints
     places: Floats
-    groups: Any  # an array of group_values
+    groups: Any  # the values of its group
 
 
 class Summary(NamedTuple):
@@ -48,12 +56,12 @@ class Summary(NamedTuple):
     areas: Floats
     representatives: Ints  # keys
     groups: list[object]
-    facts: dict[str, Floats]
+    aggregates: dict[Aggregate, Floats]
 
 
 @dataclass
 class Clusters:
-    """The members that some clusters have among some rows: members[starts[k]:starts[k + 1]]."""
+    """Cluster k has the members members[starts[k]:starts[k + 1]] among these rows."""
 
     members: Ints
     starts: Ints
@@ -74,31 +82,22 @@ class Clusters:
             self.builder.space.embed(self._places, self.pool) if len(self.drawn) else self._places
         )
 
-    def totals(self, columns: Mapping[str, Floats]) -> Totals:
-        """`columns` has the algorithm's values by row. Positions are of the drawn clusters."""
-        rows, terms = self.rows, {}
-        if rows.weights is not None:
-            terms["weight"] = rows.weights
-        if rows.times is not None:
-            ratios = columns["density_distance"]
-            terms |= {"started_at": rows.times, "ended_at": rows.times}
-            terms["density"] = np.column_stack([ratios > 0, ratios])
-        if "eps" in columns:
-            terms["eps"] = columns["eps"]
-        totals = total_up(terms, self.members, self.starts)
-        positions = {"position": self._points, "height": self._places[:, 2:]}
-        totals |= total_up(positions, np.arange(len(self._points)), self._placed_starts)
-        return totals | {"placed": np.diff(self._placed_starts).reshape(-1, 1, 1).astype(float)}
+    def totals(self, terms: Mapping[Aggregate, Floats]) -> Totals:
+        """`terms` are by row. The totals of positions are those of the drawn clusters."""
+        positions = {_POSITION: self._points, _HEIGHT: self._places[:, 2:]}
+        totals = total_up(positions, np.arange(len(self._points)), self._placed_starts)
+        totals[_PLACED] = np.diff(self._placed_starts).reshape(-1, 1, 1).astype(float)
+        return totals | total_up(terms, self.members, self.starts)
 
     def nearest(self, means: Floats, group_values: Sequence[object]) -> Nearest:
-        """For the drawn clusters."""
+        """Return the member nearest the mean of each drawn cluster."""
         squares, entries = _nearest(
             self._points, np.arange(len(self._points)), self._placed_starts, means
         )
         return self._describe(squares, self._placed[entries], group_values)
 
     def most_typical(self, features: Floats, group_values: Sequence[object]) -> Nearest:
-        sums = total_up({"features": features}, self.members, self.starts)["features"]
+        sums = total_up({_POSITION: features}, self.members, self.starts)[_POSITION]
         means = quotients(sums, np.diff(self.starts).astype(float))
         squares, entries = _nearest(features, self.members, self.starts, means)
         return self._describe(squares, self.members[entries], group_values)
@@ -112,27 +111,26 @@ class Clusters:
     def drawable(self) -> Members:
         if self.shapes is None:
             points = np.ascontiguousarray(self._places[:, :2])
-            return PointMembers(Sets(points, self._placed_starts), self.builder.space)
+            return PointMembers(PointSets(points, self._placed_starts), self.builder.space)
         return ShapeMembers(
             self.shapes,
             self._placed,
             self._placed_starts,
             self.builder.space,
-            self.builder.geography,
         )
 
 
 def mean_positions(totals: Totals) -> Floats:
-    return quotients(totals["position"], totals["placed"][:, 0, 0])
+    return quotients(totals[_POSITION], totals[_PLACED][:, 0, 0])
 
 
 def centres_of(totals: Totals, nearest: Nearest, builder: OutlineBuilder) -> Floats:
-    """In the source's coordinates."""
+    """Return the centres in the source's coordinates."""
     means, space = mean_positions(totals), builder.space
     centres = means[:, :2]
     if space.on_spheroid and len(means):
         centres = space.from_lonlat(lonlat_above(means, space.ground.geod.es), like=nearest.places)
-    return np.hstack([centres, quotients(totals["height"], totals["placed"][:, 0, 0])])
+    return np.hstack([centres, quotients(totals[_HEIGHT], totals[_PLACED][:, 0, 0])])
 
 
 def summary_of(
@@ -145,17 +143,9 @@ def summary_of(
     outlines: tuple[Sequence[bytes], Floats] | None,
 ) -> Summary:
     """`centres` and `outlines`, which has the areas too, are of the `drawn` clusters."""
-    areas, facts = np.full(len(ids), np.nan), {}
+    areas, own = np.full(len(ids), np.nan), totals.keys() - {_POSITION, _HEIGHT, _PLACED}
     if outlines:
         areas[drawn] = outlines[1]
-    if "weight" in totals:
-        facts["weight"] = totals["weight"][:, 0, 0]
-    if "density" in totals:
-        facts |= {name: totals[name] for name in ("started_at", "ended_at")}
-        with np.errstate(invalid="ignore"):
-            facts["density_factor"] = totals["density"][:, 0, 0] / totals["density"][:, 1, 0]
-    if "eps" in totals:
-        facts["eps"] = totals["eps"]
     return Summary(
         ids,
         sizes,
@@ -164,27 +154,27 @@ def summary_of(
         areas,
         representatives.keys,
         representatives.groups.tolist(),
-        facts,
+        {aggregate: value_of(aggregate, totals[aggregate]) for aggregate in own},
     )
 
 
 def summarise(
     ids: Ints,
     clusters: Clusters,
-    columns: Mapping[str, Floats],
+    terms: Mapping[Aggregate, Floats],
     group_values: Sequence[object],
     features: Floats | None,
 ) -> Summary:
-    """Of clusters that have no other members."""
-    totals, builder, outlines = clusters.totals(columns), clusters.builder, None
+    """Summarise clusters that have no members in other blocks."""
+    totals, builder, outlines = clusters.totals(terms), clusters.builder, None
     nearest = clusters.nearest(mean_positions(totals), group_values)
     centres = centres_of(totals, nearest, builder)
     if builder.style != "none" and len(centres):
         members = clusters.drawable()
-        sketch = builder.sketch(members, clusters.pool)
-        chosen = np.flatnonzero(sketch.needs_more)
-        builder.redraw(sketch, chosen, members, chosen, centres, clusters.pool)
-        outlines = sketch.outlines, sketch.areas
+        convex = builder.convex_outlines(members, clusters.pool)
+        chosen = np.flatnonzero(convex.needs_more)
+        builder.redraw(convex, chosen, members, chosen, centres, clusters.pool)
+        outlines = convex.outlines, convex.areas
     if features is not None:
         nearest = clusters.most_typical(features, group_values)
     return summary_of(

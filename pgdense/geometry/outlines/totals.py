@@ -9,38 +9,59 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pgdense.compute.kernels import Floats, Ints, inline, kernel
+from pgdense.spec.tables import Aggregate
 
-# For each name, an array by cluster. A sum is by cluster, column and half of the pair.
-Totals = dict[str, Floats]
+# Each is an array by cluster. A sum is by cluster, column and half of the pair.
+Totals = dict[Aggregate, Floats]
 
-_EXTREMES = {"started_at": np.minimum, "ended_at": np.maximum, "eps": np.maximum}
+_EXTREMES = {"min": np.minimum, "max": np.maximum}
 
 
-def total_up(columns: Mapping[str, Floats], members: Ints, starts: Ints) -> Totals:
-    """Of columns by row, or of earlier totals. Sums pass over NaN."""
+def terms_of(aggregate: Aggregate, values: Floats) -> Floats:
+    """Return what each row adds to an aggregate. For a mean, it adds to a count too."""
+    is_mean = aggregate.function.endswith("mean")
+    return (
+        np.column_stack([~np.isnan(values), values])
+        if is_mean
+        else values.astype(float, copy=False)
+    )
+
+
+def value_of(aggregate: Aggregate, total: Floats) -> Floats:
+    if aggregate.function in _EXTREMES:
+        return total
+    if aggregate.function == "sum":
+        return total[:, 0, 0]
+    count, added = total[:, :, 0].T
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return added / count if aggregate.function == "mean" else count / added
+
+
+def total_up(columns: Mapping[Aggregate, Floats], members: Ints, starts: Ints) -> Totals:
+    """Total the terms of rows, or earlier totals. Sums pass over NaN."""
     totals = {}
-    for name, column in columns.items():
-        if name in _EXTREMES:
-            totals[name] = _EXTREMES[name].reduceat(column[members], starts[:-1])
+    for aggregate, column in columns.items():
+        if extreme := _EXTREMES.get(aggregate.function):
+            totals[aggregate] = extreme.reduceat(column[members], starts[:-1])
             continue
         terms = column.reshape(*column.shape, *[1] * (3 - column.ndim))
-        totals[name] = np.zeros((len(starts) - 1, terms.shape[1], 2))
-        _add_up(np.ascontiguousarray(terms), members, starts, totals[name])
+        totals[aggregate] = np.zeros((len(starts) - 1, terms.shape[1], 2))
+        _add_up(np.ascontiguousarray(terms), members, starts, totals[aggregate])
     return totals
 
 
-def combine(ids: Sequence[Ints], parts: Sequence[Totals]) -> Totals:
-    """In the order of the ids."""
+def combine(ids: Sequence[Ints], blocks: Sequence[Totals]) -> Totals:
+    """Join the totals of several blocks, in the order of the ids."""
     joined = np.concatenate(ids)
     order = np.argsort(joined, kind="stable")
     starts = np.append(np.unique(joined[order], return_index=True)[1], len(order))
     return total_up(
-        {n: np.concatenate([part[n] for part in parts]) for n in parts[0]}, order, starts
+        {n: np.concatenate([block[n] for block in blocks]) for n in blocks[0]}, order, starts
     )
 
 
 def quotients(sums: Floats, counts: Floats) -> Floats:
-    """Rounded once, so that the mean of equal values is that value."""
+    """Divide with one rounding, so that the mean of equal values is that value."""
     high, low, counts = sums[:, :, 0], sums[:, :, 1], counts.reshape(-1, 1)
     with np.errstate(all="ignore"):
         rough = high / counts
@@ -66,7 +87,7 @@ def _add_up(terms: Floats, members: Ints, starts: Ints, sums: Floats) -> None:
 
 @inline
 def two_sum(a: float, b: float) -> tuple[float, float]:
-    """Knuth's: the rounded sum, and exactly what that misses."""
+    """Return the rounded sum, and exactly what that misses, as Knuth does."""
     total = a + b
     back = total - a
     return total, (a - (total - back)) + (b - back) if np.isfinite(total) else 0.0

@@ -20,11 +20,11 @@ _POINTS_AT_ONCE = 32_768
 class Tracer:
     """A tracer densifies the edges of shapes on the spheroid. On the plane it changes nothing."""
 
-    def __init__(self, shapes: Shapes, space: Space, geography: bool) -> None:
+    def __init__(self, shapes: Shapes, space: Space) -> None:
         self._shapes, self._starts, self._space = shapes, shapes.starts, space
         self._arcs = np.zeros(len(shapes.vertices), np.bool_)
         if space.on_spheroid:
-            self._arcs = great_circles(shapes, space.ground, geography)
+            self._arcs = great_circles(shapes, space.ground, space.geography)
 
     def have_arcs(self, rows: Ints) -> Flags:
         """Tell which of these shapes have an edge that is a great circle."""

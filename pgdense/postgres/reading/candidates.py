@@ -8,7 +8,7 @@ from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.pool import Pool, chunks
 from pgdense.errors import ParameterError
 from pgdense.geometry.space import Space
-from pgdense.neighbours.multistep import Lists
+from pgdense.neighbours.pairs import Batch
 from pgdense.postgres.catalog import name_parts
 from pgdense.postgres.packing import array_literal, number, packed, unpack
 from pgdense.postgres.reading.selection import Selection
@@ -49,7 +49,7 @@ def _as_argument(place: str, st: str, predicate: tuple[str, str]) -> str:
     return f"CASE WHEN {is_polygon} THEN {st}.ST_MakeValid({shape}) ELSE {shape} END"
 
 
-def are_bound_copies(
+def are_related_duplicates(
     selection: Selection, predicate: tuple[str, str], firsts: Ints, seconds: Ints
 ) -> Flags:
     """Flag the pairs of keys that have identical shapes and pass the predicate."""
@@ -158,11 +158,11 @@ class RangeQueries:
         )
         return unpack(own, ">i8"), unpack(others, ">i8")
 
-    def __call__(self, rows: Ints, consume: Callable[[Lists], None]) -> None:
+    def __call__(self, rows: Ints, consume: Callable[[Batch], None]) -> None:
         size, limit = _FIRST_BATCH, max(_PAIRS_PER_BATCH, len(self._keys))
         isolated, rows = rows[~self._is_queried[rows]], rows[self._is_queried[rows]]
         consume(
-            Lists(
+            Batch(
                 isolated, np.zeros(len(isolated) + 1, np.int64), np.empty(0, np.int64), np.empty(0)
             )
         )
@@ -172,16 +172,16 @@ class RangeQueries:
             if len(own) > limit and size > 1:
                 size //= 2
                 continue
-            self._pool.map(consume, [(lists,) for lists in self._lists(batch, own, others)])
+            self._pool.map(consume, [(listed,) for listed in self._batches(batch, own, others)])
             rows = rows[size:]
             size = min(size * 2, _LARGEST_BATCH) if len(own) < limit // 4 else size
 
-    def _lists(self, rows: Ints, own: Ints, others: Ints) -> list[Lists]:
+    def _batches(self, rows: Ints, own: Ints, others: Ints) -> list[Batch]:
         order = np.argsort(own, kind="stable")
         own, others = own[order], np.searchsorted(self._keys[:-1], others[order])
         starts = np.append(np.searchsorted(own, self._keys[rows]), len(own))
         return [
-            Lists(
+            Batch(
                 rows[first:stop],
                 starts[first : stop + 1] - starts[first],
                 others[starts[first] : starts[stop]],

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgdense.compute.kernels import Flags, Ints
-from pgdense.compute.rows import MEASURES, Rows
+from pgdense.compute.rows import Rows
 from pgdense.postgres.packing import packed, packed_floats, unpack
 from pgdense.postgres.reading.selection import Selection, Subset
 
@@ -46,8 +46,8 @@ def read_subset(
     if len(keys) < count:
         selection.refuse_key("is NULL in some rows")
     groups = selection.groups.encode([rest.pop(0) for _ in selection.source.groups])
-    numbers = {MEASURES[name]: unpack(rest.pop(0), ">f8") for name in measures}
-    rows = Rows(keys, np.empty((count, 0)), groups=groups, **numbers)
+    numbers = {name: unpack(rest.pop(0), ">f8") for name in measures}
+    rows = Rows(keys, np.empty((count, 0)), numbers, groups)
     owned = unpack(flags, "?") if subset.owned else np.ones(count, np.bool_)
     if (order := rows.key_order()) is not None:
         rows, owned = rows.take(order), owned[order]

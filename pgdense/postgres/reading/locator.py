@@ -85,7 +85,7 @@ class Locator:
             f" SELECT *, {selection.shape} AS shape, {located} FROM {selection.sql} OFFSET 0"
             ") AS located OFFSET 0) AS surveyed",
         )
-        (points.check if points else selection.note_srids)(*rest[len(bounds) :])
+        (points.check if points else selection.check_srids)(*rest[len(bounds) :])
         if keyed < count:
             selection.refuse_key("is NULL in some rows")
         extent = np.reshape(rest[: len(bounds) - 1], (2, -1)) if placed else None
@@ -94,7 +94,7 @@ class Locator:
         widest = rest[len(bounds) - 1] or 0
         return Survey(count, int(key_sum), placed, extent, widest, Sample(table[:, :3], sizes))
 
-    def has_usable_index(self) -> bool:
+    def can_use_index(self) -> bool:
         # The smallest of regions asks whether an index can be used, not whether it is worth it.
         origin = Box(0.0, 0.0, 0.0, 0.0)
         region = Region(origin, [origin], 1e-9, (0, 0, 1))
@@ -118,7 +118,7 @@ class Locator:
         west, south, east, north = map(number, region.block)
         owned = [f"{x} >= {west} AND {x} < {east} AND {y} >= {south} AND {y} < {north}"]
         owned += [*map(_is_finite, others), *in_slice]
-        return Subset(self._range_query(region), " AND ".join(owned), region.has_pile)
+        return Subset(self._range_query(region), " AND ".join(owned), region.has_duplicates)
 
     def _range_query(self, region: Region) -> str:
         """Return the filter step: a condition that no row of the region fails."""

@@ -73,7 +73,7 @@ class ObjectReader:
         read = read_subset(selection, values, [*aggregates, *selection.srid_range()], subset)
         assert read is not None
         wkb, wkb_lengths, vectors, vector_lengths, *srids = read.aggregates
-        selection.note_srids(*srids)
+        selection.check_srids(*srids)
         order = np.arange(len(read.rows)) if read.order is None else read.order
         return Objects(
             read.rows,

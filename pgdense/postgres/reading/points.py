@@ -84,7 +84,7 @@ class PointReader:
         return [*self._selection.srid_range(), has_other_shapes, zm_flag]
 
     def check(self, low: int | None, high: int | None, others: bool | None, zm: int | None) -> None:
-        self._selection.note_srids(low, high)
+        self._selection.check_srids(low, high)
         if others:
             raise NotOnlyPointsError
         if zm is not None and zm < 2:

@@ -20,7 +20,7 @@ _EDGE_METRES = 500  # such an edge has the same course, to about a centimetre, o
 _ROWS_READ_FOR_A_PROBE = 200  # in the time that one takes
 
 
-class Crowd(NamedTuple):
+class SureCores(NamedTuple):
     """Cores this near a new row are all one cluster. If they weigh enough, it needs no others."""
 
     eps: float
@@ -28,7 +28,7 @@ class Crowd(NamedTuple):
     weight: int
 
 
-class Meeting(NamedTuple):
+class NearbyRows(NamedTuple):
     table: str  # keyed from 0 by id: the fitted rows and then the new ones, each in key order
     clusters: Ints  # of the fitted rows
     strengths: Floats
@@ -43,7 +43,7 @@ class Probes:
     new: Selection
     space: Space | None  # None if geometry does not bound the distance
 
-    def gather(self, shortcut: Crowd | None) -> Meeting:
+    def gather(self, shortcut: SureCores | None) -> NearbyRows:
         session, source, scratch = self.new.session, self.fitted, self.new.scratch
         keys = key_aliases(source)
         others = [*self.new.attributes, *{"weight"} & source.measures.keys()]
@@ -59,7 +59,8 @@ class Probes:
         fitted = (
             f"SELECT {', '.join(own)}, {carried}, cluster_id, strength"
             f" FROM ({select_to_join(source)}) AS source"
-            f" JOIN ({self.stored.standing()}) AS standing ON {same_key(source.key, own, labelled)}"
+            f" JOIN ({self.stored.fitted_rows()})"
+            f" AS standing ON {same_key(source.key, own, labelled)}"
         )
         if self._can_probe(new):
             fitted = self._near(fitted, new, keys, shortcut)
@@ -82,7 +83,7 @@ class Probes:
         if not has_keys:
             self.new.refuse_key("is NULL in some rows")
         clusters = np.maximum(unpack(clusters, ">i8"), -1)
-        return Meeting(table, clusters, unpack(strengths, ">f8"), unpack(new_keys, ">i8"), nulls)
+        return NearbyRows(table, clusters, unpack(strengths, ">f8"), unpack(new_keys, ">i8"), nulls)
 
     def _new_place(self) -> str:
         """Return a new row's shape in the result's type and SRID, or NULL if features are used."""
@@ -141,7 +142,7 @@ class Probes:
         """Return whether the index measures on a plane while the result does not."""
         return bool(self.space and self.space.on_spheroid and not self.fitted.geography)
 
-    def _near(self, fitted: str, new: str, keys: list[str], shortcut: Crowd | None) -> str:
+    def _near(self, fitted: str, new: str, keys: list[str], shortcut: SureCores | None) -> str:
         assert self.space is not None
         st, eps = self.fitted.postgis, self.space.eps
         reach = geography_reach(eps, self.space) if self.fitted.geography else eps
@@ -174,7 +175,7 @@ class Probes:
             found += f" TABLE pgdense_close UNION ALL {rest}"
         return f"SELECT DISTINCT ON ({', '.join(keys)}) * FROM ({found}) AS found"
 
-    def _is_sure_core(self, shortcut: Crowd) -> str:
+    def _is_sure_core(self, shortcut: SureCores) -> str:
         assert self.space is not None
         unit = self.space.ground.metres_per_degree[1] if self._in_degrees else 1
         eps = 0.999 * shortcut.eps / unit

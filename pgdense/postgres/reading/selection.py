@@ -102,7 +102,7 @@ class Selection:
         return f"{aggregate}({value}) FILTER (WHERE NOT {st}.ST_IsEmpty(shape))"
 
     def srid_range(self) -> list[str]:
-        """Return the aggregates whose values `note_srids` takes."""
+        """Return the aggregates whose values `check_srids` takes."""
         if self.source.srid:
             return [str(self.source.srid)] * 2
         return [self.over_nonempty_shapes(end, "ST_SRID") for end in ("min", "max")]
@@ -111,7 +111,7 @@ class Selection:
         shapes = f"(SELECT {self.shape} AS shape FROM {self.sql}) AS shapes"
         return self.session.aggregate([*self.srid_range(), "count(*)"], shapes)[:2]
 
-    def note_srids(self, low: int | None, high: int | None) -> None:
+    def check_srids(self, low: int | None, high: int | None) -> None:
         found = sorted({srid for srid in (self.srid, low, high) if srid is not None})
         if len(found) > 1:
             raise SourceError(

@@ -13,29 +13,24 @@ from pgdense.postgres.catalog import (
     require_columns,
     require_relation,
 )
-from pgdense.postgres.locks import check_snapshot, patiently
+from pgdense.postgres.locks import check_snapshot, retry_on_lock
 from pgdense.postgres.selectables import Query
 from pgdense.postgres.session import Scratch, Session
 from pgdense.postgres.times import TIME_TYPES
+from pgdense.spec.request import Request
 
 INTEGER_BYTES = {"int2": 2, "int4": 4, "int8": 8}
 _NUMBERS = (*INTEGER_BYTES, "float4", "float8", "numeric")
-MEASURE_PARAMETERS = {
-    "weight": "weight",
-    "time": "time_column",
-    "value": "value_column",
-    "accuracy": "accuracy",
-}
 
 
 @dataclass(frozen=True)
 class SourceColumns:
-    """The columns of a source that a result's own are modelled on."""
+    """A result's own columns are modelled on these."""
 
     postgis: str  # PostGIS's schema, quoted: it need not be on the search path
     key: tuple[Column, ...]
     groups: tuple[Column, ...]
-    measures: Mapping[str, Column]  # those of rows.MEASURES that the call names
+    measures: Mapping[str, Column]  # as in `Rows.measures`
 
 
 @dataclass(frozen=True)
@@ -58,35 +53,35 @@ class Source(SourceColumns):
 
 
 def inspect_source(
-    session: Session, arguments: Mapping[str, Any], query: Query | None, scratch: Scratch
+    session: Session, request: Request, query: Query | None, scratch: Scratch
 ) -> Source:
     """The source, and all that it reads, then stays locked against being reloaded."""
     postgis = postgis_schema(session)
 
     def lock() -> tuple[Relation, str, str]:
-        name = scratch.view(query.sql) if query else arguments["source"]
+        name = scratch.view(query.sql) if query else request.source
         relation = require_relation(session, name)
-        label = arguments["source"] if query else relation.label
+        label = request.source if query else relation.label
         if relation.kind not in "rpvmf":
             raise SourceError(f"{label} is not a table or view", "Name a table or view.", "42809")
-        return relation, label, _condition(session, relation, arguments["filter"])
+        return relation, label, _condition(session, relation, request.filter)
 
-    relation, label, condition = patiently(session, lock, only_locks=True)
+    relation, label, condition = retry_on_lock(session, lock, only_locks=True)
     check_snapshot(session, relation)
-    features = _features(session, relation, arguments.get("features"))
+    features = _features(session, relation, request.features)
     geometry = None
-    if not features or arguments["geometry"] or any(c.is_spatial for c in relation.columns):
-        geometry = _geometry(session, relation, label, arguments["geometry"])
+    if not features or request.geometry or any(c.is_spatial for c in relation.columns):
+        geometry = _geometry(session, relation, label, request.geometry)
     modifier = geometry.modifier if geometry else -1
     shape, srid = session.row(
         f"{postgis}.postgis_typmod_{part}({modifier})" for part in ("type", "srid")
     )
-    groups = arguments.get("group_by")
+    groups = request.group_by
     return Source(
         postgis=postgis,
-        key=_key(session, relation, label, arguments["key"] or (query and query.key)),
+        key=_key(session, relation, label, request.key or (query and query.key)),
         groups=require_columns(session, relation, "group_by", groups) if groups else (),
-        measures=_measures(session, relation, label, arguments),
+        measures=_measures(session, relation, label, request),
         relation=relation,
         name=query.sql if query else qualified_name(session, relation.schema, relation.name),
         geometry=geometry,
@@ -160,14 +155,14 @@ def _key(session: Session, relation: Relation, label: str, names: Any) -> tuple[
 
 
 def _measures(
-    session: Session, relation: Relation, label: str, arguments: Mapping[str, Any]
+    session: Session, relation: Relation, label: str, request: Request
 ) -> dict[str, Column]:
     columns = {
         measure: require_column(session, relation, parameter, name)
-        for measure, parameter in MEASURE_PARAMETERS.items()
-        if (name := arguments.get(parameter))
+        for measure, parameter in request.declaration.measures.items()
+        if (name := request.arguments[parameter])
     }
-    if "time_column" in arguments and "time" not in columns:
+    if "time" in request.declaration.measures and "time" not in columns:
         times = [column for column in relation.columns if column.base in TIME_TYPES]
         if len(times) != 1:
             names = ", ".join(column.name for column in times) or "none"
@@ -177,11 +172,10 @@ def _measures(
             )
         columns["time"] = times[0]
     for measure, column in columns.items():
-        is_time = measure == "time"
-        if column.base not in _NUMBERS + TIME_TYPES * is_time:
+        kinds = "a timestamp, a date or a number" if measure == "time" else "a number"
+        if column.base not in _NUMBERS and not (measure == "time" and column.base in TIME_TYPES):
             raise SourceError(
-                f"{measure} column {column.name} is {column.type},"
-                f" not {'a timestamp, a date or ' * is_time}a number",
+                f"{measure} column {column.name} is {column.type}, not {kinds}",
                 "Name another column, or cluster a view that casts this one.",
             )
     return columns
@@ -206,8 +200,8 @@ def _condition(session: Session, relation: Relation, text: str | None) -> str:
     try:
         # Text that parses both inside CASE and inside parentheses closes neither, so it is one
         # expression. The line ends keep a trailing -- comment to itself.
-        for bracketed in (f"CASE WHEN {text}\nTHEN true END", f"({text}\n)"):
-            session.parse(f"SELECT FROM {relation.sql} WHERE {bracketed} LIMIT 0")
+        bracketed = (f"CASE WHEN {text}\nTHEN true END", f"({text}\n)")
+        session.parse(*(f"SELECT FROM {relation.sql} WHERE {each} LIMIT 0" for each in bracketed))
     except DatabaseError as error:
         if not error.sqlstate.startswith(("42", "22", "0A", "08P")) or error.sqlstate == "42501":
             raise

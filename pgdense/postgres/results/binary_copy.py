@@ -1,53 +1,43 @@
-"""Encodes labels in COPY's binary format."""
+"""Encodes rows in COPY's binary format."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgdense.algorithms.labels import ROLES
-from pgdense.compute.kernels import Bytes, Ints, inline, kernel
+from pgdense.compute.kernels import Bytes, Flags, Ints, inline, kernel
 from pgdense.compute.pool import chunks
 
 _ROWS_PER_CHUNK = 16_384
-_ROLE_FIELD = 2
 
 
-def copy_chunks(
-    keys: Ints,
-    clusters: Ints,
-    roles: Bytes,
-    key_bytes: int,
-    more: Sequence[tuple[Any, Any]] = (),
-    widths: Sequence[int] = (),
-) -> Iterator[memoryview]:
-    """`more` has further columns of 64-bit values, each with where it is not NULL."""
-    names = np.array([role.encode() for role in ROLES])
-    texts, lengths = names.view(np.uint8).reshape(len(ROLES), -1), np.strings.str_len(names)
+class FixedWidth(NamedTuple):
+    values: Any
+    present: Flags | None  # where it is not NULL
+    width: int  # bytes
+    texts: tuple[str, ...] = ()  # if the values are positions in these, which one column may be
+
+
+def copy_chunks(columns: Sequence[FixedWidth]) -> Iterator[memoryview]:
+    text_field = next((index for index, column in enumerate(columns) if column.texts), -1)
+    names = np.array([text.encode() for text in columns[text_field].texts or [" "]])
+    texts, lengths = names.view(np.uint8).reshape(len(names), -1), np.strings.str_len(names)
     # Small chunks let the server take in one while the next is encoded.
-    for start, stop in chunks(len(keys), _ROWS_PER_CHUNK):
-        part = slice(start, stop)
-        values: list[Any] = [
-            keys[part],
-            clusters[part],
-            roles[part],
-            *(each[part].view(np.int64) for each, _ in more),
-        ]
-        sizes = [
-            np.full(stop - start, key_bytes),
-            np.where(values[1] < 0, -1, 4),
-            lengths[values[2]],
-        ]
-        sizes += [
-            np.where(present[part], width, -1)
-            for (_, present), width in zip(more, widths, strict=True)
-        ]
-        buffer = np.empty((stop - start) * (2 + 12 * len(values)), np.uint8)
-        yield buffer[: _encode(np.array(values), np.array(sizes), texts, buffer)].data
+    for start, stop in chunks(len(columns[0].values), _ROWS_PER_CHUNK):
+        values, sizes = np.empty((2, len(columns), stop - start), np.int64)
+        for field, column in enumerate(columns):
+            own = column.values[start:stop]
+            values[field] = own.view(np.int64) if own.dtype == np.float64 else own
+            size = lengths[own] if column.texts else column.width
+            sizes[field] = (
+                size if column.present is None else np.where(column.present[start:stop], size, -1)
+            )
+        buffer = np.empty((stop - start) * (2 + 12 * len(columns) + texts.shape[1]), np.uint8)
+        yield buffer[: _encode(values, sizes, text_field, texts, buffer)].data
 
 
 @kernel
-def _encode(values: Ints, sizes: Ints, texts: Bytes, out: Bytes) -> int:
+def _encode(values: Ints, sizes: Ints, text_field: int, texts: Bytes, out: Bytes) -> int:
     """A tuple is a count of fields, then each field's size (-1 for NULL) and bytes."""
     end = 0
     for row in range(values.shape[1]):
@@ -55,7 +45,7 @@ def _encode(values: Ints, sizes: Ints, texts: Bytes, out: Bytes) -> int:
         for field in range(len(values)):
             value, size = values[field, row], sizes[field, row]
             end = _put(out, end, size, 4)
-            if field == _ROLE_FIELD:
+            if field == text_field:
                 for index in range(size):
                     end = _put(out, end, texts[value, index], 1)
             else:

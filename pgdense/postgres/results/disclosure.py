@@ -1,9 +1,8 @@
 """Work out what a result discloses about other tables, and so who may read it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 from pgdense.postgres.catalog import Relation
 from pgdense.postgres.dependencies import UNKNOWN, Dependency, find_dependencies
@@ -14,6 +13,7 @@ from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.layout import table_comment
 from pgdense.postgres.selectables import as_table
 from pgdense.postgres.session import as_json, callers_settings, literal
+from pgdense.spec.request import Request
 
 # The labels' comment lists the roles that default privileges let in, since each run checks those
 # again. Any other holder has its rights by the owner's choice.
@@ -32,11 +32,9 @@ _GUARDED = (
 class Disclosure:
     """Labels say something about every row that a run has read, by its source or its SQL."""
 
-    def __init__(
-        self, existing: ExistingResult, source: Source, arguments: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, existing: ExistingResult, source: Source, request: Request) -> None:
         self._session, self._existing = existing.session, existing
-        self._source, self._arguments = source, arguments
+        self._source, self._request = source, request
         self._others: list[Relation | str] = []
 
     def add_result(self, result: ExistingResult) -> None:
@@ -51,7 +49,7 @@ class Disclosure:
 
     @cached_property
     def _predicate(self) -> list[str]:
-        if not isinstance(name := self._arguments.get("predicate"), str):
+        if not isinstance(name := self._request.predicate, str):
             return []
         function, kind = resolve_predicate(self._session, self._source, name)
         shape = f"NULL::{self._source.postgis}.{kind}"
@@ -65,9 +63,9 @@ class Disclosure:
     def _all(self) -> set[Dependency]:
         return self._own | self._find(self._others)
 
-    def untold(self) -> set[Dependency]:
+    def new_dependencies(self) -> set[Dependency]:
         """Return the dependencies that the old result lacked. Its owner chose to share the rest."""
-        existing, given = self._existing, self._arguments
+        existing, given = self._existing, self._request.arguments
         if not (existing.record and existing.is_owners_work):
             return self._all
         record = existing.record.values

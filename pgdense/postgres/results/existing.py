@@ -1,22 +1,36 @@
 """Finds the tables that stand under a result's name, and tells ours from the user's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 
 from pgdense.errors import StaleSnapshotError
 from pgdense.postgres.catalog import NAME_BYTES, Column, Relation, find_relations
-from pgdense.postgres.locks import patiently
+from pgdense.postgres.locks import retry_on_lock
 from pgdense.postgres.results.checksum import Record, read_record
-from pgdense.postgres.results.layout import MARK, PARTS, recorded_columns
+from pgdense.postgres.results.layout import MARK, recorded_names
 from pgdense.postgres.session import Session, identifier
+from pgdense.spec.declarations import Declaration
+from pgdense.spec.tables import PARTS
 
 
 class ExistingResult:
     """No run changes it, as far as this transaction sees, and writers take turns."""
 
-    def __init__(self, session: Session, schema: str, name: str, for_writing: bool) -> None:
-        self.session, self.schema, self.name = session, schema, name
+    def __init__(
+        self,
+        session: Session,
+        schema: str,
+        name: str,
+        for_writing: bool,
+        declarations: Mapping[str, Declaration],
+    ) -> None:
+        self.session, self.schema, self.name, self._declarations = (
+            session,
+            schema,
+            name,
+            declarations,
+        )
         if for_writing or not session.has_one_snapshot():
             session.lock(identifier(schema, name), shared=not for_writing)
         self.look()
@@ -34,7 +48,7 @@ class ExistingResult:
                 raise StaleSnapshotError(table.label)
 
     def _name(self, part: str) -> str:
-        return self.name + PARTS[part][0]
+        return self.name + PARTS[part].suffix
 
     def table(self, part: str) -> str:
         return identifier(self.schema, self._name(part))
@@ -45,7 +59,7 @@ class ExistingResult:
 
     @cached_property
     def is_owners_work(self) -> bool:
-        """Whether the SQL in its record may be run, or believed."""
+        """Only then may the SQL in its record be run, or believed."""
         return bool(self.record and self.record.is_owners(self.session, self.parts.values()))
 
     def user_columns(self, part: str) -> list[Column]:
@@ -57,26 +71,28 @@ class ExistingResult:
         ]
         if not unmarked:
             return []
-        ours = recorded_columns(self.record.values if self.record else {})[part]
+        record = self.record.values if self.record else {}
+        made_by = self._declarations.get(record.get("algorithm") or "")
+        ours = recorded_names(part, record.get("parameters") or {}, made_by)
         return [column for column in unmarked if column.name not in ours]
 
     @property
     def srid(self) -> int:
-        """That of the clusters, or 0."""
+        """This is the SRID of the clusters, or 0."""
         columns = self.parts["clusters"].columns if "clusters" in self.parts else ()
         declared = "".join(column.type for column in columns if column.name == "centre")
         return int(declared.partition(",")[2].rstrip(")") or 0)
 
     @contextmanager
     def past_row_security(self) -> Iterator[None]:
-        """Lets an owner who has forced row security on itself see and write every row."""
+        """Let an owner who has forced row security on itself see and write every row."""
         tables = [t.only for t in self.parts.values() if t.is_owned and t.filters_rows]
 
         def alter(how: str) -> None:
             self.session.script(f"ALTER TABLE {t} {how} ROW LEVEL SECURITY" for t in tables)
 
         if tables:
-            patiently(self.session, lambda: alter("NO FORCE"), altered=tables)
+            retry_on_lock(self.session, lambda: alter("NO FORCE"), altered=tables)
         yield
         alter("FORCE")  # after an error, rolling back does it
 

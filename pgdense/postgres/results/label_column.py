@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 from pgdense.errors import DatabaseError, OutputError, ParameterError
 from pgdense.postgres.catalog import NAME_BYTES, find_relation, name_parts, same_key
-from pgdense.postgres.locks import patiently
+from pgdense.postgres.locks import retry_on_lock
 from pgdense.postgres.reading.source import Source
 from pgdense.postgres.results.layout import MARK, Layout
 from pgdense.postgres.session import Session, identifier, literal
@@ -76,7 +76,7 @@ class LabelColumn:
                 self._add()
 
         with session.transaction("READ COMMITTED"):
-            patiently(session, add, altered=[relation.sql])
+            retry_on_lock(session, add, altered=[relation.sql])
         session.commit()
         try:
             yield
@@ -100,7 +100,7 @@ class LabelColumn:
         with session.transaction():
             if not session.query(f"SELECT 1 FROM {table} WHERE {column} IS NOT NULL LIMIT 1"):
                 drop = [f"ALTER TABLE {table} DROP COLUMN {column}"]
-                patiently(session, lambda: session.script(drop), altered=[table], seconds=0.5)
+                retry_on_lock(session, lambda: session.script(drop), altered=[table], seconds=0.5)
         session.commit()
 
     def write(self, labels: str, layout: Layout) -> None:

@@ -12,15 +12,16 @@ from pgdense.postgres.catalog import (
     require_relation,
     table_name_parts,
 )
-from pgdense.postgres.locks import check_snapshot, patiently
+from pgdense.postgres.locks import check_snapshot, retry_on_lock
 from pgdense.postgres.reading.source import qualified_name
 from pgdense.postgres.results.disclosure import Disclosure
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.grants import check_triggers
 from pgdense.postgres.results.label_column import LabelColumn
-from pgdense.postgres.results.layout import PARTS, Layout
-from pgdense.postgres.results.refill import Refill, Target, creating, drop_unless_added_to
+from pgdense.postgres.results.layout import Layout
+from pgdense.postgres.results.refill import Refill, Target, creating, drop_if_unmodified
 from pgdense.postgres.session import Session, identifier, is_temporary
+from pgdense.spec.tables import PARTS
 
 Result = TypeVar("Result")
 
@@ -30,9 +31,10 @@ SELECT CASE WHEN $1 = 'pg_temp' THEN has_database_privilege(current_database(), 
 """
 
 
-def find_output(session: Session, text: str, parts: Collection[str]) -> ExistingResult:
+def place_output(session: Session, text: str, parts: Collection[str]) -> tuple[str, str]:
+    """Return the schema and the name of an output that may be written."""
     *schemas, name = table_name_parts(session, text)
-    room = NAME_BYTES - max(len(PARTS[part][0]) for part in ("clusters", *parts))
+    room = NAME_BYTES - max(len(PARTS[part].suffix) for part in ("clusters", *parts))
     if len(name.encode()) > room:
         raise ParameterError(
             f"output {name} is too long to take suffixes such as _clusters",
@@ -47,11 +49,11 @@ def find_output(session: Session, text: str, parts: Collection[str]) -> Existing
             "Put a schema where you have CREATE in front of the output: myschema.name.",
             "42501" if allowed is False else "3F000",
         )
-    return ExistingResult(session, schema, name, for_writing=True)
+    return schema, name
 
 
 class Output:
-    """The tables that a run is to write. Making one refuses if they are not ours to write."""
+    """An output is the tables that a run is to write. It refuses those that are not ours."""
 
     def __init__(self, existing: ExistingResult, parts: Collection[str], replace: bool) -> None:
         self._session, self.existing, self._parts = existing.session, existing, parts
@@ -123,13 +125,13 @@ class Output:
         altered = [self.table(each.part) for each in old if Refill(existing, each).changes_columns]
         altered += [self.table(part) for part in existing.parts.keys() - set(self._parts)]
         altered += disclosure.unguarded(old_tables)
-        untold = disclosure.untold() if old else set()
+        new_dependencies = disclosure.new_dependencies() if old else set()
 
         def attempt() -> Result:
             self._begin(source)
             new = [self.table(each.part) for each in layouts if each.part not in existing.parts]
             result = work()
-            self.notes = disclosure.restrict(old_tables, new, untold)
+            self.notes = disclosure.restrict(old_tables, new, new_dependencies)
             if is_temporary(self.schema):
                 self.notes.append("The result is temporary, and goes when this connection closes.")
             return result
@@ -137,7 +139,7 @@ class Output:
         def only(tables: list[str]) -> list[str]:
             return [f"ONLY {table}" for table in tables]
 
-        return patiently(
+        return retry_on_lock(
             session,
             attempt,
             altered=[*(label_column.altered if label_column else ()), *only(altered)],
@@ -154,11 +156,11 @@ class Output:
         self._check_names()
         check_snapshot(session, source)
         for part in existing.parts.keys() - set(self._parts):
-            drop_unless_added_to(existing, part)
+            drop_if_unmodified(existing, part)
 
     @contextmanager
     def filling(self, layout: Layout) -> Iterator[Target]:
-        """Gives the table of one part, ready for its rows."""
+        """Give the table of one part, ready for its rows."""
         if layout.part in self.existing.parts:
             filling = Refill(self.existing, layout, self._keeps_ids).filling()
         else:
@@ -168,19 +170,18 @@ class Output:
             yield target
 
     def delete_old_rows(self) -> None:
-        """In the reverse order of filling, as a user's foreign keys would have it."""
-        while self._targets:
-            for deletion in self._targets.pop().deletions:
-                self._session.query(*deletion)
+        """Delete in the reverse order of filling, as a user's foreign keys would have it."""
+        self._session.batch(each for target in self._targets[::-1] for each in target.deletions)
+        self._targets.clear()
 
 
 def drop_result(session: Session, text: str) -> list[str]:
     *schema, name = table_name_parts(session, text)
     # Any part that is left leads to the others.
-    names = [identifier(*schema, name + suffix) for suffix, _ in PARTS.values()]
+    names = [identifier(*schema, name + table.suffix) for table in PARTS.values()]
     left = find_relations(session, names)
     found = next((left[n] for n in names if n in left), None) or require_relation(session, text)
-    tables = ExistingResult(session, found.schema, name, for_writing=True).parts.values()
+    tables = ExistingResult(session, found.schema, name, True, {}).parts.values()
     if not tables:
         raise OutputError(
             f"{text} is not a pgdense result",
@@ -188,5 +189,5 @@ def drop_result(session: Session, text: str) -> list[str]:
             "42809",
         )
     drop = f"DROP TABLE {', '.join(table.sql for table in tables)}"
-    patiently(session, lambda: session.query(drop), altered=[table.only for table in tables])
+    retry_on_lock(session, lambda: session.query(drop), altered=[table.only for table in tables])
     return [table.label for table in tables]

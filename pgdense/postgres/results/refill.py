@@ -148,7 +148,11 @@ class Refill:
 
     def check(self) -> None:
         """Refuse if filling the table would cost the user anything."""
-        if self._retyped or self._obsolete or not all(each.is_optional for each in self._missing):
+        if (
+            self._retyped
+            or self._obsolete
+            or not all(each.declared.is_optional for each in self._missing)
+        ):
             obstacles = self._names(_DEPENDENTS) + self._foreign_keys + _listed(self._added)
             obstacles += self._names(_BUILT_ON_COLUMNS, text_array(c.name for c in self._obsolete))
             _refuse(self.old, "it needs other columns now", obstacles)
@@ -179,7 +183,7 @@ class Refill:
 
     def _empty(self) -> int:
         """Delete the rows that hold no values of the user's, and return how many went."""
-        optional = [each for each in self._layout.fields if each.is_optional]
+        optional = [each for each in self._layout.fields if each.declared.is_optional]
         kept = [each.sql for each in optional if each not in self._missing]
         kept += [column.sql for column in self._added if not column.is_generated]
         is_ours = f"num_nonnulls({', '.join(kept)}) = 0" if kept else "true"
@@ -209,7 +213,7 @@ class Refill:
             session.script([alter, *_comments(table, self._missing)])
 
 
-def drop_unless_added_to(existing: ExistingResult, part: str) -> None:
+def drop_if_unmodified(existing: ExistingResult, part: str) -> None:
     session, old = existing.session, existing.parts[part]
     kept = [column for column in old.columns if (part, column.name) == ("changes", "user_values")]
     obstacles = _listed(existing.user_columns(part))
@@ -245,7 +249,7 @@ def _refuse(table: Relation, problem: str, obstacles: list[str]) -> None:
 
 def _comments(table: str, fields: Sequence[Field]) -> list[str]:
     return [
-        f"COMMENT ON COLUMN {table}.{each.sql} IS {literal(f'{MARK}: {each.comment}')}"
+        f"COMMENT ON COLUMN {table}.{each.sql} IS {literal(f'{MARK}: {each.declared.comment}')}"
         for each in fields
     ]
 

@@ -3,34 +3,29 @@
 Rows are matched by *rank*: an integer key itself, or any other key's place in the selection.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from pgdense.algorithms.labels import ROLES
-from pgdense.compute.kernels import Flags, Ints
+from pgdense.compute.kernels import Ints
+from pgdense.compute.rows import NONE
 from pgdense.compute.store import Columns
-from pgdense.errors import OutputError
+from pgdense.errors import DamagedResultError, OutputError, SourceChangedError
 from pgdense.postgres.catalog import Column, Relation, same_key
 from pgdense.postgres.packing import packed, unpack
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import INTEGER_BYTES
 from pgdense.postgres.results.layout import Field, Layout
 from pgdense.postgres.session import select_list
+from pgdense.spec import tables
+from pgdense.spec.tables import BOOLEAN, FINITE, FLOAT, KEY, OTHER_ROW, ROLES
 
 MOST_ROWS = 2_000_000  # in one statement
+_ROWS_PER_READ = 12_000_000  # keeps what one statement returns far below PostgreSQL's 1 GB
 _FEW_ROWS = 65_536
 
 _ROLE_OF_INITIAL = np.full(256, len(ROLES), np.uint8)
 _ROLE_OF_INITIAL[[ord(role[0]) for role in ROLES]] = range(len(ROLES))
-
-
-def is_present(columns: Columns, name: str) -> Flags:
-    """NULL is a negative integer, a float that is not finite, or a row as its own predecessor."""
-    values = columns[name]
-    if name == "predecessor":
-        return values != columns["key"]
-    return np.isfinite(values) if values.dtype.kind == "f" else values >= 0
 
 
 class StoredLabels:
@@ -38,7 +33,11 @@ class StoredLabels:
         self._selection, self._table, self._part = selection, table, layout.part
         key, stored = selection.source.key, {column.name: column for column in table.columns}
         self._key = [stored.get(each.name, Column("")) for each in layout.fields[: len(key)]]
-        self._fields = [each for each in layout.fields[len(key) :] if each.name in stored]
+        self._columns = {
+            column: fields
+            for column, fields in layout.columns.items()
+            if column.type != KEY and all(field.name in stored for field in fields)
+        }
         for old, new in zip(self._key, key, strict=True):
             if old.base != new.base and not {old.base, new.base} <= INTEGER_BYTES.keys():
                 raise OutputError(
@@ -48,7 +47,7 @@ class StoredLabels:
         self._last_read: dict[tuple[int, int], Columns] = {}
 
     def beside(self, batch: Columns) -> Iterator[tuple[Columns, Columns]]:
-        """Cuts a batch in key order into pieces, each with the stored rows in its range of keys."""
+        """Cut a batch in key order into pieces, each with the stored rows in its range of keys."""
         keys = batch["key"]
         # The memberships of one row stay together.
         middle = keys.searchsorted(keys[len(keys) // 2]) or keys.searchsorted(keys[0], "right")
@@ -64,7 +63,7 @@ class StoredLabels:
             yield from self.beside({name: column[half] for name, column in batch.items()})
 
     def positions(self, batch: Columns, stored: Columns) -> Ints:
-        """For each stored row, the row of the batch with the same primary key, or -1."""
+        """Return for each stored row the row of the batch with the same primary key, or -1."""
         keys = batch["key"]
         if self._part == "labels" and np.array_equal(keys, stored["key"]):
             return np.arange(len(keys))
@@ -77,51 +76,76 @@ class StoredLabels:
             is_there &= pairs[rows] == wanted
         return np.where(is_there, rows, -1)
 
-    def _read(self, first: int, last: int, limit: int | None) -> Columns | None:
-        # A refresh asks twice: for the ids that the clusters had, and for what it must write.
-        if (first, last) in self._last_read:
-            return self._last_read[first, last]
-        tables, rank, values = self._query()
-        aggregates = ["count(*)", *(packed(f"column_{index}") for index in range(len(values)))]
-        count, *columns = self._selection.session.query(
-            f"SELECT {select_list(aggregates)} FROM ("
-            f" SELECT {select_list(sql for sql, _ in values.values())} FROM {tables}"
-            f" WHERE {rank} BETWEEN {first} AND {last} LIMIT {limit or 'ALL'}) AS stored"
-        )[0]
-        if count == limit:
-            return None
-        dtypes = [dtype for _, dtype in values.values()]
-        stored = dict(zip(values, map(unpack, columns, dtypes), strict=True))
-        stored["role"] = _ROLE_OF_INITIAL[stored["role"]]
-        self._last_read = {(first, last): stored}
+    def read_valid(self, names: Sequence[str], expected: int) -> Columns:
+        """Read some columns of the `expected` rows that were not skipped, as `fit` gave them."""
+        columns, pages = [c for c in self._columns if c.name in names], list[Columns]()
+        if len(columns) < len(names):
+            raise DamagedResultError(self._table.label)
+        while not pages or len(pages[-1]["key"]) == _ROWS_PER_READ:
+            after = f" AND {self._rank} > {pages[-1]['key'][-1]}" if pages else ""
+            rest = f"old.role <> 'skipped'{after} ORDER BY {self._rank} LIMIT {_ROWS_PER_READ}"
+            pages.append(self._select(columns, rest))
+        stored = {name: np.concatenate([page[name] for page in pages]) for name in pages[0]}
+        keys = stored.pop("key")
+        if len(keys) != expected:  # a key with no rank is that of a row that has left the source
+            is_source = not self._selection.source.integer_key
+            raise SourceChangedError if is_source else DamagedResultError(self._table.label)
+        for name in (column.name for column in columns if column.type == OTHER_ROW):
+            rows = np.searchsorted(keys[:-1], stored[name])
+            stored[name] = np.where(
+                (keys[rows] == stored[name]) & (stored[name] != keys), rows, NONE
+            )
         return stored
 
-    def _query(self) -> tuple[str, str, dict[str, tuple[str, str]]]:
-        """The tables to read, a row's rank, and for each column its bytes and their dtype."""
-        selection, values = self._selection, {}
-        tables, rank = f"{self._table.only} AS old", f"old.{self._key[0].sql}"
+    def _read(self, first: int, last: int, limit: int | None) -> Columns | None:
+        # A refresh asks twice: for the ids that the clusters had, and for what it must write.
+        if (first, last) not in self._last_read:
+            rest = f"{self._rank} BETWEEN {first} AND {last} LIMIT {limit or 'ALL'}"
+            stored = self._select(self._columns, rest)
+            if len(stored["key"]) == limit:
+                return None
+            stored["role"] = _ROLE_OF_INITIAL[stored["role"]]
+            self._last_read = {(first, last): stored}
+        return self._last_read[first, last]
+
+    @property
+    def _rank(self) -> str:
+        return f"old.{self._key[0].sql}" if self._selection.source.integer_key else "own.rank"
+
+    def _select(self, columns: Iterable[tables.Column], rest: str) -> Columns:
+        """Read the ranks and these columns. `rest` follows WHERE."""
+        selection, rows = self._selection, f"{self._table.only} AS old"
         if not selection.source.integer_key:
-            tables += f" JOIN {selection.sql} AS own ON {self._has_key('own', self._key)}"
-            rank = "own.rank"
-        predecessor = [each for each in self._fields if each.name.startswith("predecessor")]
-        for each in self._fields:
-            if each.name == "role":
-                values["role"] = ("""charsend(coalesce(old.role, '?')::"char")""", "u1")
-            elif each in predecessor:
-                continue
-            elif each.type == "double precision":
-                values[each.name] = (f"float8send(coalesce(old.{each.sql}, 'NaN'))", ">f8")
+            rows += f" JOIN {selection.sql} AS own ON {self._has_key('own', self._key)}"
+        values = {"key": (f"int8send({self._rank})", ">i8")}
+        for index, column in enumerate(columns):
+            fields = self._columns[column]
+            value = f"old.{fields[0].sql}"
+            if column.name == "role":
+                values["role"] = (f"""charsend(coalesce({value}, '?')::"char")""", "u1")
+            elif column.type in (FLOAT, FINITE):
+                null = "Infinity" if column.type.finite else "NaN"
+                values[column.name] = (f"float8send(coalesce({value}, '{null}'))", ">f8")
+            elif column.type == OTHER_ROW:
+                if not selection.source.integer_key:
+                    other = f"other_{index}"
+                    rows += (
+                        f" LEFT JOIN {selection.sql} AS {other} ON {self._has_key(other, fields)}"
+                    )
+                    # No row has rank 0, which stands for one that has left the source.
+                    value = f"CASE WHEN {value} IS NOT NULL THEN coalesce({other}.rank, 0) END"
+                values[column.name] = (f"int8send(coalesce({value}, {self._rank}))", ">i8")
             else:
-                values[each.name] = (f"int8send(coalesce(old.{each.sql}, -1))", ">i8")
-        if predecessor:
-            earlier = f"old.{predecessor[0].sql}"
-            if not selection.source.integer_key:
-                tables += f" LEFT JOIN {selection.sql} AS earlier"
-                tables += f" ON {self._has_key('earlier', predecessor)}"
-                # No row has rank 0, which stands for one that has left the source.
-                earlier = f"CASE WHEN {earlier} IS NOT NULL THEN coalesce(earlier.rank, 0) END"
-            values["predecessor"] = (f"int8send(coalesce({earlier}, {rank}))", ">i8")
-        return tables, rank, values | {"key": (f"int8send({rank})", ">i8")}
+                number = f"{value}::int" if column.type == BOOLEAN else value
+                values[column.name] = (f"int8send(coalesce({number}, -1))", ">i8")
+        selected = select_list(sql for sql, _ in values.values())
+        found = selection.session.aggregate(
+            [packed(f"column_{index}") for index in range(len(values))],
+            f"(SELECT {selected} FROM {rows} WHERE {rest}) AS stored",
+        )
+        return {
+            name: unpack(data, values[name][1]) for name, data in zip(values, found, strict=True)
+        }
 
     def _has_key(self, selected: str, columns: Sequence[Column | Field]) -> str:
         keys = [f"{selected}.key_{index}" for index in range(len(self._key))]

@@ -1,137 +1,146 @@
-"""Loads the clusters, the tree, the changes and the record into their tables, in bulk."""
+"""Loads columns into any table of a result, matching them with its layout by name."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from pgdense.algorithms.identities import CHANGES as CHANGE_NAMES
-from pgdense.algorithms.identities import Changes
-from pgdense.algorithms.labels import Nodes
-from pgdense.compute.kernels import Ints
+from pgdense.compute.kernels import Flags
 from pgdense.compute.pool import chunks
-from pgdense.geometry.outlines.summary import Summary, Wkb
-from pgdense.postgres.catalog import Column
 from pgdense.postgres.packing import array_literal
+from pgdense.postgres.reading.row_query import key_aliases
 from pgdense.postgres.reading.selection import Selection
+from pgdense.postgres.reading.source import INTEGER_BYTES
+from pgdense.postgres.results.binary_copy import FixedWidth, copy_chunks
+from pgdense.postgres.results.layout import column_list
 from pgdense.postgres.results.refill import Target
-from pgdense.postgres.session import as_json
+from pgdense.postgres.session import as_json, literal, text_array
 from pgdense.postgres.times import from_seconds
+from pgdense.spec import tables
+from pgdense.spec.tables import GROUP, JSON, KEY, MEMBER, OTHER_ROW, POINT, POLYGONS, TIME, Column
 
-_ROWS_PER_STATEMENT = 500_000
+_VALUES_PER_STATEMENT = 6_000_000
+_RANKS = (KEY, MEMBER, OTHER_ROW)
+_WIDTHS = {
+    tables.BOOLEAN: 1,
+    tables.INTEGER: 4,
+    tables.BIGINT: 8,
+    tables.FLOAT: 8,
+    tables.FINITE: 8,
+}
+_DTYPES = {"boolean": np.bool_, "integer": np.int64, "bigint": np.int64}
 
 
-def write_tree(target: Target, nodes: Nodes | None, ids: Ints) -> None:
-    """`ids` has the cluster that each node became, or a negative number."""
-    count = len(nodes.parent) if nodes else 0
-    if target.old:
-        target.delete_later(f"node > {count}")
-    if not nodes:
+def write_rows(target: Target, selection: Selection, batch: Mapping[str, Any]) -> None:
+    """Each column is an array, a `Wkb`, or a list of what JSON can hold. A key is a rank."""
+    columns = target.layout.columns
+    batch = {column.name: _typed(column, batch[column.name]) for column in columns}
+    count = len(next(iter(batch.values())))
+    if count and _can_copy(target, selection, batch):
+        key_bytes = INTEGER_BYTES[selection.source.key[0].base]
+        fields = [
+            FixedWidth(
+                batch[c.name], is_present(c, batch), _WIDTHS.get(c.type, key_bytes), c.type.values
+            )
+            for c in columns
+        ]
+        into = f"{target.table} ({column_list(target.layout.fields)})"
+        target.session.copy(into, copy_chunks(fields))
         return
-    ids = np.append(ids, np.full(count, -1))[:count]
-    columns = [
-        ("int4", np.arange(count) + 1, None),
-        ("int4", nodes.parent + 1, nodes.parent >= 0),
-        ("float8", nodes.high, np.isfinite(nodes.high)),
-        ("float8", nodes.low, None),
-        ("int8", nodes.size, None),
-        ("float8", nodes.stability, ~np.isnan(nodes.stability)),
-        ("bool", nodes.selected, None),
-        ("int4", ids, ids > 0),
-    ]
-    _write_arrays(target, columns)
+    for start, stop in chunks(count, _VALUES_PER_STATEMENT // len(columns)):
+        some = _Select(selection, {name: values[start:stop] for name, values in batch.items()})
+        values = [value for column in columns for value in some.values_of(column)]
+        target.load(some.query(values), *some.parameters)
 
 
-def write_changes(target: Target, changes: Changes) -> None:
-    columns = [
-        ("int4", changes.cluster_id, None),
-        ("text", np.array(CHANGE_NAMES)[changes.change], None),
-        ("int4", changes.other_id, changes.other_id >= 0),
-        ("int8", changes.size, changes.size >= 0),
-        ("int8", changes.previous_size, changes.previous_size >= 0),
-    ]
-    _write_arrays(target, columns)
+def is_present(column: Column, batch: Mapping[str, Any]) -> Flags | None:
+    """Return where a column is not NULL, or None if it cannot be."""
+    values, kind = batch[column.name], column.type
+    if kind == OTHER_ROW:
+        return values != batch["key"]
+    if kind in (KEY, MEMBER, tables.BOOLEAN) or kind.values:
+        return None
+    if values.dtype.kind == "f":
+        return np.isfinite(values) if kind.finite else ~np.isnan(values)
+    return values >= 0
 
 
-def _write_arrays(target: Target, columns: Sequence[tuple[str, Any, Any]]) -> None:
-    """Each column has its type, its values, and where those are not NULL."""
-    unnested = ", ".join(f"unnest(${n}::{each[0]}[])" for n, each in enumerate(columns, 1))
-    for start, stop in chunks(len(columns[0][1]), _ROWS_PER_STATEMENT):
-        target.load(
-            f"SELECT {unnested}",
-            *(
-                array_literal(
-                    values[start:stop], present if present is None else present[start:stop]
-                )
-                for _, values, present in columns
-            ),
+def _typed(column: Column, values: Any) -> Any:
+    if not isinstance(values, np.ndarray) or column.type not in _WIDTHS:
+        return values
+    dtype = _DTYPES.get(column.type.name, np.float64)
+    if values.dtype.kind == "f" and dtype is not np.float64:
+        values = np.nan_to_num(values, nan=0 if dtype is np.bool_ else -1)
+    return values.astype(dtype, copy=False)
+
+
+def _can_copy(target: Target, selection: Selection, batch: Mapping[str, Any]) -> bool:
+    types = [column.type for column in target.layout.columns if not column.type.values]
+    return (
+        target.session.can_copy
+        and target.old is None
+        and selection.source.integer_key
+        and len(types) + 1 >= len(batch)
+        and all(kind in _WIDTHS or kind in _RANKS for kind in types)
+        and all(isinstance(values, np.ndarray) for values in batch.values())
+    )
+
+
+class _Select:
+    """This builds a query that gives the rows of a batch from its parameters."""
+
+    def __init__(self, selection: Selection, batch: Mapping[str, Any]) -> None:
+        self._selection, self._source, self._batch = selection, selection.source, batch
+        self.parameters: list[str | bytes] = []
+        self._unnested: list[str] = []
+        self._joins: list[str] = []
+
+    def query(self, values: list[str]) -> str:
+        order = "ORDER BY 1" if self._joins and "key" not in self._batch else ""
+        given = f"(SELECT {', '.join(self._unnested)}) AS given"
+        return f"SELECT {', '.join(values)} FROM {given} {' '.join(self._joins)} {order}"
+
+    def values_of(self, column: Column) -> list[str]:
+        kind, values = column.type, self._batch[column.name]
+        if isinstance(values, list):
+            item = self._each(f"jsonb_array_elements({self._parameter(as_json(values))}::jsonb)")
+            if kind == GROUP:
+                return self._selection.groups.decoders(item)
+            return [item if kind == JSON else f"({item} #>> '{{}}')::{kind.name}"]
+        if kind in (POINT, POLYGONS):
+            lengths = values.lengths
+            first, length = self._array(lengths.cumsum() - lengths + 1), self._array(lengths)
+            wkb = f"substr({self._parameter(values.data)}::bytea, {first}::int, {length}::int)"
+            srid = self._selection.srid or 0
+            return [f"{self._source.postgis}.ST_GeomFromWKB(nullif({wkb}, ''), {srid})"]
+        if kind.values:
+            position = self._each(f"generate_series(0, {len(values) - 1})")
+            code = f"get_byte({self._parameter(values.astype(np.uint8).tobytes())}, {position})"
+            return [f"({literal(text_array(kind.values))}::text[])[{code} + 1]"]
+        if kind in (tables.INTEGER, tables.BIGINT):  # quicker than writing NULL into the text
+            return [f"nullif({self._array(np.maximum(values, -1))}, -1)"]
+        value = self._array(values, is_present(column, self._batch))
+        if kind in _RANKS and not self._source.integer_key:
+            return self._key_of(value, column)
+        return [from_seconds(self._source.measures["time"], value) if kind == TIME else value]
+
+    def _key_of(self, rank: str, column: Column) -> list[str]:
+        alias, ranks = f"row_{len(self._joins)}", self._batch[column.name]
+        join = "LEFT JOIN" if column.type == OTHER_ROW else "JOIN"
+        self._joins.append(
+            f"{join} {self._selection.sql} AS {alias} ON {alias}.rank = {rank}"
+            f" AND {alias}.rank BETWEEN {ranks.min()} AND {ranks.max()}"
         )
+        return [f"{alias}.{key}" for key in key_aliases(self._source)]
 
+    def _array(self, values: Any, present: Flags | None = None) -> str:
+        element = {"f": "float8", "b": "bool"}.get(values.dtype.kind, "int8")
+        return self._each(f"unnest({self._parameter(array_literal(values, present))}::{element}[])")
 
-def write_clusters(target: Target, selection: Selection, summary: Summary) -> None:
-    source, srid = selection.source, selection.srid or 0
-    parameters: list[str | bytes] = []
-    unnested: list[str] = []
+    def _each(self, rows: str) -> str:
+        self._unnested.append(f"{rows} AS c{len(self._unnested)}")
+        return f"c{len(self._unnested) - 1}"
 
-    def column(sql_type: str, values: Any) -> str:
-        parameters.append(array_literal(values))
-        unnested.append(f"unnest(${len(parameters)}::{sql_type}[]) AS c{len(parameters)}")
-        return f"c{len(parameters)}"
-
-    def geometries(wkb: Wkb) -> str:
-        lengths = wkb.lengths
-        first, length = column("int4", lengths.cumsum() - lengths + 1), column("int4", lengths)
-        parameters.append(wkb.data)
-        piece = f"substr(${len(parameters)}::bytea, {first}, {length})"
-        return f"{source.postgis}.ST_GeomFromWKB(nullif({piece}, ''), {srid})"
-
-    rank = column("int8", summary.representatives)
-    values = [
-        column("int4", summary.ids),
-        column("int8", summary.sizes),
-        geometries(summary.centres),
-        geometries(summary.outlines),
-        f"nullif({column('float8', summary.areas)}, 'NaN')",
-        rank if source.integer_key else selection.keys,
-    ]
-    for name, facts in summary.facts.items():
-        value = f"nullif({column('float8', facts)}, 'NaN')"
-        is_time = name in ("started_at", "ended_at")
-        values.append(from_seconds(source.measures["time"], value) if is_time else value)
-    if source.groups:
-        parameters.append(as_json(summary.groups))
-        unnested.append(f"jsonb_array_elements(${len(parameters)}::jsonb) AS spelling")
-        values += selection.groups.decoders("spelling")
-    keys = "" if source.integer_key else f"JOIN {selection.sql} ON rank = {rank} ORDER BY 1"
-    target.load(
-        f"SELECT {', '.join(values)} FROM (SELECT {', '.join(unnested)}) AS clusters {keys}",
-        *parameters,
-    )
-
-
-def end_other_clusters(target: Target, ids: Ints, changes: str, kept: Sequence[Column]) -> None:
-    """Delete all the clusters but these, and move the `kept` columns to the table `changes`."""
-    assert target.old is not None
-    has_ended = "NOT EXISTS (SELECT FROM unnest($1::int4[]) AS live(id) WHERE live.id = cluster_id)"
-    if not kept:
-        target.delete_later(has_ended, array_literal(ids))
-        return
-    # GeoJSON would round a geometry.
-    values = (f"{c.sql}::text AS {c.sql}" if c.is_spatial else c.sql for c in kept)
-    statement = (
-        f"WITH ended AS (DELETE FROM {target.old.only} AS old WHERE {has_ended} RETURNING *)"
-        f" INSERT INTO {changes} (cluster_id, change, user_values, ended_at)"
-        " SELECT cluster_id, 'gone', to_jsonb(pgdense_kept), now()"
-        f" FROM ended, LATERAL (SELECT {', '.join(values)}) AS pgdense_kept"
-        f" WHERE num_nonnulls({', '.join(f'ended.{column.sql}' for column in kept)}) > 0"
-        " ON CONFLICT (cluster_id)"
-        " DO UPDATE SET user_values = excluded.user_values, ended_at = excluded.ended_at"
-    )
-    target.deletions.append((statement, array_literal(ids)))
-
-
-def write_records(target: Target, records: Iterable[Mapping[str, Any]]) -> None:
-    definitions = ", ".join(each.definition for each in target.layout.fields)
-    target.load(
-        f"SELECT * FROM jsonb_to_recordset($1::jsonb) AS records({definitions})", as_json(records)
-    )
+    def _parameter(self, value: str | bytes) -> str:
+        self.parameters.append(value)
+        return f"${len(self.parameters)}"

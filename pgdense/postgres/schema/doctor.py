@@ -1,21 +1,23 @@
 """Look at what is installed, how calls will run, and what stands in their way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
-import pgdense
 from pgdense.errors import PgdenseError
 from pgdense.postgres.reading.source import postgis_schema
 from pgdense.postgres.schema.finding import Finding
 from pgdense.postgres.schema.install import installed_version, is_current, try_engine
 from pgdense.postgres.session import Session
+from pgdense.spec.declarations import Declaration
+from pgdense.version import __version__
 
 
-def examine(session: Session) -> Iterator[Finding]:
+def examine(session: Session, operations: Sequence[Declaration]) -> Iterator[Finding]:
     database, role, server = session.row(
         ["current_database()::text", "current_user::text", "current_setting('server_version')"]
     )
     yield Finding("database", f"{database} as {role}, PostgreSQL {server}")
-    for subject, check in _checks(session):
+    for subject, check in _checks(session, operations):
         try:
             with session.transaction():
                 yield Finding(subject, check(session))
@@ -24,9 +26,11 @@ def examine(session: Session) -> Iterator[Finding]:
             return
 
 
-def _checks(session: Session) -> Iterator[tuple[str, Callable[[Session], str]]]:
+def _checks(
+    session: Session, operations: Sequence[Declaration]
+) -> Iterator[tuple[str, Callable[[Session], str]]]:
     yield "PostGIS", _postgis
-    yield "procedures", _procedures
+    yield "procedures", partial(_procedures, operations)
     in_server = session.value("SELECT pgdense.runner()") == "server"
     yield ("engine", _engine) if in_server else ("workers", _workers)
 
@@ -36,15 +40,15 @@ def _postgis(session: Session) -> str:
     return f"{session.value(f'SELECT {schema}.postgis_lib_version()')} in schema {schema}"
 
 
-def _procedures(session: Session) -> str:
+def _procedures(operations: Sequence[Declaration], session: Session) -> str:
     version = installed_version(session)
     if version is None:
         raise PgdenseError(
             "not installed, so only Python and the CLI work", "Run `pgdense install` for CALL."
         )
-    if not is_current(session):
+    if not is_current(session, operations):
         raise PgdenseError(
-            f"pgdense {version}, from another build than this {pgdense.__version__}",
+            f"pgdense {version}, from another build than this {__version__}",
             "Run `pgdense install` to upgrade them.",
         )
     return f"pgdense {version}"

@@ -3,15 +3,16 @@
 import hashlib
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pgdense
 from pgdense.errors import OutputError, PgdenseError
 from pgdense.postgres.results.layout import MARK
 from pgdense.postgres.schema.procedures import generated_routines
 from pgdense.postgres.session import Session, literal, text_array
+from pgdense.spec.declarations import Declaration
+from pgdense.version import __version__
 
 IDLE_SECONDS = 180  # after which a session's engine ends, and gives its memory back
 
@@ -36,7 +37,7 @@ WHERE c.oid = ANY ($1::regclass[]) AND grantee <> relowner AND privilege_type <>
 
 def _shipped(name: str) -> Path:
     """sql/ and migrations/ are inside the package in a wheel, and beside it in a checkout."""
-    package = Path(pgdense.__file__).parent
+    package = Path(__file__).parents[2]
     return package / name if (package / name).is_dir() else package.parent / name
 
 
@@ -46,17 +47,17 @@ def installed_version(session: Session) -> str | None:
     return session.value("SELECT pgdense.version()")
 
 
-def is_current(session: Session) -> bool:
+def is_current(session: Session, operations: Sequence[Declaration]) -> bool:
     """Return whether the routines in the database are exactly this package's."""
     found = session.value("SELECT obj_description(to_regnamespace('pgdense'), 'pg_namespace')")
-    return found == _schema_comment() and installed_version(session) == pgdense.__version__
+    return found == _schema_comment(operations) and installed_version(session) == __version__
 
 
-def _routines() -> list[str]:
-    version = literal(pgdense.__version__)
+def _routines(operations: Sequence[Declaration]) -> list[str]:
+    version = literal(__version__)
     return [
         *(path.read_text() for path in sorted(_shipped("sql").glob("*.sql"))),
-        *generated_routines(),
+        *generated_routines(operations),
         f"CREATE FUNCTION pgdense.version() RETURNS text LANGUAGE sql AS $$SELECT {version}$$",
         f"COMMENT ON FUNCTION pgdense.version IS '{MARK}: The release that is installed.'",
     ]
@@ -66,12 +67,12 @@ def _shim() -> str:
     return (_shipped("sql") / "shim.py").read_text()
 
 
-def _schema_comment() -> str:
-    digest = hashlib.sha256("".join([*_routines(), _shim()]).encode()).hexdigest()[:12]
+def _schema_comment(operations: Sequence[Declaration]) -> str:
+    digest = hashlib.sha256("".join([*_routines(operations), _shim()]).encode()).hexdigest()[:12]
     return f"Density-based clustering of PostGIS tables. Routines {digest}."
 
 
-def install_schema(session: Session) -> None:
+def install_schema(session: Session, operations: Sequence[Declaration]) -> None:
     """Create or upgrade the schema, inside the caller's transaction."""
     session.lock("installation")
     owner, me = session.row(
@@ -98,7 +99,12 @@ def install_schema(session: Session) -> None:
         )
     _drop_routines(session)
     _migrate(session)
-    session.script([*_routines(), f"COMMENT ON SCHEMA pgdense IS {literal(_schema_comment())}"])
+    session.script(
+        [
+            *_routines(operations),
+            f"COMMENT ON SCHEMA pgdense IS {literal(_schema_comment(operations))}",
+        ]
+    )
     # Who may use pgdense is decided by USAGE on the schema, which an upgrade leaves alone.
     [(routines,)], extras = session.batch([_OUR_ROUTINES, (_EXTRA_GRANTEES, text_array(_TABLES))])
     revocations = (f"REVOKE {right} ON {table} FROM {role}" for table, role, right in extras)
@@ -163,7 +169,7 @@ def install_shim(session: Session, python: str, max_memory: int, max_threads: in
         )
     settings = {
         "python": python,
-        "version": pgdense.__version__,
+        "version": __version__,
         "max_memory": max_memory,
         "max_threads": max_threads,
         "idle_seconds": IDLE_SECONDS,

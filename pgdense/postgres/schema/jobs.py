@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-import pgdense
 from pgdense.errors import DatabaseError, PgdenseError
 from pgdense.postgres.connect import ClientSession
 from pgdense.postgres.schema.install import installed_version
 from pgdense.postgres.session import Session, as_json, callers_settings
+from pgdense.version import __version__
 
 # The backend of a killed worker would otherwise hold its locks until its statement ends.
 WATCH_THE_CLIENT = {"client_connection_check_interval": "500"}
@@ -54,10 +54,9 @@ class Queue:
                 f"the worker logged in as {login} but runs as {self.role}",
                 f"Log in as {self.role}; its jobs could otherwise take on the rights of {login}.",
             )
-        if (version := installed_version(session)) != pgdense.__version__:
+        if (version := installed_version(session)) != __version__:
             raise PgdenseError(
-                f"this worker is pgdense {pgdense.__version__}, but the database has"
-                f" {version or 'none'}",
+                f"this worker is pgdense {__version__}, but the database has {version or 'none'}",
                 "Run `pgdense install`, from the same release as the workers.",
             )
         # A pooler lends its connections to others, so we cannot listen on one, or be known by it.

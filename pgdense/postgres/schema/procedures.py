@@ -1,66 +1,61 @@
 """Writes the SQL routines that mirror the declared operations."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from pgdense.parameters.operations import OPERATIONS, REQUIRED, Argument, Operation
-from pgdense.postgres.results.layout import MARK, SUGGESTIONS
+from pgdense.postgres.results.layout import MARK
 from pgdense.postgres.session import identifier, literal
-from pgdense.spec.kinds import Parameter
-
-# anycompatible takes both eps => 50 and eps => '50 m'.
-_TYPES = {
-    "text": "text",
-    "names": "text",
-    "distance": "anycompatible",
-    "distances": "anycompatible",
-    "duration": "text",
-    "integer": "bigint",
-    "whole": "bigint",
-    "limit": "double precision",
-    "degree": "double precision",
-    "number": "double precision",
-    "share": "double precision",
-    "boolean": "boolean",
-    "function": "text",
-}
+from pgdense.spec.declarations import REQUIRED, Argument, Declaration
+from pgdense.spec.kinds import DURATION, FLAG, Parameter
 
 _ALLOW_ROW_SECURITY = Argument(
     "allow_row_security",
-    Parameter("Let a worker read tables whose policies depend on the role alone.", "boolean"),
+    Parameter("Let a worker read tables whose policies depend on the role alone.", FLAG),
     default=None,
-    positional=False,
 )
-_ADDED_LATER = ("min_eps",)
 
 
-def generated_routines() -> Iterator[str]:
-    for operation in OPERATIONS.values():
-        yield from _procedure(operation, _TYPES)
-        if any(argument.parameter.kind == "duration" for argument in operation.arguments):
+def generated_routines(operations: Sequence[Declaration]) -> Iterator[str]:
+    for operation in operations:
+        yield from _procedure(operation, "text")
+        if any(argument.parameter.kind == DURATION for argument in operation.arguments):
             # A quoted literal still picks the first, as PostgreSQL prefers text.
-            for sql_type in ("interval", "double precision"):
-                yield from _procedure(operation, _TYPES | {"duration": sql_type})
-    yield from _submit()
-    yield from _suggest_function()
+            yield from _procedure(operation, "interval")
+            yield from _procedure(operation, "double precision")
+    yield from _submit(operations)
+    for operation in filter(_returns_rows, operations):
+        yield from _function(operation)
 
 
-def _arguments(operation: Operation) -> list[Argument]:
-    reads_a_source = operation.name != "drop"
-    arguments = [a for a in operation.arguments if a.parameter.in_sql]
-    if reads_a_source:
-        # A positional call must keep its meaning, so what was added later comes after this.
-        later = [a for a in arguments if a.name in _ADDED_LATER]
-        arguments = [*(a for a in arguments if a not in later), _ALLOW_ROW_SECURITY, *later]
-    if operation.name == "suggest":  # a procedure can only write; the function returns rows
+def _returns_rows(operation: Declaration) -> bool:
+    """An operation with tables of its own and an optional output can give them as rows too."""
+    return bool(operation.tables) and any(
+        argument.name == "output" and argument.default is None for argument in operation.arguments
+    )
+
+
+def _in_order(arguments: Iterable[Argument]) -> list[Argument]:
+    """A positional call must keep its meaning, so what a later release added goes last."""
+    return sorted(arguments, key=lambda argument: argument.parameter.since)
+
+
+def _arguments(operation: Declaration) -> list[Argument]:
+    arguments = [argument for argument in operation.arguments if argument.parameter.kind.sql]
+    if operation.has("memory"):  # as all have that read a source
+        arguments.append(_ALLOW_ROW_SECURITY)
+    if _returns_rows(operation):  # its procedure can only write
         arguments = [replace(a, default=REQUIRED) if a.name == "output" else a for a in arguments]
-    return sorted(arguments, key=lambda argument: argument.default is not REQUIRED)
+    return sorted(_in_order(arguments), key=lambda argument: argument.default is not REQUIRED)
 
 
-def _procedure(operation: Operation, types: Mapping[str, str]) -> Iterator[str]:
+def _type(argument: Argument, duration: str = "text") -> str:
+    return duration if argument.parameter.kind == DURATION else argument.parameter.kind.sql or ""
+
+
+def _procedure(operation: Declaration, duration: str) -> Iterator[str]:
     name, arguments = f"pgdense.{identifier(operation.name)}", _arguments(operation)
-    declarations = ", ".join(_declaration(a, a.default, types) for a in arguments)
-    signature = ", ".join(types[argument.parameter.kind] for argument in arguments)
+    declarations = ", ".join(_declaration(a, a.default, duration) for a in arguments)
+    signature = ", ".join(_type(argument, duration) for argument in arguments)
     yield (
         f"CREATE PROCEDURE {name}({declarations}) LANGUAGE plpgsql AS $$\nBEGIN\n"
         f"    CALL pgdense._run({literal(operation.name)}, {_as_jsonb(arguments)});\nEND\n$$"
@@ -69,10 +64,10 @@ def _procedure(operation: Operation, types: Mapping[str, str]) -> Iterator[str]:
     yield f"COMMENT ON PROCEDURE {name}({signature}) IS {literal(chr(10).join(lines))}"
 
 
-def _submit() -> Iterator[str]:
-    """One function for all operations, with every argument that any of them takes."""
-    by_name = {a.name: a for each in OPERATIONS.values() for a in _arguments(each)}
-    arguments = sorted(by_name.values(), key=lambda argument: argument.name in _ADDED_LATER)
+def _submit(operations: Sequence[Declaration]) -> Iterator[str]:
+    """Write one function for all operations, with every argument that any of them takes."""
+    by_name = {a.name: a for each in operations for a in _arguments(each)}
+    arguments = _in_order(by_name.values())
     declarations = ", ".join(_declaration(argument, None) for argument in arguments)
     yield (
         f"CREATE FUNCTION pgdense.submit(operation text, {declarations}) RETURNS bigint"
@@ -85,22 +80,23 @@ def _submit() -> Iterator[str]:
     yield f"COMMENT ON FUNCTION pgdense.submit IS {literal(comment)}"
 
 
-def _suggest_function() -> Iterator[str]:
-    operation = OPERATIONS["suggest"]
-    arguments = [a for a in operation.arguments if a.name not in ("output", "replace")]
+def _function(operation: Declaration) -> Iterator[str]:
+    name, table = f"pgdense.{operation.name}", operation.tables[0]
+    arguments = [a for a in _in_order(operation.arguments) if a.name not in ("output", "replace")]
     declarations = ", ".join(_declaration(argument, argument.default) for argument in arguments)
-    columns = ", ".join(field.definition for field in SUGGESTIONS.fields)
-    yield (
-        f"CREATE FUNCTION pgdense.suggest({declarations}) RETURNS TABLE ({columns})"
-        " LANGUAGE sql AS $$\n"
-        f"    SELECT * FROM jsonb_to_recordset(pgdense._suggestions({_as_jsonb(arguments)}))"
-        f" AS t({columns})\n$$"
+    columns = ", ".join(f"{identifier(column.name)} {column.type.name}" for column in table.columns)
+    rows = (
+        f"pgdense._rows({literal(operation.name)}, {literal(table.part)}, {_as_jsonb(arguments)})"
     )
-    yield f"COMMENT ON FUNCTION pgdense.suggest IS {literal(f'{MARK}: {operation.summary}')}"
+    yield (
+        f"CREATE FUNCTION {name}({declarations}) RETURNS TABLE ({columns}) LANGUAGE sql AS $$\n"
+        f"    SELECT * FROM jsonb_to_recordset({rows}) AS t({columns})\n$$"
+    )
+    yield f"COMMENT ON FUNCTION {name} IS {literal(f'{MARK}: {operation.summary}')}"
 
 
-def _declaration(argument: Argument, default: object, types: Mapping[str, str] = _TYPES) -> str:
-    declaration = f"{identifier(argument.name)} {types[argument.parameter.kind]}"
+def _declaration(argument: Argument, default: object, duration: str = "text") -> str:
+    declaration = f"{identifier(argument.name)} {_type(argument, duration)}"
     if default is REQUIRED:
         return declaration
     if default is None:

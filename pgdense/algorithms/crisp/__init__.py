@@ -1,1 +1,0 @@
-"""DBSCAN, and its forms for other neighbour rules."""

@@ -1,1 +1,0 @@
-"""Fuzzy and uncertain clustering."""

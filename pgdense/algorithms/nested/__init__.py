@@ -1,1 +1,0 @@
-"""Orderings, hierarchies, and the search for parameters."""

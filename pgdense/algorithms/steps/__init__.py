@@ -1,0 +1,1 @@
+"""The steps that several algorithms share, or that follow all of them."""

@@ -1,0 +1,71 @@
+"""Labels new rows against a finished clustering, which they leave as it is.
+
+A new row is treated as one more of the fitted rows, but alone: new rows do not count for each
+other, make no fitted row a core, and found no cluster. A duplicate of a fitted row is that row.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgdense.algorithms.base import Fit
+from pgdense.algorithms.steps.memberships import Ramp, Sharing, find_core_links
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.ragged import pick
+from pgdense.compute.rows import NONE
+from pgdense.neighbours.interface import Neighbours
+from pgdense.neighbours.pairs import Batch
+
+
+class CoreRule(NamedTuple):
+    """This says how the rows near a row decide its label."""
+
+    counts: Ramp  # from the weight of its neighbours to its strength as a core
+    linking: Ramp  # from a distance to how much a neighbour counts, and whether two cores link
+    closeness: Ramp  # from a core's distance to a border's membership
+    sharing: Sharing | None = None  # if the clusters are fuzzy
+    limits: Mapping[str, float] = {}  # by which neighbours' measures, such as time, may differ
+    borders: bool = True
+
+    @classmethod
+    def crisp(cls, eps: float, min_points: float) -> "CoreRule":
+        return cls(Ramp(min_points, min_points), Ramp(eps, eps), Ramp(eps, eps))
+
+    def restrict(self, neighbours: Neighbours) -> Neighbours:
+        for measure, limit in self.limits.items():
+            neighbours = neighbours.within(neighbours.rows.measures[measure], limit)
+        return neighbours
+
+
+def predict(neighbours: Neighbours, rule: CoreRule, clusters: Ints, strengths: Floats) -> Fit:
+    """Label the rows whose keys are past the end of the two arrays, which are of the fitted rows.
+
+    A fitted row's cluster is NONE if it has no link to any, and its strength is 0 but for a core.
+    """
+    rows, radius = neighbours.rows, rule.closeness.high
+    entries = np.minimum(rows.keys, len(strengths))
+    is_asked, weights = entries == len(strengths), rows.counts()
+    neighbours = rule.restrict(neighbours.with_weights(np.where(is_asked, 0, weights)))
+    # A row's original is a fitted one, if it duplicates any.
+    entries = entries[neighbours.originals]
+    is_new = entries == len(strengths)
+    strengths, clusters = np.append(strengths, 0)[entries], np.append(clusters, NONE)[entries]
+    cores, asking = (
+        np.where(strengths > 0, clusters, NONE),
+        is_asked & (is_new | (clusters != NONE)),
+    )
+
+    def would_link(batch: Batch) -> tuple[Flags, list[Any]]:
+        return rule.linking.falling(batch.distances) > 0, [batch.distances]
+
+    labels = neighbours.nearest_core(radius, cores, would_link, asking)
+    around = neighbours.count(radius, rule.linking.falling, rule.counts.high, is_new)
+    own = rule.counts.rising(np.round(around + weights, 8))
+    degrees = np.where(is_new, own, strengths) * (labels != NONE)
+    is_core = degrees > 0
+    if not rule.sharing:
+        return Fit(np.where(is_core | rule.borders, labels, NONE), is_core)
+    links = find_core_links(neighbours, rule.closeness, rule.sharing, asking, cores, strengths)
+    table = pick(links.table, ~is_core[links.table.rows] | rule.sharing.cores_overlap)
+    return Fit(labels, is_core, {"membership": degrees}, memberships=links._replace(table=table))

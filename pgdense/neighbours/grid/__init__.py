@@ -1,0 +1,1 @@
+"""A grid of points, on which DBSCAN stores no pairs and measures few."""

@@ -1,0 +1,21 @@
+"""Lists the kinds of neighbours, and picks the one for a dataset."""
+
+from pgdense.compute.pool import Pool
+from pgdense.neighbours.dataset import Dataset
+from pgdense.neighbours.interface import Neighbours
+from pgdense.neighbours.objects import OwnObjectNeighbours, ShapeNeighbours, VectorNeighbours
+from pgdense.neighbours.points import PointNeighbours
+from pgdense.neighbours.queried import QueriedNeighbours
+
+# The first that accepts a dataset serves it.
+KINDS: list[type[Neighbours]] = [
+    OwnObjectNeighbours,
+    QueriedNeighbours,
+    ShapeNeighbours,
+    VectorNeighbours,
+    PointNeighbours,
+]
+
+
+def neighbours_in(dataset: Dataset, pool: Pool) -> Neighbours:
+    return next(kind for kind in KINDS if kind.accepts(dataset))(dataset, pool)

@@ -1,0 +1,1 @@
+"""Filter and refinement, for distances that are costly."""

@@ -1,0 +1,175 @@
+"""Searches with no fixed radius, for the methods that order or nest all the rows.
+
+Arrays are by slot, and each kernel takes a range of slots.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pgdense.compute.heap import pop, push, sift_down
+from pgdense.compute.kernels import Floats, Ints, inline, kernel
+from pgdense.neighbours.tree.boxes import leaf_span, slots_of
+from pgdense.neighbours.tree.traversal import (
+    Index,
+    Traversal,
+    descend,
+    node_bound,
+    pair_bound,
+    refined,
+    start_walk,
+)
+
+
+class CoreTest(NamedTuple):
+    weights: Ints
+    threshold: int
+    limit: float  # of the distance
+
+
+@kernel
+def core_distances(
+    start: int,
+    stop: int,
+    traversal: Traversal,
+    test: CoreTest,
+    nearest: tuple[Floats, Ints],
+    distances: Floats,
+) -> None:
+    """Find the least radius within which each slot is a core, unless that is infinite already.
+
+    `nearest` is a heap of the fewest neighbours that reach the threshold. It has their distances
+    negated, so that the farthest is on top, and their weights.
+    """
+    (index, metric, workspace, stack), (keys, held) = traversal, nearest
+    for slot in range(start, stop):
+        if distances[slot] == math.inf:
+            continue
+        size, missing = 0, test.threshold - test.weights[slot]
+        bound = np.nextafter(test.limit, math.inf) if missing > 0 else 0.0
+        top = start_walk(index, slot, stack)
+        while top and bound > 0:
+            top -= 1
+            node = stack[top]
+            if node_bound(index, node, slot) >= bound:
+                continue
+            if node < index.tree.leaves:
+                top = descend(index, node, slot, stack, top)
+                continue
+            for other in slots_of(index.tree, node):
+                distance, weight = pair_bound(index, metric, slot, other), test.weights[other]
+                if distance >= bound or other == slot or not weight:
+                    continue
+                distance = refined(index, metric, workspace, (slot, other), distance, 0.0, bound)
+                if not distance < bound:
+                    continue
+                missing -= weight
+                if size and missing + held[0] <= 0 and distance <= -keys[0]:
+                    missing += held[0]
+                    sift_down(keys, held, size, 0, -distance, weight)
+                else:
+                    push(keys, held, size, -distance, weight)
+                    size += 1
+                while missing + held[0] <= 0:
+                    missing, size = missing + pop(keys, held, size), size - 1
+                if missing <= 0:
+                    bound = -keys[0]
+        distances[slot] = bound if missing <= 0 else math.inf
+
+
+@kernel
+def neighbour_weights(
+    start: int, stop: int, traversal: Traversal, totals: Ints, sums: Ints
+) -> None:
+    """Sum the weight within the index's threshold. `totals[slot]` is all the weight before it."""
+    index, metric, workspace, stack = traversal
+    tree = index.tree
+    for slot in range(start, stop):
+        weight, top = 0, start_walk(index, slot, stack)
+        while top:
+            top -= 1
+            node = stack[top]
+            if node_bound(index, node, slot) > 0:
+                continue
+            if metric is None and _is_wholly_within(index, node, slot):
+                parts = 1
+                while 2 * parts <= node:
+                    parts *= 2
+                first, last = leaf_span(node - parts, parts, len(index.groups))
+                weight += totals[last] - totals[first]
+            elif node < tree.leaves:
+                stack[top], stack[top + 1] = 2 * node, 2 * node + 1
+                top += 2
+            else:
+                for other in slots_of(index.tree, node):
+                    distance = 0.0 if other == slot else pair_bound(index, metric, slot, other)
+                    if distance == 0 and other != slot:
+                        distance = refined(
+                            index, metric, workspace, (slot, other), distance, 0.0, 0.0
+                        )
+                    weight += (distance == 0) * (totals[other + 1] - totals[other])
+        sums[slot] = weight
+
+
+@inline
+def _is_wholly_within(index: Index, node: int, slot: int) -> bool:
+    boxes, total = index.tree.boxes, 0.0
+    for axis in range(boxes.shape[2]):
+        value = boxes[2 * index.tree.leaves + slot, 0, axis]
+        total += max(value - boxes[node, 0, axis], boxes[node, 1, axis] - value) ** 2
+    return (
+        math.sqrt(total) <= index.threshold
+        and index.tree.groups[node, 0] == index.tree.groups[node, 1]
+    )
+
+
+@kernel
+def first_cores(
+    start: int,
+    stop: int,
+    traversal: Traversal,
+    core_levels: Floats,
+    node_levels: Floats,
+    hosts: Ints,
+    levels: Floats,
+) -> None:
+    """Find the lowest level at which each row is a core or next to one, and that core.
+
+    Ties go to the row itself, and then to the lowest row.
+    """
+    index, metric, workspace, stack = traversal
+    rows = index.tree.objects
+    for slot in range(start, stop):
+        host, level, top = slot, core_levels[slot], start_walk(index, slot, stack)
+        while top:
+            top -= 1
+            node = stack[top]
+            bound = max(node_bound(index, node, slot), node_levels[node])
+            if bound > level or (bound == level and host == slot):
+                continue
+            if node < index.tree.leaves:
+                top = descend(index, node, slot, stack, top)
+                continue
+            for other in slots_of(index.tree, node):
+                bound, core = pair_bound(index, metric, slot, other), core_levels[other]
+                if max(bound, core) <= level and other != slot:
+                    reach = max(
+                        refined(index, metric, workspace, (slot, other), bound, core, level), core
+                    )
+                    if reach < level or (
+                        reach == level and host != slot and rows[other] < rows[host]
+                    ):
+                        host, level = other, reach
+        hosts[slot], levels[slot] = host, level
+
+
+@kernel
+def pairwise(start: int, stop: int, traversal: Traversal, slots: Ints, table: Floats) -> None:
+    index, metric, workspace, _ = traversal
+    for i in range(start, stop):
+        for j in range(i):
+            a, b = slots[i], slots[j]
+            bound = pair_bound(index, metric, a, b)
+            distance = refined(index, metric, workspace, (a, b), bound, 0.0, math.inf)
+            table[i, j] = table[j, i] = distance

@@ -1,0 +1,102 @@
+"""A block is rows that have been read, on their way to an algorithm."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from pgdense.algorithms.base import Fit
+from pgdense.algorithms.steps.labels import label_count
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.rows import Rows
+from pgdense.compute.store import Store
+from pgdense.geometry.placing import PlacedShapes
+from pgdense.geometry.shapes import Shapes
+from pgdense.geometry.space import Space, feature_space
+from pgdense.neighbours.dataset import Dataset, standardised
+from pgdense.neighbours.interface import Neighbours, Work
+from pgdense.postgres.reading.objects import Objects
+from pgdense.postgres.reading.points import Points
+from pgdense.postgres.reading.selection import Selection
+from pgdense.run.database_filter import DatabaseFilter
+from pgdense.run.fit import Answer, fit_rows, no_fit, on_neighbours
+from pgdense.run.results import BlockResult
+from pgdense.run.task import Task
+
+
+@dataclass(frozen=True)
+class Block:
+    rows: Rows  # in key order; a shape has no place yet
+    groups: Ints | None  # with one code for the values that GROUP BY holds equal
+    group_values: Sequence[object]  # for each of the rows' own codes
+    null_geometries: int
+    space: Space  # in which the rows are drawn
+    shapes: Shapes | None = None
+    features: Floats | None = None
+    owned: Flags | None = None  # if the others are a halo
+    store: Store = field(default_factory=Store)
+    statements: int = 1  # that read it
+
+    @classmethod
+    def of(cls, read: Points | Objects, selection: Selection, space: Space) -> "Block":
+        groups = selection.groups
+        block = cls(
+            read.rows,
+            groups.merged(read.rows.groups),
+            groups.group_values(),
+            read.null_geometries,
+            space,
+        )
+        if isinstance(read, Points):
+            return block
+        features = read.features if selection.source.features else None
+        return replace(block, shapes=read.shapes, features=features)
+
+    def queries(self, task: Task) -> bool:
+        """Return whether ST_DWithin is the filter, so that the work must stay on this thread.
+
+        A query would cost more than a minimum distance does, and a halo came from one already.
+        """
+        if self.shapes is None or self.features is not None:
+            return False
+        is_costly = task.request.metric != "distance" and not task.needs_all_rows
+        return isinstance(task.request.predicate, str) or (is_costly and self.owned is None)
+
+    def compute(
+        self, task: Task, work: Callable[[Neighbours], Answer], if_empty: Answer
+    ) -> tuple[Rows, Answer, Work]:
+        """Return the rows with their places, what `work` makes of them, and what that took."""
+        request, predicate = task.request, task.request.predicate
+        dataset = Dataset(self.rows, self.groups, self.space, request.metric)
+        if self.shapes is not None:
+            placed = PlacedShapes(self.shapes, self.space, request.metric, self.store, task.pool)
+            dataset = replace(
+                dataset.with_shapes(placed),
+                predicate=predicate if callable(predicate) else None,
+                database=DatabaseFilter(task) if self.queries(task) else None,
+            )
+        if self.features is not None:
+            dataset = replace(dataset, shapes=None, space=feature_space(request.radius))
+            dataset = dataset.with_features(
+                standardised(self.features) if request.standardise else self.features
+            )
+        return dataset.rows, *on_neighbours(dataset, task.pool, work, if_empty)
+
+    def fit(self, task: Task, work: Callable[[Neighbours], Fit] | None = None) -> BlockResult:
+        """Fit the task's algorithm, unless some other `work` is given."""
+        work = work or partial(fit_rows, task.request, task.stored)
+        rows, fit, done = self.compute(task, work, no_fit())
+        if "weight" not in task.selection.source.measures and rows.weights is not None:
+            # Duplicates in the halo were read as one row with their weight.
+            rows = replace(rows, measures={n: v for n, v in rows.measures.items() if n != "weight"})
+        result = BlockResult(
+            task.request.declaration,
+            rows,
+            fit,
+            label_count(fit),
+            done,
+            self.null_geometries,
+            self.group_values,
+            self.shapes,
+            self.features,
+        )
+        return result if self.owned is None else result.without_halo(self.owned)

@@ -1,0 +1,138 @@
+"""A clustering run, from the source to the result's tables."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pgdense.compute.rows import NONE
+from pgdense.errors import SourceChangedError, SourceError
+from pgdense.geometry.outlines.drawing import OutlineBuilder
+from pgdense.postgres.locks import check_snapshot
+from pgdense.postgres.results.disclosure import Disclosure
+from pgdense.postgres.results.label_column import LabelColumn
+from pgdense.postgres.results.layout import Layout, lay_out
+from pgdense.postgres.results.stored import StoredResult
+from pgdense.postgres.results.stored_labels import StoredLabels
+from pgdense.postgres.session import Scratch
+from pgdense.postgres.times import check_seconds
+from pgdense.run import record
+from pgdense.run.call import Call, UpdatesSourceError
+from pgdense.run.hints import hints
+from pgdense.run.identities import match_clusters, sum_overlaps
+from pgdense.run.merge import Numbering, number_clusters
+from pgdense.run.results import Scan
+from pgdense.run.scan import dry_run, scan_source
+from pgdense.run.summaries import Tables, summarise_blocks
+from pgdense.run.task import Task
+from pgdense.run.writing import Succession, contents_of, write_result
+from pgdense.spec.tables import CHANGES
+
+
+def cluster(call: Call, keeps_ids: bool = False, recuts: bool = False) -> dict[str, Any]:
+    """A call that repeats an earlier run may keep its cluster ids, or be a new cut of it."""
+    session, request, earlier, step = call.session, call.request, call.earlier, call.progress.step
+    declaration = request.declaration
+    _, labels, *_, run = declaration.tables
+    with step("check"):
+        assert request.output is not None
+        output = call.output(
+            request.output, [*declaration.tables, CHANGES] if keeps_ids else declaration.tables
+        )
+        scratch = Scratch(session, output.schema)
+        source = call.source(scratch)
+        output.check_apart_from(source.relation)
+        labels_layout = lay_out(labels, source)
+        output.check_replaceable(labels_layout)
+        disclosure = Disclosure(output.existing, source, request)
+        if earlier and earlier.labels.sql != output.table("labels"):
+            disclosure.add_result(earlier.existing)
+        name = request.label_column
+        label_column = LabelColumn(session, source, name) if name else None
+        if label_column and not (call.may_update_source or request.dry_run):
+            raise UpdatesSourceError(label_column)
+
+    task = replace(call.task(source, scratch), keeps_ids=keeps_ids)
+    if request.dry_run:
+        plan = dry_run(task)
+        scratch.drop_all()
+        return {"output": output.qualified_name(), "algorithm": declaration.name, "plan": plan}
+    if earlier and recuts and declaration.recut_from:
+        with step("read"):
+            stored = StoredLabels(task.selection, earlier.labels, labels_layout)
+            task = replace(
+                task, stored=stored.read_valid(declaration.recut_from, earlier.valid_rows)
+            )
+    scan = scan_source(task)
+
+    with step("summarise"):
+        numbering = number_clusters(scan, request.min_cluster_size)
+        # A batch may be compared with the stored labels, which takes as much again.
+        batch_rows = max(task.budget // request.bytes_per_row // 4, 4096)
+        builder = _outline_builder(task, scan)
+        tables = summarise_blocks(
+            scan, numbering, builder, task.pool, batch_rows, task.temporary_file
+        )
+        statistics = tables.statistics
+        fingerprint = record.fingerprint_of(task, scan, statistics)
+        if recuts and not record.has_same_rows(task, scan, fingerprint):
+            raise SourceChangedError
+        for text in request.durations.values():
+            check_seconds(source.measures["time"], text, statistics.largest_time)
+        succession = None
+        if earlier and keeps_ids:
+            succession = _succession(earlier, task, tables, numbering, labels_layout)
+
+    if task.selection.srid is None:  # no row said, which is no reason to change the columns
+        task.selection.srid = output.existing.srid
+
+    def describe() -> dict[str, Any]:
+        report = record.make_record(
+            request, task, scan, statistics, len(numbering.sizes), fingerprint
+        )
+        if succession:
+            report["chosen"] |= {"last_cluster_id": succession.changes.last_id}
+            report["changes"] = succession.changes.counts()
+        return report
+
+    contents = contents_of(task, output, scan, numbering, tables, succession)
+    report = write_result(task, output, disclosure, contents, (run, describe), label_column)
+    advice = hints(request, report, numbering.sizes, statistics.totals["at_origin"])
+    return report | {"hints": advice + output.notes}
+
+
+def _outline_builder(task: Task, scan: Scan) -> OutlineBuilder:
+    space, radii = scan.space, scan.whole.fit.radii if scan.whole else None
+    if radii is not None and len(radii) and not task.selection.source.features:
+        space = replace(space, eps=float(np.quantile(radii, 0.9)) / space.reported_per_unit)
+    return OutlineBuilder(task.request.outline, space)
+
+
+def _succession(
+    earlier: StoredResult, task: Task, tables: Tables, numbering: Numbering, labels: Layout
+) -> Succession:
+    totals, selection = tables.statistics.totals, task.selection
+    if earlier.valid_rows and not any(totals[role] for role in ("core", "border", "noise")):
+        check_snapshot(selection.session, selection.source.relation)
+        raise SourceError(
+            f"{selection.source.relation.label} has no row left to cluster, so every cluster of"
+            f" {earlier.labels.label} would go",
+            "Nothing was changed. If you mean that, run its algorithm with replace, or drop it.",
+            "55000",
+        )
+    stored = StoredLabels(selection, earlier.labels, labels)
+    overlaps = sum_overlaps(
+        (old["cluster_id"], np.append(new["cluster_id"], NONE)[stored.positions(new, old)])
+        for batch in tables.labels
+        for new, old in stored.beside(batch)
+    )
+    # A user may have deleted a cluster's row. It then has the size that we can still see.
+    listed, listed_sizes = earlier.sizes()
+    old_ids = np.union1d(listed, overlaps.old)
+    seen = np.bincount(old_ids.searchsorted(overlaps.old), overlaps.rows, len(old_ids))
+    old_sizes = seen.astype(np.int64)
+    old_sizes[old_ids.searchsorted(listed)] = listed_sizes
+    last_id = max(earlier.last_cluster_id, int(old_ids.max(initial=0)))
+    return Succession(
+        *match_clusters(overlaps, old_ids, old_sizes, numbering.sizes, last_id), stored
+    )

@@ -1,0 +1,37 @@
+"""Runs one operation from start to end, all or nothing."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from pgdense.algorithms.base import Algorithm
+from pgdense.compute.progress import Progress
+from pgdense.postgres.locks import retry_transaction
+from pgdense.postgres.selectables import Query
+from pgdense.postgres.session import PINNED_SETTINGS, Session
+from pgdense.run.call import Call, UpdatesSourceError
+from pgdense.run.cluster import cluster
+from pgdense.spec.request import Request
+
+
+def execute(
+    session: Session, request: Request, progress: Progress, query: Query | None = None
+) -> dict[str, Any]:
+    """Carry out a request, and return a report for JSON."""
+    run = cluster if isinstance(request.operation, Algorithm) else request.operation.run
+
+    def attempt(may_update_source: bool) -> dict[str, Any]:
+        with session.pinned(PINNED_SETTINGS), ExitStack() as resources:
+            report = run(Call(session, request, query, progress, resources, may_update_source))
+        progress.finishing(report)
+        return report
+
+    try:
+        return retry_transaction(
+            session, "REPEATABLE READ", lambda: attempt(session.joins_transaction)
+        )
+    except UpdatesSourceError as found:
+        column = found.column
+    # Updates of a busy source would fail under repeatable read, so the reader stages instead.
+    isolation = "REPEATABLE READ" if request.scheduler else "READ COMMITTED"
+    with column.added_beforehand():
+        return retry_transaction(session, isolation, lambda: attempt(True))

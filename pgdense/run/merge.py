@@ -1,0 +1,107 @@
+"""Merges the clusters that were found block by block, and gives each its id."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pgdense.algorithms.base import Fit
+from pgdense.algorithms.steps.labels import Labelled, label_rows, rank_clusters, renamed, tally
+from pgdense.algorithms.steps.memberships import resolve_memberships
+from pgdense.compute.kernels import Flags, Ints
+from pgdense.compute.pool import Pool
+from pgdense.compute.rows import NONE
+from pgdense.compute.union_find import flatten, unite_pairs
+from pgdense.errors import SourceError
+from pgdense.run.results import BlockResult, HaloCores, Scan
+
+
+class IdMap(NamedTuple):
+    """This is what the whole source has made of one block's labels."""
+
+    merged: Ints  # for each, a number that it shares with those that are the same cluster
+    ids: Ints  # for each of those numbers, the cluster's id or NONE
+    is_shared: Flags  # and whether that has members in other blocks too
+
+    def labelled(self, block: BlockResult) -> Labelled:
+        declared = block.declaration.own_labels
+        return label_rows(_resolved(block, self.merged), block.rows, self.ids, declared)
+
+
+class Numbering(NamedTuple):
+    id_maps: list[IdMap]
+    sizes: Ints  # of cluster 1, 2, ...
+    held: list[Ints]  # for each block, the shared clusters that it has members of
+
+
+def number_clusters(scan: Scan, min_cluster_size: int | None) -> Numbering:
+    roots = list(_roots(scan))
+    distinct, merged = zip(*(np.unique(each, return_inverse=True) for each in roots), strict=True)
+    count = sum(map(len, roots))
+    sizes, lowest_keys = np.zeros(count, np.int64), np.full(count, np.iinfo(np.int64).max)
+    own_sizes = []
+    tallies = scan.results.map(_tally, {number: (each,) for number, each in enumerate(merged)})
+    for clusters, (members, keys) in zip(distinct, tallies, strict=True):
+        sizes[clusters] += members
+        lowest_keys[clusters] = np.minimum(lowest_keys[clusters], keys)
+        own_sizes.append(members)
+    ids, ranked_sizes = rank_clusters(sizes, lowest_keys, min_cluster_size)
+    id_maps = [
+        IdMap(names, ids[clusters], (ids[clusters] != NONE) & (own > 0) & (own < sizes[clusters]))
+        for names, clusters, own in zip(merged, distinct, own_sizes, strict=True)
+    ]
+    return Numbering(id_maps, ranked_sizes, [np.sort(each.ids[each.is_shared]) for each in id_maps])
+
+
+def _roots(scan: Scan) -> Iterator[Ints]:
+    """Give each block's labels a number that is the same all over one cluster."""
+    blocks = scan.results
+    rows, sums, counts, halos = zip(
+        *blocks.map(_boundary, dict.fromkeys(range(len(blocks)), ())), strict=True
+    )
+    if scan.expected and scan.expected != (sum(rows), sum(sums) % 2**64):
+        raise SourceError(
+            f"the {sum(rows):,} rows that the blocks found are not the {scan.expected[0]:,} that"
+            " the source showed at first",
+            "If it or the filter can vary between statements or connections, cluster a copy."
+            " Otherwise its spatial index may be damaged: REINDEX it.",
+            "XX002",
+        )
+    firsts = np.cumsum([0, *counts])
+    roots = np.arange(firsts[-1])
+    # One block is asked at a time, as each is asked about the whole halo of all its neighbours.
+    for number, others in enumerate(scan.halos):
+        if not others:
+            continue
+        keys = np.concatenate([halos[other].keys for other in others])
+        [own] = blocks.map(_labels_at, {number: (keys,)})
+        seen_as = np.concatenate([halos[other].labels + firsts[other] for other in others])
+        pairs = np.unique((seen_as * counts[number] + own)[own != NONE])
+        unite_pairs(roots, pairs // counts[number], pairs % counts[number] + firsts[number])
+    flatten(roots)
+    return iter(np.split(roots, firsts[1:-1]))
+
+
+def _boundary(block: BlockResult, pool: Pool) -> tuple[int, int, int, HaloCores]:
+    key_sum = int(block.rows.keys.view(np.uint64).sum())
+    return len(block.rows), key_sum, block.label_count, block.halo
+
+
+def _labels_at(block: BlockResult, pool: Pool, keys: Ints) -> Ints:
+    """Return the labels of some keys, and NONE for those that the block does not own."""
+    if not len(own := block.rows.keys[block.rows.valid]):
+        return np.full(len(keys), NONE)
+    rows = np.searchsorted(own[:-1], keys)
+    return np.where(own[rows] == keys, block.fit.labels[rows], NONE)
+
+
+def _resolved(block: BlockResult, merged: Ints) -> Fit:
+    is_unchanged = np.array_equal(merged, np.arange(len(merged)))
+    return resolve_memberships(block.fit if is_unchanged else renamed(block.fit, merged))
+
+
+def _tally(block: BlockResult, pool: Pool, merged: Ints) -> tuple[Ints, Ints]:
+    sizes, first_rows = tally(_resolved(block, merged).labels, int(merged.max(initial=NONE)) + 1)
+    keys = np.full(len(sizes), np.iinfo(np.int64).max)
+    keys[sizes > 0] = block.rows.keys[block.rows.valid][first_rows[sizes > 0]]
+    return sizes, keys

@@ -1,0 +1,156 @@
+"""Labels the rows of a source against a stored result, with the fitted rows that lie near them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pgdense.algorithms.base import Fit
+from pgdense.algorithms.steps.labels import Labelled, label_rows
+from pgdense.algorithms.steps.memberships import resolve_memberships
+from pgdense.algorithms.steps.prediction import CoreRule, predict
+from pgdense.compute.ragged import pick
+from pgdense.compute.store import Columns
+from pgdense.errors import SourceError, SridChangedError
+from pgdense.geometry.space import recorded_space
+from pgdense.neighbours.interface import Neighbours
+from pgdense.postgres.reading.probes import NearbyRows, Probes, SureCores
+from pgdense.postgres.reading.selection import Selection
+from pgdense.postgres.reading.source import Source, inspect_source, lookup_crs
+from pgdense.postgres.results.differences import LabelWriter
+from pgdense.postgres.results.disclosure import Disclosure
+from pgdense.postgres.results.refill import Target
+from pgdense.postgres.results.stored import StoredResult
+from pgdense.postgres.session import Scratch, identifier
+from pgdense.postgres.times import TIME_TYPES
+from pgdense.run import record
+from pgdense.run.call import Call
+from pgdense.run.reading import read_whole
+from pgdense.run.results import BlockResult, Scan
+from pgdense.run.summaries import label_columns
+from pgdense.run.task import Task
+from pgdense.run.writing import Contents, write_result
+from pgdense.spec.tables import (
+    RUN,
+)
+
+
+def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:
+    session, request, fit = call.session, call.request, call.repeating(stored)
+    declared = fit.request.declaration.tables
+    tables = [table for table in declared if table.part in ("labels", "memberships")]
+    with call.progress.step("check"):
+        name = request.output or identifier(stored.labels.schema, f"{stored.labels.name}_assigned")
+        output = call.output(name, [*tables, RUN])
+        scratch = Scratch(session, output.schema)
+        own = {name: getattr(request, name) for name in ("source", "geometry", "key", "filter")}
+        new_source = inspect_source(session, fit.request.changed(**own), call.query, scratch)
+        for relation in (new_source.relation, stored.labels):
+            output.check_apart_from(relation)
+        disclosure = Disclosure(output.existing, new_source, request)
+        disclosure.add_result(stored.existing)
+        new = Selection(session, new_source, scratch)
+        new.stage()  # under the caller's settings, before the stored ones apply
+    with session.pinned(stored.settings):
+        fitted = fit.source(scratch)
+        output.check_apart_from(fitted.relation)
+        disclosure.add_source(fitted)
+        nearby = _gather(fit, stored, fitted, new)
+        task, scan = _predict(fit, fitted, new, nearby)
+    assert scan.whole is not None
+    result, labels = _new_rows_only(scan.whole, nearby)
+    new.check_unique(result.rows.keys)
+    task = replace(task, selection=new)
+
+    def filler(batch: Columns | None) -> Callable[[Target], None]:
+        batches = [batch] if batch and len(batch["key"]) else []
+        return lambda target: LabelWriter(target, new).write(batches)
+
+    def describe() -> dict[str, Any]:
+        statistics, fingerprint = record.statistics_of(result, labels), stored.record["fingerprint"]
+        clusters = len(np.unique(labels.cluster[labels.cluster > 0]))
+        return record.make_record(request, task, scan, statistics, clusters, fingerprint)
+
+    contents: Contents = dict(
+        zip(tables, map(filler, label_columns(result.rows, labels)), strict=False)
+    )
+    return write_result(task, output, disclosure, contents, (RUN, describe)) | {
+        "hints": output.notes
+    }
+
+
+def _gather(fit: Call, stored: StoredResult, fitted: Source, new: Selection) -> NearbyRows:
+    request, space, shortcut = fit.timed(fitted), None, None
+    _check_alike(stored, fitted, new)
+    if not fitted.features:
+        crs = lookup_crs(fit.session, fitted.postgis, stored.srid)
+        space = recorded_space(stored.record, request.radius, crs, None)
+    if space and request.metric == "distance" and fitted.shape == new.source.shape == "Point":
+        shortcut = _sure_cores(request.measured(space.measure).core_rule())
+    bounded = None if request.metric == "3d" and space and space.on_spheroid else space
+    with fit.progress.step("read"):
+        return Probes(stored, fitted, new, bounded).gather(shortcut)
+
+
+def _predict(fit: Call, fitted: Source, new: Selection, nearby: NearbyRows) -> tuple[Task, Scan]:
+    request = fit.request.changed(
+        source=nearby.table,
+        key="id",
+        geometry="place",
+        filter=None,
+        group_by=[f"group_{index}" for index in range(len(fitted.groups))],
+        features="features" if fitted.features else None,
+    )
+    measures = {request.declaration.measures[name]: name for name in fitted.measures}
+    request = replace(request, arguments={**request.arguments, **measures})
+    fit = replace(fit, request=request, query=None)
+    source = fit.source(new.scratch)
+    # Errors are to name the user's table.
+    source = replace(source, relation=replace(source.relation, label=new.source.relation.label))
+    task = replace(fit.task(source, new.scratch), predicts=True)
+
+    def label(neighbours: Neighbours) -> Fit:
+        rule = task.request.measured(neighbours.space.length).core_rule()
+        return predict(neighbours, rule, nearby.clusters, nearby.strengths)
+
+    block = read_whole(task)
+    with task.progress.step("cluster"):
+        result = task.pool.run(block.fit, task, label)
+    return task, Scan.of_one(result, block.space, task.pool, block.statements)
+
+
+def _check_alike(stored: StoredResult, fitted: Source, new: Selection) -> None:
+    if fitted.srid not in (None, stored.srid):
+        raise SridChangedError(fitted.srid, stored.srid)
+    times = [source.measures.get("time") for source in (fitted, new.source)]
+    if len({time and time.base in TIME_TYPES for time in times}) > 1:
+        raise SourceError(
+            "the time is a number in only one of the two sources", "Assign a view that casts it."
+        )
+    new.check_srids(*new.read_srids())
+    if not fitted.features and new.srid is not None and bool(new.srid) != bool(stored.srid):
+        raise SourceError(
+            "only one of the result and the new rows has an SRID", "Set it with ST_SetSRID."
+        )
+
+
+def _sure_cores(rule: CoreRule) -> SureCores | None:
+    if rule.sharing and rule.sharing.cores_overlap:  # a core must still meet the other clusters
+        return None
+    halves = {name: 0.499 * limit for name, limit in rule.limits.items()}
+    return SureCores(rule.closeness.low / 2, halves, int(rule.counts.high))
+
+
+def _new_rows_only(whole: BlockResult, nearby: NearbyRows) -> tuple[BlockResult, Labelled]:
+    fit, first = resolve_memberships(whole.fit), len(nearby.clusters)
+    ids = np.arange(int(nearby.clusters.max(initial=0)) + 1)
+    clusters, roles, columns, shares = label_rows(
+        fit, whole.rows, ids, whole.declaration.own_labels
+    )
+    shares = shares and pick(shares, shares.row >= first)
+    shares = shares and shares._replace(row=shares.row - first)
+    columns = {name: column[first:] for name, column in columns.items()}
+    rows = replace(whole.rows.take(np.arange(first, len(whole.rows))), keys=nearby.new_keys)
+    result = replace(whole, rows=rows, null_geometries=nearby.null_geometries)
+    return result, Labelled(clusters[first:], roles[first:], columns, shares)

@@ -1,0 +1,303 @@
+"""Turns each block into labels and cluster summaries, holding one block at a time.
+
+A cluster within one block is summarised there. One that several blocks share is put together from
+their totals and their hulls; only an outline that needs all its members has them gathered.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from pgdense.algorithms.steps.labels import Labelled
+from pgdense.compute.budget import UNNOTICED
+from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.pool import Pool, chunks
+from pgdense.compute.ragged import grouped, least_of_each, pick
+from pgdense.compute.rows import NONE, Rows, row_hashes
+from pgdense.compute.store import Columns, SortedRuns, SpooledList
+from pgdense.geometry.outlines.drawing import ConvexOutlines, HullsOnly, OutlineBuilder
+from pgdense.geometry.outlines.hulls import PointSets, convex_rings
+from pgdense.geometry.outlines.summary import (
+    Clusters,
+    Nearest,
+    Summary,
+    centres_of,
+    mean_positions,
+    summarise,
+    summary_of,
+)
+from pgdense.geometry.outlines.totals import Totals, combine, terms_of
+from pgdense.geometry.outlines.tracing import Tracer
+from pgdense.geometry.shapes import Shapes, join_shapes, take_shapes
+from pgdense.run.merge import IdMap, Numbering
+from pgdense.run.record import RunStatistics, statistics_of
+from pgdense.run.results import BlockResult, Scan
+from pgdense.run.room import BYTES_TO_DRAW_A_VERTEX, summary_bytes
+from pgdense.spec.tables import BORDER, CORE, Aggregate
+
+_CLUSTERS_AT_ONCE = 32_768
+_COPIES_OF_A_SUMMARY = 4  # while it is made or written, for which an eighth of the budget is kept
+_BYTES_PER_GATHERED_ROW = 300
+
+
+class Tables(NamedTuple):
+    """This is what is to be written."""
+
+    labels: SortedRuns
+    memberships: SortedRuns
+    clusters: SpooledList[Summary]
+    statistics: RunStatistics
+
+
+class _Digest(NamedTuple):
+    totals: Totals
+    hulls: PointSets
+    need_redrawing: Flags
+    widest_flat: int
+
+
+class _Finished(NamedTuple):
+    labels: Columns
+    memberships: Columns | None
+    clusters: list[Summary]
+    nearest: Nearest | None  # for the shared clusters
+    statistics: RunStatistics
+
+
+def summarise_blocks(
+    scan: Scan,
+    numbering: Numbering,
+    builder: OutlineBuilder,
+    pool: Pool,
+    batch_rows: int,
+    temporary_file: Callable[[], IO[bytes]],
+) -> Tables:
+    blocks, held = scan.results, numbering.held
+    if builder.style in BYTES_TO_DRAW_A_VERTEX:
+        builder = replace(builder, at_once=_room_to_draw(scan, numbering, builder, pool))
+    files = [temporary_file() if len(blocks) > 1 else None for _ in range(3)]
+    labels, memberships = (SortedRuns(file, batch_rows, len(blocks)) for file in files[:2])
+    summaries, statistics = SpooledList[Summary](files[2]), RunStatistics()
+    holders = [number for number, ids in enumerate(held) if len(ids)]
+    digests = list(blocks.map(_digest, {n: (numbering.id_maps[n], builder) for n in holders}))
+    shared, totals = np.unique(np.concatenate(held)), {}
+    means: list[Floats | None] = [None] * len(blocks)
+    if holders:
+        totals = combine([held[n] for n in holders], [digest.totals for digest in digests])
+        everywhere = mean_positions(totals)
+        means = [everywhere[np.searchsorted(shared, ids)] for ids in held]
+    nearest = []
+    calls = {n: (id_map, builder, means[n]) for n, id_map in enumerate(numbering.id_maps)}
+    for finished in blocks.map(_finish, calls):
+        labels.add(finished.labels)
+        if finished.memberships:
+            memberships.add(finished.memberships)
+        for summary in finished.clusters:
+            summaries.append(summary)
+        nearest += [finished.nearest] if finished.nearest else []
+        statistics += finished.statistics
+        del finished  # before the next is made
+    if holders:
+        whole = _Shared(scan, numbering, builder, pool, shared)
+        for summary in whole.summaries(totals, digests, nearest, batch_rows):
+            summaries.append(summary)
+    return Tables(labels, memberships, summaries, statistics)
+
+
+def _room_to_draw(scan: Scan, numbering: Numbering, builder: OutlineBuilder, pool: Pool) -> int:
+    """Return how many of the largest clusters fit the half of the budget that the rows leave."""
+    vertices = np.zeros(len(numbering.sizes) + 1, np.int64)
+    calls = {n: (id_map, builder) for n, id_map in enumerate(numbering.id_maps)}
+    for ids, counts in scan.results.map(_vertices, calls):
+        vertices[ids] += counts
+    largest = np.sort(vertices)[::-1][: pool.threads]
+    needs = (2 * BYTES_TO_DRAW_A_VERTEX[builder.style] * largest.cumsum()).tolist()
+    pool.budget.require(
+        f"a {builder.style} outline needs all the {largest[0]:,} vertices of its cluster at once",
+        needs[0],
+        "use a convex outline",
+    )
+    return sum(map(pool.budget.allows, needs))
+
+
+def _vertices(
+    block: BlockResult, pool: Pool, id_map: IdMap, builder: OutlineBuilder
+) -> tuple[Ints, Ints]:
+    """Return the block's clusters, and how many vertices each has. A stack of points has one."""
+    clusters = id_map.labelled(block).cluster
+    if block.shapes is None:
+        counts = np.zeros(len(clusters), np.int64)
+        counts[np.unique(row_hashes(clusters, block.rows.places), return_index=True)[1]] = 1
+    else:
+        # A vertex that only shows the course of a long edge takes a sixth as much.
+        added = Tracer(block.shapes, builder.space).added_vertices()
+        counts = np.diff(block.shapes.starts) + added // 6
+    totals = np.bincount(clusters[clusters != NONE], counts[clusters != NONE]).astype(np.int64)
+    return np.flatnonzero(totals), totals[totals > 0]
+
+
+@dataclass(frozen=True)
+class _Shared:
+    scan: Scan
+    numbering: Numbering
+    builder: OutlineBuilder
+    pool: Pool
+    ids: Ints
+
+    def summaries(
+        self, totals: Totals, digests: list[_Digest], nearest: list[Nearest], batch_rows: int
+    ) -> Iterator[Summary]:
+        # Each block's entries are for the clusters that it holds, in order.
+        owners = np.searchsorted(self.ids, np.concatenate(self.numbering.held))
+        order = np.argsort(owners, kind="stable")
+        every = Nearest(*(np.concatenate(column)[order] for column in zip(*nearest, strict=True)))
+        best = least_of_each(owners[order], every.squared_distances, every.keys)
+        chosen = pick(every, best)
+        centres, sizes = (
+            centres_of(totals, chosen, self.builder),
+            self.numbering.sizes[self.ids - 1],
+        )
+        convex = None if self.builder.style == "none" else self._convex_outlines(owners, digests)
+        gathered = sizes * (convex.needs_more if convex else 0)
+        self.pool.budget.require(
+            f"an outline needs all the {gathered.max():,} rows of its cluster at once",
+            _BYTES_PER_GATHERED_ROW * int(gathered.max()),
+            "set outline to none",
+        )
+        firsts = np.unique((gathered.cumsum() - gathered) // batch_rows, return_index=True)[1]
+        for batch in np.split(np.arange(len(sizes)), firsts[1:]):
+            yield summary_of(
+                self.ids[batch],
+                sizes[batch],
+                {name: values[batch] for name, values in totals.items()},
+                pick(chosen, batch),
+                np.arange(len(batch)),
+                centres[batch],
+                convex and self._take_outlines(convex, batch, centres),
+            )
+
+    def _take_outlines(
+        self, convex: ConvexOutlines, batch: Ints, centres: Floats
+    ) -> tuple[list[bytes], Floats]:
+        """They leave the convex, since those that need all their members may be as large."""
+        if len(waiting := batch[convex.needs_more[batch]]):
+            self._redraw(convex, waiting, centres)
+        span = slice(batch[0], batch[-1] + 1)
+        outlines, convex.outlines[span] = convex.outlines[span], [b""] * len(batch)
+        return outlines, convex.areas[span]
+
+    def _convex_outlines(self, owners: Ints, digests: list[_Digest]) -> ConvexOutlines:
+        corners = np.concatenate([digest.hulls.points for digest in digests])
+        counts = np.concatenate([np.diff(digest.hulls.starts) for digest in digests])
+        members, starts = grouped(np.repeat(owners, counts), len(self.ids))
+        flags = np.concatenate([digest.need_redrawing for digest in digests])
+        hulls = PointSets(corners[members], starts)
+        return self.builder.convex_outlines(
+            HullsOnly(hulls, np.bincount(owners, flags) > 0, digests[0].widest_flat), self.pool
+        )
+
+    def _redraw(self, convex: ConvexOutlines, chosen: Ints, centres: Floats) -> None:
+        ids, numbering = self.ids[chosen], self.numbering
+        calls = {
+            number: (numbering.id_maps[number], ids)
+            for number, held in enumerate(numbering.held)
+            if np.isin(held, ids).any()
+        }
+        owners, rows, shapes = zip(*self.scan.results.map(_gather, calls), strict=True)
+        joined = Rows.concatenate(rows)
+        members = np.lexsort((joined.keys, np.concatenate(owners)))
+        starts = np.concatenate(([0], numbering.sizes[ids - 1].cumsum()))
+        all_shapes = shapes[0] and join_shapes(shapes, np.vstack([s.vertices for s in shapes]))
+        drawable = Clusters(members, starts, joined, all_shapes, self.builder, self.pool).drawable()
+        self.builder.redraw(convex, chosen, drawable, np.arange(len(ids)), centres, self.pool)
+
+
+def _terms(block: BlockResult, labels: Labelled) -> dict[Aggregate, Floats]:
+    """Return what each row adds to the aggregates. There need be no weights."""
+    values = {**block.rows.measures, **labels.columns}
+    wanted = (each for each in block.declaration.aggregates if each.of in values)
+    return {aggregate: terms_of(aggregate, values[aggregate.of]) for aggregate in wanted}
+
+
+def _positions(labels: Labelled, ids: Ints) -> Ints:
+    """Return where each row's cluster is among the ids, or NONE."""
+    lookup = np.full(max(labels.cluster.max(initial=0), ids.max(initial=0)) + 2, NONE, np.int32)
+    lookup[ids] = np.arange(len(ids))
+    return lookup[labels.cluster].astype(np.int64)
+
+
+def _shared_clusters(
+    block: BlockResult, labels: Labelled, id_map: IdMap, builder: OutlineBuilder, pool: Pool
+) -> Clusters:
+    ids = np.sort(id_map.ids[id_map.is_shared])
+    return Clusters(
+        *grouped(_positions(labels, ids), len(ids)), block.rows, block.shapes, builder, pool
+    )
+
+
+def _digest(block: BlockResult, pool: Pool, id_map: IdMap, builder: OutlineBuilder) -> _Digest:
+    labels = id_map.labelled(block)
+    clusters = _shared_clusters(block, labels, id_map, builder, pool)
+    members = clusters.drawable()
+    flags = np.broadcast_to(members.need_redrawing(), len(clusters.drawn))
+    hulls = convex_rings(members.hull_points(pool))
+    return _Digest(clusters.totals(_terms(block, labels)), hulls, flags, members.widest_flat)
+
+
+def _finish(
+    block: BlockResult, pool: Pool, id_map: IdMap, builder: OutlineBuilder, means: Floats | None
+) -> _Finished:
+    labels, nearest = id_map.labelled(block), None
+    if means is not None and len(means):
+        nearest = _shared_clusters(block, labels, id_map, builder, pool).nearest(
+            means, block.group_values
+        )
+    summaries = list(_own_summaries(block, labels, id_map, builder, pool))
+    return _Finished(
+        *label_columns(block.rows, labels), summaries, nearest, statistics_of(block, labels)
+    )
+
+
+def _own_summaries(
+    block: BlockResult,
+    labels: Labelled,
+    id_map: IdMap,
+    builder: OutlineBuilder,
+    pool: Pool,
+) -> Iterator[Summary]:
+    ids = np.sort(id_map.ids[(id_map.ids != NONE) & ~id_map.is_shared])
+    members, starts = grouped(_positions(labels, ids), len(ids))
+    ids, starts = ids[np.diff(starts) > 0], np.unique(starts)  # some are only in the halo
+    room = max(pool.budget.size, UNNOTICED) / 8 / _COPIES_OF_A_SUMMARY
+    at_once = int(min(room / summary_bytes(builder.style, builder.space), _CLUSTERS_AT_ONCE))
+    terms = _terms(block, labels)
+    for first, stop in chunks(len(ids), at_once):
+        own = members[starts[first] : starts[stop]], starts[first : stop + 1] - starts[first]
+        clusters = Clusters(*own, block.rows, block.shapes, builder, pool)
+        yield summarise(ids[first:stop], clusters, terms, block.group_values, block.features)
+
+
+def label_columns(
+    rows: Rows,
+    labels: Labelled,
+) -> tuple[Columns, Columns | None]:
+    """Return the columns of OUTPUT, and of OUTPUT_memberships."""
+    own: Columns = {"key": rows.keys, "cluster_id": labels.cluster, "role": labels.role}
+    shares = labels.memberships
+    return own | labels.columns, shares and {
+        "key": rows.keys[shares.row],
+        "cluster_id": shares.cluster,
+        "role": np.where(shares.core, CORE, BORDER).astype(np.uint8),
+        "membership": shares.membership,
+    }
+
+
+def _gather(
+    block: BlockResult, pool: Pool, id_map: IdMap, ids: Ints
+) -> tuple[Ints, Rows, Shapes | None]:
+    owners = _positions(id_map.labelled(block), ids)
+    chosen, rows = np.flatnonzero(owners != NONE), block.rows
+    shapes = block.shapes and take_shapes(block.shapes, chosen)
+    return owners[chosen], Rows(rows.keys[chosen], rows.places[chosen]), shapes

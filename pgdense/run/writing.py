@@ -1,0 +1,185 @@
+"""Writes what a run has found, table by table."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgdense.algorithms.base import Nodes
+from pgdense.compute.kernels import Ints
+from pgdense.compute.rows import NONE
+from pgdense.compute.store import Columns
+from pgdense.geometry.outlines.summary import Summary
+from pgdense.postgres.catalog import Column
+from pgdense.postgres.reading.selection import Selection
+from pgdense.postgres.results.checksum import note_checksum
+from pgdense.postgres.results.differences import LabelWriter, end_other_clusters
+from pgdense.postgres.results.disclosure import Disclosure
+from pgdense.postgres.results.existing import ExistingResult
+from pgdense.postgres.results.label_column import LabelColumn
+from pgdense.postgres.results.layout import Layout, lay_out
+from pgdense.postgres.results.output import Output
+from pgdense.postgres.results.refill import Target
+from pgdense.postgres.results.stored_labels import StoredLabels
+from pgdense.postgres.results.writer import write_rows
+from pgdense.run.identities import GONE, MERGED, Changes
+from pgdense.run.merge import Numbering
+from pgdense.run.results import Scan
+from pgdense.run.summaries import Tables
+from pgdense.run.task import Task
+from pgdense.spec.tables import CHANGES, USER_VALUES, Table
+
+# Each table has a function that loads its rows. That may be called more than once.
+Contents = dict[Table, Callable[[Target], None]]
+
+
+class Succession(NamedTuple):
+    """This is how the clusters of a refresh follow from those before it."""
+
+    ids: Ints  # for each cluster's number
+    changes: Changes
+    stored_labels: StoredLabels
+
+
+def contents_of(
+    task: Task,
+    output: Output,
+    scan: Scan,
+    numbering: Numbering,
+    tables: Tables,
+    succession: Succession | None,
+) -> Contents:
+    """The clusters come first, as a user's foreign key may lead to them from the labels."""
+    selection = task.selection
+    ids = np.append(succession.ids if succession else np.arange(len(numbering.sizes) + 1), NONE)
+
+    def renamed(batches: Iterable[Columns]) -> Iterator[Columns]:
+        for batch in batches:
+            yield batch | {"cluster_id": ids[batch["cluster_id"]]} if succession else batch
+
+    def checked(batches: Iterable[Columns]) -> Iterator[Columns]:
+        for batch in batches:
+            selection.check_unique(batch["key"])
+            yield batch
+
+    def clusters(target: Target) -> None:
+        for summary in tables.clusters:
+            write_rows(target, selection, _cluster_columns(target.layout, summary, ids))
+        if target.old:
+            kept = _columns_to_keep(output.existing, succession)
+            end_other_clusters(target, ids[1:-1], output.table("changes"), kept)
+
+    def labels(target: Target) -> None:
+        stored = succession.stored_labels if succession else None
+        LabelWriter(target, selection).write(checked(renamed(tables.labels)), stored)
+
+    def memberships(target: Target) -> None:
+        LabelWriter(target, selection).write(renamed(tables.memberships))
+
+    def tree(target: Target) -> None:
+        nodes = scan.whole and scan.whole.fit.tree
+        if target.old:
+            target.delete_later(f"node > {len(nodes.parent) if nodes else 0}")
+        if nodes:
+            write_rows(target, selection, _tree_columns(nodes, ids[numbering.id_maps[0].ids]))
+
+    fillers = {fill.__name__: fill for fill in (clusters, labels, memberships, tree)}
+    declared = task.request.declaration.tables
+    contents: Contents = {table: fillers[table.part] for table in declared if table.part != "run"}
+    if succession:
+        changes = succession.changes._asdict()
+        table = _changes_table(output.existing, succession)
+        contents[table] = lambda target: write_rows(target, selection, changes)
+    return contents
+
+
+def _cluster_columns(layout: Layout, summary: Summary, ids: Ints) -> dict[str, Any]:
+    return {
+        "cluster_id": ids[summary.ids],
+        "size": summary.sizes,
+        "centre": summary.centres,
+        "outline": summary.outlines,
+        "area_m2": summary.areas,
+        "representative": summary.representatives,
+        "group": summary.groups,
+    } | {each.name: summary.aggregates[each.aggregate] for each in layout.columns if each.aggregate}
+
+
+def _tree_columns(nodes: Nodes, ids: Ints) -> dict[str, Any]:
+    """`ids` has the cluster that each of the first nodes became, or NONE."""
+    count = len(nodes.parent)
+    return nodes._asdict() | {
+        "node": np.arange(count) + 1,
+        "parent": np.where(nodes.parent == NONE, NONE, nodes.parent + 1),
+        "cluster_id": np.append(ids, np.full(count, NONE))[:count],
+    }
+
+
+def _columns_to_keep(existing: ExistingResult, succession: Succession | None) -> list[Column]:
+    """Return the user's columns of OUTPUT_clusters, if some cluster ends."""
+    if not (succession and np.isin(succession.changes.change, (MERGED, GONE)).any()):
+        return []
+    return [column for column in existing.user_columns("clusters") if not column.is_generated]
+
+
+def _changes_table(existing: ExistingResult, succession: Succession) -> Table:
+    """Adding columns takes a lock that readers must wait for, so it is done as seldom as can be."""
+    if table := existing.parts.get("changes"):
+        has_them = any(column.name == "user_values" for column in table.columns)
+        needs_them = has_them or bool(_columns_to_keep(existing, succession))
+    else:
+        needs_them = bool(existing.user_columns("clusters"))
+    return CHANGES.with_columns(USER_VALUES) if needs_them else CHANGES
+
+
+def records(selection: Selection, rows: Sequence[Mapping[str, Any]]) -> Callable[[Target], None]:
+    """Return what loads a few rows that are given as dictionaries."""
+
+    def fill(target: Target) -> None:
+        names = (column.name for column in target.layout.columns)
+        write_rows(target, selection, {name: [row[name] for row in rows] for name in names})
+
+    return fill
+
+
+def write_result(
+    task: Task,
+    output: Output,
+    disclosure: Disclosure,
+    contents: Contents,
+    record: tuple[Table, Callable[[], dict[str, Any]]] | None = None,
+    label_column: LabelColumn | None = None,
+) -> dict[str, Any]:
+    """Write the contents, and last the record, which is made only then. Return the report."""
+    selection, source = task.selection, task.selection.source
+    layouts = {
+        table.part: lay_out(table, source, selection.srid or 0, task.heights)
+        for table in ([*contents, record[0]] if record else contents)
+    }
+
+    def write() -> dict[str, Any]:
+        with task.progress.step("write"):
+            for table, fill in contents.items():
+                with output.filling(layouts[table.part]) as target:
+                    fill(target)
+            output.delete_old_rows()
+            if label_column:
+                label_column.write(output.table("labels"), layouts["labels"])
+        report = record[1]() if record else {}
+        if record:
+            with output.filling(layouts["run"]) as target:
+                records(selection, [report])(target)
+            note_checksum(selection.session, target.table, report)
+        return report
+
+    task.progress.show("write", None)  # the wait for locks comes before the step
+    report = output.write(
+        write, [*layouts.values()], source.relation, disclosure, label_column, task.keeps_ids
+    )
+    selection.scratch.drop_all()
+    name = output.existing.name
+    return report | {
+        "output": output.qualified_name(),
+        "srid": selection.srid or 0,
+        "tables": {part: each.describe(output.schema, name) for part, each in layouts.items()},
+    }

@@ -1,1 +1,0 @@
-"""Reads a source and finds its components: where the database and the algorithms meet."""
