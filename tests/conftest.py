@@ -1,19 +1,16 @@
 import os
-import secrets
-import shutil
-import tempfile
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
-import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
-from psycopg.conninfo import make_conninfo
 
 import pgdense
 from pgdense.embedded.server import EmbeddedServer
-from tests.commands import worker_thread
-from tests.database import Database
+from pgdense.postgres.connect import ClientSession
+from tests.support.commands import worker_thread
+from tests.support.database import Database
+from tests.support.servers import temporary_database, temporary_server
 
 pytest_plugins = ["pgdense.testing", "pytester"]
 
@@ -32,31 +29,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker("server")
 
 
-class ThrowawayServer(EmbeddedServer):
-    """Such servers are set up for speed, and share one cache of kernels beside their programs."""
-
-    def _create_cluster(self):
-        super()._create_cluster()
-        self._private_directory(cache := self.programs.parent / "test-kernels")
-        (self.data / "pgsql_tmp_pgdense").symlink_to(cache)
-        settings = "fsync = off\nshared_preload_libraries = 'postgis-3'"
-        (self.data / "postgresql.auto.conf").write_text(settings)
-
-
-@contextmanager
-def temporary_server():
-    """The embedded server's programs, on data of their own."""
-    home = Path(tempfile.mkdtemp(prefix="pgdense-"))
-    home.chmod(0o755)
-    server = ThrowawayServer(home, programs=EmbeddedServer().programs)
-    try:
-        server.start()
-        yield server
-    finally:
-        server.stop()
-        shutil.rmtree(home)
-
-
 @pytest.fixture(scope="session")
 def server_url():
     """A superuser's connection: PGDENSE_TEST_DB, or an embedded server."""
@@ -65,21 +37,6 @@ def server_url():
     else:
         with temporary_server() as server:
             yield server.url()
-
-
-@contextmanager
-def temporary_database(server_url, *statements):
-    name = f"pgdense_test_{secrets.token_hex(4)}"
-    with psycopg.connect(server_url, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8'")
-        url = make_conninfo(server_url, dbname=name)
-        try:
-            with psycopg.connect(url, autocommit=True) as connection:
-                for statement in statements:
-                    connection.execute(statement)
-            yield url
-        finally:
-            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture(scope="session")
@@ -163,3 +120,16 @@ def real_data():
         return folder / name
 
     return find
+
+
+@pytest.fixture
+def statements(monkeypatch):
+    """Every statement that runs send to the real server."""
+    seen, query = [], ClientSession.query
+
+    def record(session, statement, *parameters):
+        seen.append(statement)
+        return query(session, statement, *parameters)
+
+    monkeypatch.setattr(ClientSession, "query", record)
+    return seen

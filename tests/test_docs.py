@@ -7,7 +7,7 @@ import pytest
 
 from docs import make_reference
 from pgdense.cli import demo
-from tests.commands import run
+from tests.support.commands import run
 
 DOCS = Path(__file__).parents[1] / "docs"
 EXAMPLES = [
