@@ -1,16 +1,20 @@
+import gc
+import importlib
 import os
+import pkgutil
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from psycopg.conninfo import conninfo_to_dict
 
 import pgdense
-from pgdense.embedded.server import EmbeddedServer
 from pgdense.postgres.connect import ClientSession
 from tests.support.commands import worker_thread
 from tests.support.database import Database
-from tests.support.servers import temporary_database, temporary_server
+from tests.support.kernels import sharing_kernels, take_turns_to_compile
+from tests.support.servers import HOME, KERNELS, BareServer, temporary_database, temporary_server
 
 pytest_plugins = ["pgdense.testing", "pytester"]
 
@@ -23,25 +27,85 @@ settings.register_profile(
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+NAMED_DATA = os.environ.get("PGDENSE_TEST_DATA")
+DATA = Path(NAMED_DATA or Path(__file__).parents[2] / "shared/data")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-skips", action="store_true", help="fail a test that lacks a program or a right"
+    )
+
+
+def pytest_xdist_auto_num_workers():
+    """Use one process more than there are cores, since many tests wait."""
+    return min((os.cpu_count() or 1) + 1, 6)
+
+
+def pytest_collection_finish(session):
+    if hasattr(session.config, "workerinput"):
+        # Hypothesis draws on the constants of the modules that are imported, and its examples
+        # must not depend on which tests a process happens to run first.
+        for module in pkgutil.walk_packages(pgdense.__path__, "pgdense."):
+            if module.name != "pgdense.__main__":
+                importlib.import_module(module.name)
+    # numba's compiler makes many objects, and each full collection would go through every library.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if "server_url" in item.fixturenames:
             item.add_marker("server")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    # The project must pass without the large data sets, which are not part of it.
+    lacks_data = "real_data" in item.fixturenames and not DATA.exists()
+    if report.skipped and item.config.getoption("no_skips") and not lacks_data:
+        report.outcome = "failed"
+        report.longrepr = f"--no-skips forbids this: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def declares_its_server(request):
+    """Fail a test that `-m server` would miss, as it gets its server by `getfixturevalue`."""
+    yield
+    if "server_url" in request.fixturenames:
+        assert request.node.get_closest_marker("server"), "ask for server_url as an argument"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernels_compile_once():
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        take_turns_to_compile(monkeypatch)
+        yield
+
+
 @pytest.fixture(scope="session")
 def server_url():
-    """A superuser's connection: PGDENSE_TEST_DB, or an embedded server."""
+    """Give a superuser's URL: PGDENSE_TEST_DB, or an embedded server for this process alone."""
     if url := os.environ.get("PGDENSE_TEST_DB"):
         yield url
     else:
-        with temporary_server() as server:
-            yield server.url()
+        with temporary_server(BareServer) as server:
+            yield server.url("postgres")
 
 
 @pytest.fixture(scope="session")
-def database_url(server_url):
+def postgis_template(server_url):
+    """Name a database with PostGIS, which is quicker to copy than to install."""
     with temporary_database(server_url, "CREATE EXTENSION postgis") as url:
+        yield conninfo_to_dict(url)["dbname"]
+
+
+@pytest.fixture(scope="session")
+def database_url(server_url, postgis_template):
+    with temporary_database(server_url, template=postgis_template) as url:
         yield url
 
 
@@ -54,12 +118,13 @@ def db(database_url):
 
 @pytest.fixture(scope="session")
 def server_python(server_url):
-    """An interpreter with pgdense that the server can run."""
+    """Name an interpreter with pgdense that the server can run."""
     if "PGDENSE_TEST_DB" not in os.environ:
-        return EmbeddedServer().interpreter()
-    return os.environ.get("PGDENSE_TEST_PYTHON") or pytest.skip(
-        "PGDENSE_TEST_PYTHON does not name an interpreter for the server"
-    )
+        python = BareServer(HOME).interpreter()
+    elif not (python := os.environ.get("PGDENSE_TEST_PYTHON")):
+        pytest.skip("PGDENSE_TEST_PYTHON does not name an interpreter for the server")
+    with sharing_kernels(KERNELS) if os.access(KERNELS, os.W_OK) else nullcontext():
+        yield python
 
 
 @pytest.fixture
@@ -71,9 +136,9 @@ def in_server(db, server_python):
 
 
 @pytest.fixture(scope="session")
-def managed_url(server_url):
+def managed_url(server_url, postgis_template):
     """A database as on a managed host: no PL/Python, and pgdense installed by a plain role."""
-    with temporary_database(server_url, "CREATE EXTENSION postgis") as url, Database(url) as admin:
+    with temporary_database(server_url, template=postgis_template) as url, Database(url) as admin:
         role, role_url = admin.role()
         admin.run(f"GRANT CREATE ON DATABASE {admin.connection.info.dbname} TO {role}")
         assert pgdense.install(role_url).runner == "worker"
@@ -98,12 +163,15 @@ def interface(request, server_url):
 
 
 @pytest.fixture
-def new_database(server_url):
-    """Makes a whole database, set up by the statements given."""
+def new_database(server_url, postgis_template):
+    """Make a whole database, set up by the statements given."""
     with ExitStack() as stack:
 
-        def make(*statements):
-            url = stack.enter_context(temporary_database(server_url, *statements))
+        def make(*statements, postgis=False):
+            template = postgis_template if postgis else "template0"
+            url = stack.enter_context(
+                temporary_database(server_url, *statements, template=template)
+            )
             return stack.enter_context(Database(url))
 
         yield make
@@ -111,13 +179,13 @@ def new_database(server_url):
 
 @pytest.fixture
 def real_data():
-    """Finds a large public data set. They are not part of the project."""
-    folder = Path(os.environ.get("PGDENSE_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
+    """Find a large public data set. A folder that is named, or is there, must have them all."""
+    if not NAMED_DATA and not DATA.exists():
+        pytest.skip("PGDENSE_TEST_DATA does not name a folder of data sets")
 
     def find(name):
-        if not (folder / name).exists():
-            pytest.skip(f"{name} is not in the folder that PGDENSE_TEST_DATA names")
-        return folder / name
+        assert (DATA / name).exists(), f"{name} is not in {DATA}"
+        return DATA / name
 
     return find
 

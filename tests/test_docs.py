@@ -1,9 +1,16 @@
-"""The manual's examples run. Those that cannot are marked py, or not at all."""
+"""The manual's examples run, and do what their pages say.
 
+Those that cannot run are marked py, or not at all.
+"""
+
+import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from sklearn.cluster import DBSCAN
 
 from docs import make_reference
 from pgdense.cli import demo
@@ -11,7 +18,7 @@ from tests.support.commands import run
 
 DOCS = Path(__file__).parents[1] / "docs"
 EXAMPLES = [
-    pytest.param(language, code, id=f"{page.stem}-{number}")
+    pytest.param(f"{page.stem}-{number}", language, code, id=f"{page.stem}-{number}")
     for page in sorted(DOCS.glob("*.md"))
     for number, (language, code) in enumerate(
         re.findall(r"^```(python|sql|sh)\n(.*?)^```", page.read_text(), re.M | re.S)
@@ -19,18 +26,105 @@ EXAMPLES = [
 ]
 
 
-@pytest.mark.parametrize(("language", "code"), EXAMPLES)
-def test_example(in_server, language, code, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    demo.load_places(in_server.url)
+OUTPUT = re.compile(r"""(?:output ?=>? ?['"]|--output )(\w+)""")
+FILE_CONTENTS = {".png": b"\x89PNG", ".pdf": b"%PDF", ".svg": b"<svg", ".html": b"<canvas"}
+
+# These are true after an example, as the page around it says.
+SQL_CLAIMS = {
+    "coming-from-0": "SELECT bool_and((o.cluster_id IS NULL) = (t.cluster_id IS NULL))"
+    " AND count(DISTINCT o.cluster_id) = count(DISTINCT (country, t.cluster_id))"
+    " FILTER (WHERE t.cluster_id >= 0)"
+    " FROM ours o JOIN theirs t USING (id) JOIN demo_places USING (id)",
+    "fuzzy-0": "SELECT min(membership) >= 0.5 FROM soft WHERE cluster_id > 0",
+    "fuzzy-2": "SELECT count(*) > count(DISTINCT id) FROM shared_memberships",
+    "fuzzy-3": "SELECT bool_and((core_probability > 0.5) = (role = 'core')) FROM likely",
+    "hierarchies-2": "SELECT bool_and((core_distance <= 25000) = (role = 'core')) FROM ordered",
+    "hierarchies-3": "SELECT min(size) >= 30 AND count(*) > (SELECT count(*) FROM nested_clusters)"
+    " FROM finer_clusters",
+    "objects-0": "SELECT array_agg(size) = '{20}' FROM routes_clusters",
+    "objects-2": "SELECT size = 9 AND round(ST_Area(outline)) = 9 FROM blocks_clusters",
+    "pictures-0": "SELECT min(size) >= 150 FROM valleys_clusters",
+    "pictures-1": "SELECT min(size) >= 100 FROM nests_clusters",
+    "qgis-0": "SELECT count(*) = (SELECT count(*) FROM demo_places) FROM mapped_places",
+    "refresh-0": "SELECT count(*) = (SELECT count(*) FROM demo_places) FROM metros",
+    "refresh-1": "SELECT bool_and(population <= 30000) AND count(cluster_id) > 0"
+    " FROM small JOIN demo_places USING (id)",
+    "space-time-0": "SELECT bool_and(started_at <= ended_at) FROM waves_clusters",
+    "varied-density-0": "SELECT array_agg(DISTINCT eps) = '{10000, 30000, 90000}'"
+    " FROM given_clusters",
+    "varied-density-1": "SELECT min(size) >= 8 FROM even_clusters",
+}
+
+
+def has_labels_from_0(example):
+    labels = np.unique(example.names["labels_from_0"]).tolist()
+    return len(labels) > 2 and labels == list(range(-1, len(labels) - 1))
+
+
+def has_the_cores_of_scikit_learn(example):
+    theirs = DBSCAN(eps=0.03, min_samples=4).fit(example.names["xy"])
+    return np.array_equal(np.flatnonzero(example.names["found"].core), theirs.core_sample_indices_)
+
+
+def prints_its_counts(example):
+    return f"{example.names['run'].counts['clusters']:,} clusters in 22,749 rows" in example.printed
+
+
+OTHER_CLAIMS = {
+    "coming-from-1": has_labels_from_0,
+    "getting-started-2": prints_its_counts,
+    "large-tables-0": lambda example: "blocks" in example.printed,
+    "python-0": prints_its_counts,
+    "python-1": has_the_cores_of_scikit_learn,
+    "python-2": lambda example: "towns_clusters" in str(json.loads(example.last_printed)),
+}
+
+
+def run_example(db, language, code, capsys):
+    """Return the variables that an example has set, and what it has printed."""
+    names, printed = {"db": db.url}, [""]
     if language == "python":
-        exec(code, {"db": in_server.url})
+        exec(code, names)
+        printed.append(capsys.readouterr().out)
     elif language == "sql":
         for statement in code.split(";\n")[:-1]:
-            in_server.run(statement)
+            # The count is -1 for a statement that has none, such as CALL.
+            assert db.run(statement).rowcount != 0, statement
     else:
         for line in code.splitlines():
-            assert run(*line.split()[1:], PGDENSE_DB=in_server.url)[0] == 0
+            status, out, err = run(*line.split()[1:], PGDENSE_DB=db.url)
+            assert (status, bool(out)) == (0, True), err
+            printed.append(out)
+    return SimpleNamespace(names=names, printed="".join(printed), last_printed=printed[-1])
+
+
+@pytest.mark.parametrize(("name", "language", "code"), EXAMPLES)
+def test_example(in_server, name, language, code, tmp_path, monkeypatch, capsys):
+    db = in_server
+    monkeypatch.chdir(tmp_path)
+    demo.load_places(db.url)
+    example = run_example(db, language, code, capsys)
+
+    outputs = OUTPUT.findall(code)
+    assert outputs or name in OTHER_CLAIMS or "assert " in code, "nothing checks this example"
+    for output in outputs:
+        if re.search(r"\bdrop\b|--dry-run", code):
+            assert output not in db.tables()
+        elif f"{output}_curve" in code:
+            assert db.value(f"SELECT count(*) FROM {output}") >= 4
+        elif "assign" not in code:
+            sizes = db.value(f"SELECT sum(size) FROM {output}_clusters")
+            assert sizes == db.value(f"SELECT count(cluster_id) FROM {output}") > 0
+    for file in map(Path, re.findall(r"\w+\.(?:png|pdf|svg|html)\b", code)):
+        assert FILE_CONTENTS[file.suffix] in file.read_bytes()
+    if name in SQL_CLAIMS:
+        assert db.column(SQL_CLAIMS[name]) == [True]
+    if name in OTHER_CLAIMS:
+        assert OTHER_CLAIMS[name](example)
+
+
+def test_every_claim_has_its_example():
+    assert {*SQL_CLAIMS, *OTHER_CLAIMS} <= {example.id for example in EXAMPLES}
 
 
 def test_links_lead_somewhere():

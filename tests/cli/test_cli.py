@@ -60,7 +60,10 @@ def test_libpq_variables_are_followed(tmp_path):
 def test_an_interrupt_cancels_the_query_and_leaves_nothing(db, stop):
     slow = "pg_sleep(600) IS NOT NULL"
     process = start(*CLUSTER, "--filter", slow, "--key", "id,geom", PGDENSE_DB=db.url)
-    sleeping = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    sleeping = (
+        "SELECT count(*) FROM pg_stat_activity"
+        " WHERE datname = current_database() AND wait_event = 'PgSleep'"
+    )
     wait_until(lambda: db.value(sleeping))
     process.send_signal(stop)
     assert "Traceback" not in process.communicate(timeout=30)[1]

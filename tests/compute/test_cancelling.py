@@ -84,13 +84,13 @@ def test_a_cancelled_job_ends_its_transaction_and_frees_the_worker(managed):
     scatter(db, 200_000)
     pgdense.hdbscan(db.url, "t", key="id", output="compiled", filter="id < 9")
     submit = "SELECT pgdense.submit('hdbscan', 't', 'r', key => 'id', min_points => 5000)"
-    locks = "SELECT count(*) FROM pg_locks WHERE relation = 't'::regclass"
+    on_source = "relation = 't'::regclass"
     with worker_thread(db.url):
         wait_until(lambda: not is_computing())  # its own warming up
         job = db.value(submit)
         progress = "SELECT progress FROM pgdense.workers"
         wait_until(lambda: any("cluster" in (text or "") for text in db.column(progress)))
-        assert db.value(locks)
+        assert db.locks(on_source)
         assert db.value(f"SELECT pgdense.cancel({job})")
-        wait_until(lambda: not db.value(locks) and not is_computing(), SECONDS)
+        wait_until(lambda: not db.locks(on_source) and not is_computing(), SECONDS)
     assert "r" not in db.tables()

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.skipif(
 @pytest.fixture(scope="module")
 def server():
     with temporary_server() as server:
-        (server.home / "server").symlink_to(server.programs)
+        for programs in (server.programs, *server.programs.parent.glob("python-*")):
+            (server.home / programs.name).symlink_to(programs)
         yield server
 
 

@@ -149,7 +149,7 @@ def test_the_fitted_rows_are_those_that_passed_the_filter_then(db):
 @pytest.mark.parametrize("last", ["POINT(9 0)", "LINESTRING(9 0, 9 1)"])
 def test_keys_and_groups_whose_operators_are_off_the_search_path(new_database, monkeypatch, last):
     monkeypatch.setattr(probes, "_ROWS_READ_FOR_A_PROBE", 0)
-    db = new_database("CREATE EXTENSION postgis; CREATE SCHEMA x; CREATE EXTENSION ltree SCHEMA x")
+    db = new_database("CREATE SCHEMA x; CREATE EXTENSION ltree SCHEMA x", postgis=True)
     db.shapes(["POINT(0 0)"] * 5 + [last], declared="Point" if "POINT" in last else "Geometry")
     db.run(
         "ALTER TABLE t ADD branch x.ltree; UPDATE t SET branch = 'a.b' WHERE id IN (3, 4);"

@@ -7,13 +7,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from matplotlib.colors import to_hex
 from matplotlib.image import imread
 from playwright.sync_api import sync_playwright
 
 import pgdense
 from benchmarks.data import city
 from pgdense import PgdenseError
-from pgdense.plots import maps
+from pgdense.plots import maps, style
 from pgdense.postgres.results import plot_queries
 from tests.support.commands import run
 from tests.support.runs import ARGUMENTS, call, load_events
@@ -32,14 +33,105 @@ def coloured_share(path):
     return (np.ptp(imread(path)[:, :, :3], axis=2) > 0.2).mean()
 
 
+def rectangles(collection):
+    """Return the left, bottom, right and top of each rectangle."""
+    return np.array([path.get_extents().extents for path in collection.get_paths()])
+
+
+def is_grey(collection):
+    return np.array([to_hex(each) not in style.PALETTE for each in collection.get_facecolors()])
+
+
+def check_map(db, figure):
+    """Each row is a dot at its latitude, and each cluster has one colour, which is not grey."""
+    dots = figure.axes[0].collections[-1]
+    rows = db.rows(
+        "SELECT ST_Y(geom), cluster_id FROM t JOIN r USING (id) WHERE role <> 'skipped' ORDER BY 1"
+    )
+    latitudes, clusters = zip(*rows, strict=True)
+    northwards = np.argsort(dots.get_offsets()[:, 1])
+    assert dots.get_offsets()[northwards, 1].tolist() == pytest.approx(latitudes, abs=1e-9)
+    assert is_grey(dots)[northwards].tolist() == [cluster is None for cluster in clusters]
+    colours = map(to_hex, dots.get_facecolors()[northwards])
+    assert len(set(zip(clusters, colours, strict=True))) == len(set(clusters)) > 2
+
+
+def check_k_distance(db, figure):
+    """The curve is that of `suggest` for the same rows."""
+    parameters = db.value("SELECT parameters FROM r_run")
+    same = {name: parameters[name] for name in ("min_points", "group_by")}
+    pgdense.suggest(db.url, "t", output="choices", **same)
+    curve = db.rows("SELECT core_share, eps FROM choices_curve ORDER BY core_share")
+    assert figure.axes[0].lines[0].get_xydata() == pytest.approx(np.array(curve))
+
+
+def check_reachability(db, figure):
+    [bars] = figure.axes[0].collections
+    rows = db.rows("SELECT reachability, cluster_id FROM r WHERE ordering > 0 ORDER BY ordering")
+    top = figure.axes[0].get_ylim()[1]
+    assert rectangles(bars)[:, 3] == pytest.approx([height or top for height, _ in rows])
+    assert is_grey(bars).tolist() == [cluster is None for _, cluster in rows]
+
+
+def check_hierarchy(db, figure):
+    [boxes] = figure.axes[0].collections
+    left, _, right, top = rectangles(boxes).T
+    nodes = db.rows(
+        "SELECT size, least(high, %s), cluster_id IS NOT NULL FROM r_tree"
+        " ORDER BY size DESC, high DESC",
+        [figure.axes[0].get_ylim()[1]],
+    )
+    sizes, highs, is_selected = np.array(nodes).T
+    assert (right - left, top) == (pytest.approx(sizes), pytest.approx(highs))
+    assert sorted((right - left)[~is_grey(boxes)].round()) == sorted(sizes[is_selected == 1])
+
+
+def check_memberships(db, figure):
+    dots, bars = figure.axes[0].collections[-1], figure.axes[1].patches
+    assert len(dots.get_offsets()) == db.value("SELECT count(*) FROM r WHERE role <> 'skipped'")
+    counts = dict(
+        db.rows(
+            "SELECT least(width_bucket(membership, 0, 1, 16), 16), count(*) FROM r"
+            " WHERE cluster_id > 0 GROUP BY 1"
+        )
+    )
+    assert [bar.get_width() for bar in bars] == [counts.get(bar, 0) for bar in range(1, 17)]
+
+
+def check_timeline(db, figure):
+    counts, periods = figure.axes
+    days = db.rows(
+        "SELECT count(*), count(cluster_id) FROM t JOIN r USING (id) WHERE role <> 'skipped'"
+        " GROUP BY at ORDER BY at"
+    )
+    assert list(zip(*(steps.get_data().values for steps in counts.patches), strict=True)) == days
+    spans = db.rows(
+        "SELECT started_at::date - '1970-01-01', ended_at::date - '1970-01-01' FROM r_clusters"
+        " ORDER BY cluster_id LIMIT 25"
+    )
+    assert sorted(tuple(line.get_xdata()) for line in periods.lines) == sorted(spans)
+
+
+CHECKS = {
+    "map": check_map,
+    "k_distance": check_k_distance,
+    "reachability": check_reachability,
+    "hierarchy": check_hierarchy,
+    "memberships": check_memberships,
+    "timeline": check_timeline,
+}
+
+
 @pytest.mark.parametrize(("name", "arguments", "kinds"), KINDS)
 def test_every_kind_with_rows_and_without(db, tmp_path, name, arguments, kinds):
     load_events(db)
     for condition in ("true", "id = 2", "false"):
         made = call(db, name, filter=condition, **arguments)
         for kind in kinds:
-            made.plot(kind, tmp_path / "figure.png")
+            figure = made.plot(kind, tmp_path / "figure.png")
             assert (coloured_share(tmp_path / "figure.png") > 0.002) == (condition == "true")
+            if condition == "true":
+                CHECKS[kind](db, figure)
 
 
 def test_a_map_is_true_to_shape_across_the_antimeridian(db):

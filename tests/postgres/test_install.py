@@ -16,7 +16,7 @@ from tests.support.runs import CALL
 
 @pytest.fixture
 def db(new_database):
-    database = new_database("CREATE EXTENSION postgis")
+    database = new_database(postgis=True)
     database.points([0, 1, 10, 11, 12])
     return database
 

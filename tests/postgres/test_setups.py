@@ -99,7 +99,7 @@ def test_a_users_comments_on_our_columns_stay(db):
 
 
 def test_a_publication_of_all_tables(new_database):
-    db = new_database("CREATE EXTENSION postgis", "CREATE PUBLICATION everything FOR ALL TABLES")
+    db = new_database("CREATE PUBLICATION everything FOR ALL TABLES", postgis=True)
     db.points([0, 1, 10, 11, 12], k=("text", "abcde"))
     for _ in range(2):
         pgdense.optics(db.url, "t", output="r", key="k", eps=2, min_points=2, replace=True)

@@ -28,9 +28,9 @@ def test_a_result_of_0_1_0(db, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def restored(server_url):
+def restored(server_url, postgis_template):
     with (
-        temporary_database(server_url, "CREATE EXTENSION postgis", dump("0.2.0")) as url,
+        temporary_database(server_url, dump("0.2.0"), template=postgis_template) as url,
         Database(url) as db,
     ):
         yield db

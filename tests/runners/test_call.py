@@ -109,9 +109,7 @@ def test_two_calls_race_for_one_output(way):
             first = threads.submit(way.session().execute, CALL.format(2))
             wait_until(held_up)
             second = threads.submit(way.session().execute, CALL.format(20))
-            wait_until(
-                lambda: way.rows("SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted")
-            )
+            wait_until(lambda: way.locks("locktype = 'advisory' AND NOT granted"))
         first.result(), second.result()
     way.dbscan(eps=20, min_points=2, output="alone")
     assert way.contents() == way.contents("alone")

@@ -106,7 +106,7 @@ def test_the_child_is_kept_for_the_session_and_no_longer(in_server):
 def test_an_idle_child_ends_and_the_next_call_starts_another(
     new_database, server_python, monkeypatch
 ):
-    db = new_database("CREATE EXTENSION postgis")
+    db = new_database(postgis=True)
     monkeypatch.setattr(install, "IDLE_SECONDS", 0.3)
     pgdense.install(db.url, python=server_python)
     db.points([0, 1])
@@ -170,7 +170,7 @@ def test_a_timeout_does_not_wait_for_a_busy_child(in_server):
 
 
 def test_caps_hold(new_database, server_python):
-    db = new_database("CREATE EXTENSION postgis")
+    db = new_database(postgis=True)
     pgdense.install(db.url, python=server_python, max_memory="64 kB", max_threads=1)
     db.points(list(range(1000)))
     caller = db.session()

@@ -1,4 +1,4 @@
-from contextlib import suppress
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
@@ -43,14 +43,25 @@ def test_unclear_distances_are_refused(written):
         parse_distance("eps", written)
 
 
+@given(
+    st.from_regex(r"\+?([0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20})(e-?[0-9]{1,2})?", fullmatch=True),
+    st.sampled_from(["", " "]),
+    st.sampled_from(["", "m", "km", "kms", "ft", "deg", "degs", "°", "us-ft", "mile", "miles"]),
+)
+def test_a_recorded_distance_reads_back(number, gap, unit):
+    distance = parse_distance("eps", number + gap + unit)
+    assert (distance.amount, distance.unit is None) == (Decimal(number), unit == "")
+    assert parse_distance("eps", str(distance)) == distance
+
+
 @given(st.from_regex(r"[-+]?\d*\.?\d*(e-?\d+)? ?(m|km|ft|deg|°|us-ft|mile)?s?", fullmatch=True))
-def test_a_recorded_distance_reads_back(written):
-    with suppress(ParameterError):
+def test_a_doubtful_distance_is_refused_by_name_or_reads_back(written):
+    try:
         distance = parse_distance("eps", written)
-        try:
-            assert parse_distance("eps", str(distance)) == distance
-        except ParameterError:
-            pytest.fail(f"{distance} does not parse")
+    except ParameterError as error:
+        assert "eps" in error.message  # noqa: PT017
+    else:
+        assert parse_distance("eps", str(distance)) == distance
 
 
 @given(st.text() | st.floats() | st.integers() | st.lists(st.text(), max_size=2))

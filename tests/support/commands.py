@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+import psycopg
 
 from pgdense.embedded.server import EmbeddedServer
 from pgdense.runners.worker import Worker
@@ -39,6 +41,9 @@ def worker_thread(url, scheduler=None):
     finally:
         worker.stop()
         worker.stop()
+        # An idle worker would notice only at its next poll.
+        with suppress(psycopg.OperationalError), psycopg.connect(url) as connection:
+            connection.execute("NOTIFY pgdense_jobs")
         thread.join()
 
 

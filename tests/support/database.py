@@ -98,11 +98,10 @@ class Database:
     @contextmanager
     def holding_up_the_last_write(self):
         """A run on result r gets as far as writing, and waits. Yields a lister of those."""
-        waiting = "SELECT pid FROM pg_locks WHERE relation = 'r_run'::regclass AND NOT granted"
         blocker = self.session()
         with blocker.transaction():
             blocker.execute("LOCK r_run IN SHARE MODE")
-            yield lambda: self.column(waiting)
+            yield lambda: self.locks("relation = 'r_run'::regclass AND NOT granted")
 
     def call(self, operation, **arguments):
         """Run an operation on a connection of its own: from Python, or else by CALL."""
@@ -112,6 +111,11 @@ class Database:
         named = (f"{name} => {sql.Literal(value).as_string()}" for name, value in arguments.items())
         self._caller = self._caller or self.session()  # it keeps the server's child between calls
         self._caller.execute(f"CALL pgdense.{operation}({', '.join(named)})")
+
+    def locks(self, condition):
+        """Return the process of each such lock in this database, as others may share the server."""
+        here = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+        return self.column(f"SELECT pid FROM pg_locks WHERE {here} AND {condition}")
 
     def waiting(self):
         """Whether some session of this database waits for a lock."""

@@ -9,26 +9,50 @@ from pathlib import Path
 import psycopg
 from psycopg.conninfo import make_conninfo
 
+from pgdense.embedded.programs import POSTGRESQL, fetch
 from pgdense.embedded.server import EmbeddedServer
+from tests.support.kernels import sharing_kernels
+
+# Every server of the tests has its programs and its kernels from here.
+HOME = EmbeddedServer().home
+KERNELS = HOME / "test-kernels"
 
 
 class ThrowawayServer(EmbeddedServer):
-    """Such servers are set up for speed, and share one cache of kernels beside their programs."""
+    """This server is set up for speed, and shares its cache of kernels."""
+
+    def interpreter(self):
+        with EmbeddedServer(HOME)._exclusively():
+            return super().interpreter()
 
     def _create_cluster(self):
         super()._create_cluster()
-        self._private_directory(cache := self.programs.parent / "test-kernels")
-        (self.data / "pgsql_tmp_pgdense").symlink_to(cache)
+        self._private_directory(KERNELS)
+        (self.data / "pgsql_tmp_pgdense").symlink_to(KERNELS)
         settings = "fsync = off\nshared_preload_libraries = 'postgis-3'"
         (self.data / "postgresql.auto.conf").write_text(settings)
 
+    def _create_database(self):
+        with sharing_kernels(KERNELS):
+            super()._create_database()
+
+
+class BareServer(ThrowawayServer):
+    """This server starts with no database for pgdense, and so waits for no kernel."""
+
+    def _create_database(self):
+        pass
+
 
 @contextmanager
-def temporary_server():
-    """The embedded server's programs, on data of their own."""
+def temporary_server(kind=ThrowawayServer):
+    """Run the embedded server's programs on data of their own."""
+    shared = EmbeddedServer(HOME)
+    with shared._exclusively():
+        fetch(POSTGRESQL, shared.programs)
     home = Path(tempfile.mkdtemp(prefix="pgdense-"))
     home.chmod(0o755)
-    server = ThrowawayServer(home, programs=EmbeddedServer().programs)
+    server = kind(home, programs=shared.programs)
     try:
         server.start()
         yield server
@@ -38,10 +62,10 @@ def temporary_server():
 
 
 @contextmanager
-def temporary_database(server_url, *statements):
+def temporary_database(server_url, *statements, template="template0"):
     name = f"pgdense_test_{secrets.token_hex(4)}"
     with psycopg.connect(server_url, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8'")
+        admin.execute(f"CREATE DATABASE {name} TEMPLATE {template} ENCODING 'UTF8'")
         url = make_conninfo(server_url, dbname=name)
         try:
             with psycopg.connect(url, autocommit=True) as connection:
