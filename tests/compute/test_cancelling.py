@@ -65,7 +65,15 @@ def test_a_long_call_gives_the_same_from_its_own_process(db, monkeypatch):
             pool.run(killable.call, 9, divmod, 1, 0)
 
 
-def test_ctrl_c_stops_one_long_distance_between_arrays():
+@pytest.fixture
+def interruptible():
+    """Handle Ctrl-C, which a shell's background jobs are started to ignore."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_one_long_distance_between_arrays(interruptible):
     def cluster(vertices):
         tracks = np.random.default_rng(0).random((2, vertices, 2))
         tracks[:, 0] = tracks[:, -1] = 0.5

@@ -3,6 +3,7 @@
 import os
 import signal
 
+import dask
 import psycopg
 import pytest
 import shapely
@@ -23,6 +24,7 @@ from tests.support.runs import ARGUMENTS, call, everything, load_events
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
@@ -62,7 +64,7 @@ def test_a_worker_is_killed_while_the_source_is_written(db, client):
                 db.run("UPDATE t SET geom = ST_Translate(geom, 20000, 0) WHERE id % 2 = 0")
                 os.kill(victims.pop(), signal.SIGKILL)
 
-    arguments = {"source": "t", "output": "r", "eps": 300, "memory": "400 kB", "scheduler": client}
+    arguments = {"source": "t", "output": "r", "eps": 300, "memory": "1 MB", "scheduler": client}
     perform("dbscan", db.url, arguments, Saboteur())
     assert not victims
     assert db.contents() == db.contents("before")
