@@ -193,11 +193,11 @@ def real_data():
 @pytest.fixture
 def statements(monkeypatch):
     """Every statement that runs send to the real server."""
-    seen, query = [], ClientSession.query
+    seen, send = [], ClientSession._send
 
-    def record(session, statement, *parameters):
-        seen.append(statement)
-        return query(session, statement, *parameters)
+    def record(session, batch):
+        seen.extend(statement for statement, _ in batch)
+        return send(session, batch)
 
-    monkeypatch.setattr(ClientSession, "query", record)
+    monkeypatch.setattr(ClientSession, "_send", record)
     return seen

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from sklearn.cluster import DBSCAN
 
-from docs import make_reference
+from docs import generate
 from pgdense.cli import demo
 from tests.support.commands import run
 
@@ -137,5 +137,5 @@ def test_links_lead_somewhere():
                 assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
-def test_the_reference_is_current():
-    assert make_reference.PAGE.read_text() == make_reference.render()
+def test_the_generated_files_are_current():
+    assert [path for path, text in generate.generated().items() if path.read_text() != text] == []

@@ -21,10 +21,11 @@ def push(keys: Floats, values: Ints, size: int, key: float, value: int) -> None:
 
 @inline
 def pop(keys: Floats, values: Ints, size: int) -> int:
-    """Take the least entry from a heap of `size` entries, and return its value."""
-    least = values[0]
-    sift_down(keys, values, size - 1, 0, keys[size - 1], values[size - 1])
-    return least
+    """Move the least of a heap's `size` entries to just past its new end, and return its value."""
+    key, value, last = keys[0], values[0], size - 1
+    sift_down(keys, values, last, 0, keys[last], values[last])
+    keys[last], values[last] = key, value
+    return value
 
 
 @inline

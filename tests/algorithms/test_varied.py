@@ -141,7 +141,9 @@ def test_vibration_equals_its_definition(seed, eta, rounds, dimensions):
 
         eps = levels if len(levels) > 1 else levels[0]
         found = algorithm(points, eps=eps, min_points=3, eta=eta, rounds=rounds)
-        assert found.labels.tolist() == definitions.vibrated(points, cluster, eta, rounds, CANDIDATES)
+        assert found.labels.tolist() == definitions.vibrated(
+            points, cluster, eta, rounds, CANDIDATES
+        )
     assert np.array_equal(points, before)
 
 

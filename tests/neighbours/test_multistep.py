@@ -12,10 +12,11 @@ from pyproj import Geod
 from sklearn.cluster import DBSCAN
 
 from pgdense import ParameterError, arrays
-from pgdense.engine import anchors
+from pgdense.compute.kernels import kernel
 from pgdense.neighbours import metrics
-from pgdense.neighbours.multistep import Lists, nearest_neighbours, new_search
-from pgdense.neighbours.radius import Callback
+from pgdense.neighbours.callback import Callback
+from pgdense.neighbours.multistep import first_vertices
+from pgdense.neighbours.multistep.refinement import nearest_neighbour, new_search
 from tests.support import oracle
 from tests.support.scenes import per_row, random_shapes, random_tracks
 
@@ -62,18 +63,16 @@ def test_the_papers_example_takes_three_exact_distances():
         return exact[names[other]]
 
     bounds = np.array([65.0, 10, 58, 18, 55, 12])
-    lists = Lists(np.array([0]), np.array([0, 6]), np.array([6, 1, 5, 3, 4, 2]), bounds)
-    nearest, distances = np.empty(2, np.int64), np.empty(2)  # min_points 3, less Q itself
+    candidates = np.array([6, 1, 5, 3, 4, 2])
     with Callback(distance) as callback:
-        metric = metrics.sketched_metric(metrics.USERS, np.zeros((7, 1)))
+        metric = metrics.projected_metric(metrics.USERS, np.zeros((7, 1)))
         search = new_search(
             metric._replace(users_distance=callback.address), 75.0, np.zeros(7, int)
         )
-        nearest_neighbours(
-            search, 0, lists, 0, 6, nearest, distances, metrics.new_workspace(metric)
-        )
+        find = kernel(nearest_neighbour.function)
+        nearest = find(search, 0, bounds, candidates, metrics.new_workspace(metric))
     assert asked == ["K", "Z", "R"]
-    assert distances.tolist() == [49, 53]
+    assert names[nearest] == "R"
 
 
 def test_exact_distances_are_few_and_counted():
@@ -198,7 +197,7 @@ def assert_equals_scan(found, distances, eps, min_points):
 @given(st.integers(0, 2**32), st.sampled_from([0.001, 1.001, 3.3]), st.integers(1, 5))
 @pytest.mark.parametrize("few_rows", [0, 100], ids=["with the grid", "without"])
 def test_shapes_equal_geos(monkeypatch, few_rows, seed, eps, min_points):
-    monkeypatch.setattr(anchors, "_FEW_ROWS", few_rows)
+    monkeypatch.setattr(first_vertices, "_FEW_ROWS", few_rows)
     shapes = random_shapes(np.random.default_rng(seed), 50)
     distances = shapely.distance(shapes[:, None], shapes)
     found = arrays.dbscan(shapes, eps=eps, min_points=min_points, borders=False)

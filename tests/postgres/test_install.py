@@ -71,7 +71,7 @@ def test_a_later_release_upgrades_in_place(db, tmp_path, monkeypatch):
     )
     with monkeypatch.context() as later:
         later.setattr(install, "_shipped", lambda name: tmp_path / name)
-        later.setattr(pgdense, "__version__", "99.0")
+        later.setattr(install, "__version__", "99.0")
         assert "upgrade" in pgdense.doctor(db.url)[-1].remedy
         pgdense.install(db.url, runner="worker")
     assert db.rows("SELECT priority, pgdense.version() FROM pgdense.jobs") == [(7, "99.0")]

@@ -10,7 +10,7 @@ import pgdense
 from pgdense import PgdenseError
 from pgdense.api.functions import perform
 from pgdense.postgres import connect
-from pgdense.postgres.results import stored
+from pgdense.postgres.results import stored_labels
 from tests.support.database import Meddler
 
 EXPECTED = [2, 2, 1, 1, 1]
@@ -129,6 +129,6 @@ def test_a_worker_says_that_it_cannot_write_a_temporary_output(managed):
 @pytest.mark.parametrize("algorithm", ["optics", "hdbscan"])
 def test_a_stored_structure_too_large_for_one_value_is_read_in_pages(db, monkeypatch, algorithm):
     getattr(pgdense, algorithm)(db.url, "t", output="r", min_points=2, min_cluster_size=2)
-    monkeypatch.setattr(stored, "_ROWS_PER_READ", 2)
+    monkeypatch.setattr(stored_labels, "_ROWS_PER_READ", 2)
     pgdense.recut(db.url, "r", eps="2 m")
     assert db.labels() == EXPECTED

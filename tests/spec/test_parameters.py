@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgdense import ParameterError
-from pgdense.registry import OPERATIONS
 from pgdense.postgres.catalog import Column
 from pgdense.postgres.connect import open_session
 from pgdense.postgres.session import budget_bytes
 from pgdense.postgres.times import time_span
+from pgdense.registry import OPERATIONS
 from pgdense.spec.units import parse_distance
 
 
