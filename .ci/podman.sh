@@ -19,6 +19,7 @@ chown 999:999 "$root/data"
 # A conda prefix cannot be moved, so it keeps its path.
 cp --archive --link "$prefix" "$root$prefix"
 find "$root$prefix" -name 'plpython3u.control' -delete
+rm -rf "$root$prefix"/{include,lib/*python*,share/man,share/terminfo}  # less to import
 cp /bin/sh "$root/bin/sh"
 libc=$(dirname "$(ldd /bin/sh | awk '/libc\.so/ {print $3}')")
 loader=$(ldd /bin/sh | awk '/ld-linux/ {print $1}')

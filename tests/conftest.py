@@ -3,8 +3,10 @@ import importlib
 import os
 import pkgutil
 from contextlib import ExitStack, nullcontext
+from functools import partial
 from pathlib import Path
 
+import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 from psycopg.conninfo import conninfo_to_dict
@@ -58,6 +60,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "server_url" in item.fixturenames:
             item.add_marker("server")
+            if item.path.parent.name in ("api", "postgres"):
+                item.add_marker("every_server")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -127,12 +131,21 @@ def server_python(server_url):
         yield python
 
 
+@pytest.fixture(scope="session")
+def lasting_sessions(database_url):
+    """Keep two sessions open, as each new one takes a second to start an engine in the server."""
+    connect = partial(psycopg.connect, database_url, autocommit=True, prepare_threshold=None)
+    with connect() as first, connect() as second:
+        yield first, second
+
+
 @pytest.fixture
-def in_server(db, server_python):
-    """As `db`, where CALL runs in the server."""
+def in_server(db, server_python, lasting_sessions):
+    """Give a `db` in which CALL runs in the server."""
     if not db.value("SELECT to_regproc('pgdense._run_in_server') IS NOT NULL"):
         pgdense.install(db.url, python=server_python)
-    return db
+    with db.borrowing(*lasting_sessions):
+        yield db
 
 
 @pytest.fixture(scope="session")

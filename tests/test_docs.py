@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psycopg
 import pytest
 from sklearn.cluster import DBSCAN
 
@@ -98,11 +99,18 @@ def run_example(db, language, code, capsys):
     return SimpleNamespace(names=names, printed="".join(printed), last_printed=printed[-1])
 
 
+@pytest.fixture(scope="module")
+def demo_places(database_url):
+    demo.load_places(database_url)
+    yield
+    with psycopg.connect(database_url) as connection:
+        connection.execute("DROP TABLE demo_places CASCADE")
+
+
 @pytest.mark.parametrize(("name", "language", "code"), EXAMPLES)
-def test_example(in_server, name, language, code, tmp_path, monkeypatch, capsys):
+def test_example(demo_places, in_server, name, language, code, tmp_path, monkeypatch, capsys):
     db = in_server
     monkeypatch.chdir(tmp_path)
-    demo.load_places(db.url)
     example = run_example(db, language, code, capsys)
 
     outputs = OUTPUT.findall(code)
@@ -121,6 +129,11 @@ def test_example(in_server, name, language, code, tmp_path, monkeypatch, capsys)
         assert db.column(SQL_CLAIMS[name]) == [True]
     if name in OTHER_CLAIMS:
         assert OTHER_CLAIMS[name](example)
+
+
+@pytest.mark.every_server
+def test_the_demo_has_its_places(demo_places, db):
+    assert db.value("SELECT count(geom) FROM demo_places") == 22_749
 
 
 def test_every_claim_has_its_example():

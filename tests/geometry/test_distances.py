@@ -139,6 +139,7 @@ def test_geocentric_points_have_three_axes(db):
         db.dbscan(eps="1 m")
 
 
+@pytest.mark.every_server
 @both_kinds
 def test_the_moon(db, kind):
     db.points([(0.02, 0)], 104903, kind, table="new")  # 606 m from the first

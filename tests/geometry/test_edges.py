@@ -187,6 +187,7 @@ def test_only_a_tracks_own_vertices_count():
     assert are_neighbours([ends, ends.segmentize(20)], 0.01, metric="hausdorff")
 
 
+@pytest.mark.every_server
 @pytest.mark.parametrize("metric", ["distance", "hausdorff"])
 @pytest.mark.parametrize("srid", [4326, 3413])
 def test_long_edges_in_blocks_and_range_queries(db, srid, metric):

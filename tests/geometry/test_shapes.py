@@ -239,6 +239,7 @@ def test_blocks_keys_and_storage_change_nothing(db, metric, copy):
     assert db.column("SELECT cluster_id FROM r ORDER BY k") == expected
 
 
+@pytest.mark.every_server
 @pytest.mark.parametrize("dimensions", [2, 5, 30])
 def test_features(db, dimensions):
     rng = np.random.default_rng(0)
@@ -259,6 +260,7 @@ def test_features(db, dimensions):
     assert assert_blocks_change_nothing(db, "20 kB", eps=eps, features=["a", "v"])["blocks"] > 2
 
 
+@pytest.mark.every_server
 def test_features_with_no_geometry_and_missing_values(db):
     db.run(
         "CREATE TABLE t AS SELECT * FROM (VALUES (1, '{0,0,0,0}'::real[]), (2, '{0,0,0,1}'),"
@@ -288,6 +290,7 @@ PARCELS = [
 ]
 
 
+@pytest.mark.every_server
 @pytest.mark.parametrize(
     ("srid", "kind"), [(32633, "geometry"), (4326, "geometry"), (4326, "geography")]
 )

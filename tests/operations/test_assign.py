@@ -32,6 +32,7 @@ def text_of(db, table):
     return db.column(f"SELECT t::text FROM {table} t ORDER BY 1")
 
 
+@pytest.mark.every_server
 @pytest.mark.parametrize(("name", "arguments"), FITS)
 def test_fitted_rows_get_their_own_labels(db, either_way, name, arguments):
     load_events(db)
@@ -126,6 +127,7 @@ def test_refusals(db):
     assert db.contents() == before
 
 
+@pytest.mark.every_server
 def test_stray_new_rows_spoil_nothing(db):
     db.points([(500_000, 5e6)] * 2, g=("int", [1, 1]))
     db.dbscan(eps="9 m", min_points=2, group_by="g")
@@ -137,6 +139,7 @@ def test_stray_new_rows_spoil_nothing(db):
     assert db.column("SELECT role FROM r_assigned ORDER BY id") == ["core", "noise", "skipped"]
 
 
+@pytest.mark.every_server
 def test_the_fitted_rows_are_those_that_passed_the_filter_then(db):
     db.points([0, 1], fresh=("bool", [True, True]), g=("varchar(2)", ["US", "US"]))
     db.dbscan(eps=1, min_points=2, filter="fresh", group_by="g")
@@ -146,6 +149,7 @@ def test_the_fitted_rows_are_those_that_passed_the_filter_then(db):
     assert (frame.role.tolist(), frame.crs.to_epsg()) == (["core", "noise"], 32633)
 
 
+@pytest.mark.every_server
 @pytest.mark.parametrize("last", ["POINT(9 0)", "LINESTRING(9 0, 9 1)"])
 def test_keys_and_groups_whose_operators_are_off_the_search_path(new_database, monkeypatch, last):
     monkeypatch.setattr(probes, "_ROWS_READ_FOR_A_PROBE", 0)

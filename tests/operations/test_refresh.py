@@ -165,6 +165,7 @@ def test_a_source_with_no_usable_row_is_refused(db, loss):
     assert db.dbscan(eps=1, min_points=2).counts["clusters"] == 0
 
 
+@pytest.mark.every_server
 @pytest.mark.parametrize("has_changes_already", [False, True])
 def test_the_values_of_a_cluster_that_ends_are_kept(db, has_changes_already):
     db.points([0, 1, 2, 4, 5, 20, 21])

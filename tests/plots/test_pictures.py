@@ -146,6 +146,7 @@ def test_a_map_is_true_to_shape_across_the_antimeridian(db):
     assert "180°" in [label.get_text() for label in axes.get_xticklabels()]
 
 
+@pytest.mark.every_server
 def test_a_large_result_is_sampled_and_counted_into_pixels(db, tmp_path, monkeypatch):
     monkeypatch.setattr(plot_queries, "_MOST_ROWS", 4000)
     monkeypatch.setattr(maps, "_MOST_DOTS", 1000)
@@ -172,6 +173,7 @@ def test_shapes_from_the_shell(db, tmp_path):
     )
 
 
+@pytest.mark.every_server
 def test_the_curve_of_suggest_marks_its_knee(db):
     db.points(city(2000))
     found = pgdense.suggest(db.url, "t", output="choices")
@@ -261,6 +263,7 @@ def test_the_report_in_a_browser(db, tmp_path, page):
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
 
 
+@pytest.mark.every_server
 def test_a_timeline_of_dates_with_a_sentinel(db):
     days = [date(2020, 1, 1) + timedelta(n // 2) for n in range(360)] + [date.max, date.min]
     db.points([0] * 362, day=("date", days), membership=("text", [f"k{n}" for n in range(362)]))
@@ -270,6 +273,7 @@ def test_a_timeline_of_dates_with_a_sentinel(db):
     assert set(figure.axes[0].patches[0].get_data().values) == {4}
 
 
+@pytest.mark.every_server
 def test_a_source_that_was_reprojected_since(db):
     db.points([(500_000, 5e6), (500_900, 5e6)])
     made = db.dbscan(eps=1000, min_points=2)

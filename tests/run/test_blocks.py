@@ -57,8 +57,12 @@ def test_a_chain_crosses_every_block(db, memory):
         ("geom", {}),
         ("geom::geography", {}),
         ("ST_ShiftLongitude(geom)", {}),
-        ("ST_Transform(ST_Scale(geom, 1, 0.94), 3857)", {}),
-        ("ST_Force3D(geom, -3e6 * (id % 2))", {"metric": "3d"}),
+        pytest.param(
+            "ST_Transform(ST_Scale(geom, 1, 0.94), 3857)", {}, marks=pytest.mark.every_server
+        ),
+        pytest.param(
+            "ST_Force3D(geom, -3e6 * (id % 2))", {"metric": "3d"}, marks=pytest.mark.every_server
+        ),
     ],
 )
 @pytest.mark.parametrize("index", [True, False])
@@ -149,6 +153,7 @@ def test_outlines_across_seams(db, outline):
     assert min(counts["blocks"], counts["clusters"]) > 10
 
 
+@pytest.mark.every_server
 @pytest.mark.parametrize("arguments", [{}, {"weight": "w", "group_by": "g"}])
 def test_a_pile_that_outgrows_a_block(db, statements, monkeypatch, arguments):
     monkeypatch.setattr("pgdense.compute.budget.UNNOTICED", 0)
@@ -186,6 +191,7 @@ def test_small_shapes_are_clustered_region_by_region(
     assert any("AS owned" in each and "ST_DWithin" in each for each in statements)
 
 
+@pytest.mark.every_server
 def test_a_budget_that_cannot_be_met_is_refused_with_an_estimate(db):
     db.run(
         "CREATE TABLE t AS SELECT id, ST_Point(id % 500, id / 500) AS geom"
@@ -223,6 +229,7 @@ def test_memory_follows_the_budget_and_not_the_rows(db):
     assert peaks[1] < 5
 
 
+@pytest.mark.every_server
 def test_rows_with_no_place_keep_to_the_budget_too(db):
     db.points([0, 1, 2, *[None, "POINT EMPTY"] * 2000])
     assert db.dbscan(eps=1, memory="100 kB", dry_run=True).plan["memory"] < 102_400

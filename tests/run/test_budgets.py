@@ -85,6 +85,7 @@ def test_an_outline_that_outgrows_the_budget_is_refused(db, outline):
     assert run().counts["clusters"] == 1
 
 
+@pytest.mark.every_server
 @pytest.mark.usefixtures("strictly")
 def test_more_clusters_than_can_be_numbered_are_refused(db):
     db.points(range(20_000))
@@ -130,6 +131,7 @@ def full_disk(monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", partial(Path("/dev/full").open, "w+b"))
 
 
+@pytest.mark.every_server
 @pytest.mark.usefixtures("full_disk")
 @pytest.mark.parametrize("of_points", [True, False])
 def test_no_room_for_temporary_files(db, of_points):

@@ -55,6 +55,7 @@ def test_nothing_to_cluster(db, points, memory):
         assert "no row to cluster" in run.hints[0]
 
 
+@pytest.mark.every_server
 @in_blocks_too
 @pytest.mark.parametrize(
     ("kind", "a", "b", "c"),
@@ -96,6 +97,7 @@ def test_filter(db):
     assert db.column("SELECT id FROM r ORDER BY id") == [1, 2, 4]
 
 
+@pytest.mark.every_server
 def test_a_filter_and_groups_under_another_date_style(db):
     db.points([0, 1], at=("timestamptz", ["2025-02-01 12:00Z"] * 2))
     db.run("SET DateStyle = 'SQL, DMY'; SET TimeZone = 'Asia/Kolkata'")
@@ -158,6 +160,7 @@ def test_dense_data_needs_no_pairs(db):
         assert run.candidate_pairs < 1000
 
 
+@pytest.mark.every_server
 def test_postgis_off_the_search_path_and_a_role_with_few_rights(new_database):
     db = new_database(
         "CREATE SCHEMA extensions",

@@ -10,10 +10,10 @@ import pgdense
 from benchmarks.data import city
 from pgdense import PgdenseError, arrays
 from tests.support.commands import run, worker_thread
-from tests.support.runs import ARGUMENTS, call, everything, load_events
+from tests.support.runs import ARGUMENTS, TRIO, call, everything, load_events, on_every_server
 
 
-@pytest.mark.parametrize("name", ARGUMENTS)
+@pytest.mark.parametrize("name", on_every_server(ARGUMENTS, "fdbscan"))
 def test_one_answer_from_every_interface_in_any_order(in_server, name):
     db, arguments = in_server, ARGUMENTS[name] | {"key": "k", "group_by": "g", "weight": "w"}
     load_events(db)
@@ -30,9 +30,7 @@ def test_one_answer_from_every_interface_in_any_order(in_server, name):
     assert everything(db, "shell") == expected
 
 
-@pytest.mark.parametrize(
-    "name", ["fuzzy_core_dbscan", "fuzzy_border_dbscan", "fuzzy_dbscan", "st_dbscan"]
-)
+@pytest.mark.parametrize("name", on_every_server([*TRIO, "st_dbscan"], "st_dbscan"))
 def test_blocks_change_nothing(db, name):
     load_events(db, 4000)
     arguments = ARGUMENTS[name] | {"group_by": "g", "weight": "w"}
@@ -42,6 +40,7 @@ def test_blocks_change_nothing(db, name):
     assert everything(db) == expected
 
 
+@pytest.mark.every_server
 @pytest.mark.parametrize("name", ARGUMENTS)
 def test_small_groups_and_an_empty_table(db, name):
     columns = {
@@ -63,6 +62,7 @@ def test_small_groups_and_an_empty_table(db, name):
     assert db.labels() == []
 
 
+@pytest.mark.every_server
 @pytest.mark.parametrize("name", ARGUMENTS)
 def test_shapes_where_they_have_a_meaning(db, name):
     squares = shapely.buffer(shapely.points(city(300) + np.array([450e3, 5e6])), 900, quad_segs=1)

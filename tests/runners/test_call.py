@@ -14,6 +14,8 @@ from tests.support.commands import client_program, worker_thread
 from tests.support.database import wait_until
 from tests.support.runs import CALL
 
+pytestmark = pytest.mark.every_server
+
 
 @pytest.fixture(params=["in_server", "managed"])
 def way(request, server_url):

@@ -17,7 +17,7 @@ from pgdense.compute.progress import Progress
 from tests.support.cancelling import SECONDS, Impatient, scatter
 from tests.support.commands import run, worker_thread
 from tests.support.database import wait_until
-from tests.support.runs import ARGUMENTS, call, everything, load_events
+from tests.support.runs import ARGUMENTS, call, everything, load_events, on_every_server
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +31,11 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize("name", ["dbscan", "fuzzy_border_dbscan", "st_dbscan"])
+@pytest.mark.parametrize(
+    "name", on_every_server(["dbscan", "fuzzy_border_dbscan", "st_dbscan"], "st_dbscan")
+)
 def test_identical_tables(db, client, name):
-    load_events(db, 3000)
+    load_events(db)
     arguments = ARGUMENTS.get(name, {"eps": "2 km"}) | {"group_by": "g", "outline": "concave"}
     call(db, name, **arguments)
     expected = everything(db)
@@ -96,6 +98,7 @@ def test_workers_read_as_the_callers_role(db, client):
     assert made.counts["rows"] == 1500
 
 
+@pytest.mark.every_server
 def test_what_other_connections_cannot_see(db, client):
     db.points([0, 1], k=("text", "ab"))
     db.run("CREATE TEMP TABLE mine AS TABLE t")
@@ -121,6 +124,7 @@ def test_what_other_connections_cannot_see(db, client):
     assert db.tables() == ["t"]
 
 
+@pytest.mark.every_server
 def test_workers_that_see_other_rows_are_caught(db, client):
     db.points([n // 2 for n in range(100)])
     db.run(

@@ -15,6 +15,8 @@ from pgdense.postgres.schema import install
 from tests.support.database import wait_until
 from tests.support.runs import CALL
 
+pytestmark = pytest.mark.every_server
+
 
 @pytest.fixture
 def db(db):

@@ -18,6 +18,8 @@ from tests.support.database import Database, wait_until
 from tests.support.runs import CALL
 from tests.support.servers import temporary_server
 
+pytestmark = pytest.mark.every_server
+
 SUBMIT = "SELECT pgdense.submit('dbscan', 't', {}, eps => 20, min_points => 2, replace => true)"
 
 

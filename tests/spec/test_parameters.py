@@ -74,6 +74,7 @@ def test_any_value_gives_a_result_or_our_own_error(value):
                 assert argument.name in error.message  # noqa: PT017
 
 
+@pytest.mark.every_server
 @given(st.text() | st.from_regex(r"[-+]?[\d.,e ]{0,9}(m|km|deg|days?|h|MB|inf)?", fullmatch=True))
 def test_text_that_postgresql_parses_gives_a_value_or_our_own_error(db, text):
     arguments = OPERATIONS["st_dbscan"].arguments

@@ -35,6 +35,20 @@ class Database:
             for role in self._roles:
                 self.run(f"DROP OWNED BY {role} CASCADE; DROP ROLE {role}")
 
+    @contextmanager
+    def borrowing(self, connection, caller):
+        """Use these sessions for `run` and for `call`, and hand them back as if they were new."""
+        own, self.connection, self._caller = self.connection, connection, caller
+        for session in (connection, caller):
+            session.execute(f"SET search_path = {self.schema}, public")
+        try:
+            yield self
+        finally:
+            self.connection = own
+            for session in (connection, caller):
+                session.rollback()
+                session.execute("DISCARD ALL")
+
     def run(self, statement, parameters=None):
         return self.connection.execute(statement, parameters)
 

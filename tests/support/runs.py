@@ -3,6 +3,7 @@
 from datetime import date
 
 import numpy as np
+import pytest
 
 import pgdense
 from benchmarks.data import city
@@ -27,6 +28,12 @@ ARGUMENTS = {
     "vmdbscan": {"eps": "2 km", "eta": 0.2},
     "vddbscan": {"eta": 0.2},
 }
+
+
+def on_every_server(cases, *chosen):
+    """Mark the chosen cases of a slow test to run on each version of PostgreSQL."""
+    assert all(case in cases for case in chosen)
+    return [pytest.param(c, marks=pytest.mark.every_server) if c in chosen else c for c in cases]
 
 
 def call(db, name, source="t", **arguments):

@@ -16,6 +16,12 @@ from tests.support.kernels import sharing_kernels
 # Every server of the tests has its programs and its kernels from here.
 HOME = EmbeddedServer().home
 KERNELS = HOME / "test-kernels"
+SETTINGS = """
+fsync = off
+full_page_writes = off
+max_wal_size = 256MB
+shared_preload_libraries = 'postgis-3'
+"""
 
 
 class ThrowawayServer(EmbeddedServer):
@@ -29,8 +35,7 @@ class ThrowawayServer(EmbeddedServer):
         super()._create_cluster()
         self._private_directory(KERNELS)
         (self.data / "pgsql_tmp_pgdense").symlink_to(KERNELS)
-        settings = "fsync = off\nshared_preload_libraries = 'postgis-3'"
-        (self.data / "postgresql.auto.conf").write_text(settings)
+        (self.data / "postgresql.auto.conf").write_text(SETTINGS)
 
     def _create_database(self):
         with sharing_kernels(KERNELS):
@@ -44,13 +49,19 @@ class BareServer(ThrowawayServer):
         pass
 
 
+def ram_disk():
+    """Return a folder in memory, where tables are quicker to make, if there is a roomy one."""
+    folder = Path("/dev/shm")
+    return folder if folder.is_dir() and shutil.disk_usage(folder).free > 8 * 2**30 else None
+
+
 @contextmanager
 def temporary_server(kind=ThrowawayServer):
     """Run the embedded server's programs on data of their own."""
     shared = EmbeddedServer(HOME)
     with shared._exclusively():
         fetch(POSTGRESQL, shared.programs)
-    home = Path(tempfile.mkdtemp(prefix="pgdense-"))
+    home = Path(tempfile.mkdtemp(prefix="pgdense-", dir=ram_disk()))
     home.chmod(0o755)
     server = kind(home, programs=shared.programs)
     try:
