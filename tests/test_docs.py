@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import psycopg
 import pytest
+from psycopg.conninfo import make_conninfo
 from sklearn.cluster import DBSCAN
 
 from docs import make_reference
@@ -101,9 +102,10 @@ def run_example(db, language, code, capsys):
 
 @pytest.fixture(scope="module")
 def demo_places(database_url):
-    demo.load_places(database_url)
+    url = make_conninfo(database_url, options="-c search_path=public")
+    demo.load_places(url)
     yield
-    with psycopg.connect(database_url) as connection:
+    with psycopg.connect(url) as connection:
         connection.execute("DROP TABLE demo_places CASCADE")
 
 
