@@ -9,7 +9,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psycopg
 import pytest
+from psycopg.conninfo import make_conninfo
 from sklearn.cluster import DBSCAN
 
 from docs import generate
@@ -98,11 +100,19 @@ def run_example(db, language, code, capsys):
     return SimpleNamespace(names=names, printed="".join(printed), last_printed=printed[-1])
 
 
+@pytest.fixture(scope="module")
+def demo_places(database_url):
+    url = make_conninfo(database_url, options="-c search_path=public")
+    demo.load_places(url)
+    yield
+    with psycopg.connect(url) as connection:
+        connection.execute("DROP TABLE demo_places CASCADE")
+
+
 @pytest.mark.parametrize(("name", "language", "code"), EXAMPLES)
-def test_example(in_server, name, language, code, tmp_path, monkeypatch, capsys):
+def test_example(demo_places, in_server, name, language, code, tmp_path, monkeypatch, capsys):
     db = in_server
     monkeypatch.chdir(tmp_path)
-    demo.load_places(db.url)
     example = run_example(db, language, code, capsys)
 
     outputs = OUTPUT.findall(code)
@@ -121,6 +131,11 @@ def test_example(in_server, name, language, code, tmp_path, monkeypatch, capsys)
         assert db.column(SQL_CLAIMS[name]) == [True]
     if name in OTHER_CLAIMS:
         assert OTHER_CLAIMS[name](example)
+
+
+@pytest.mark.every_server
+def test_the_demo_has_its_places(demo_places, db):
+    assert db.value("SELECT count(geom) FROM demo_places") == 22_749
 
 
 def test_every_claim_has_its_example():
