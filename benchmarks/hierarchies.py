@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from pgdense.engine.objects import SHAPE_METRICS
 
 import pgdense
 from benchmarks import data, slow_strategies
@@ -15,7 +16,6 @@ from benchmarks.points import COLUMNS, load_city
 from benchmarks.slow_strategies import Cost
 from pgdense.embedded.programs import fetch
 from pgdense.embedded.server import default_home
-from pgdense.engine.objects import SHAPE_METRICS
 from pgdense.neighbours.metrics import shape_metric
 
 R_OPTICS = """

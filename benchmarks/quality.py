@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score, v_measure_score
 from benchmarks.data import mixed_densities
 from benchmarks.harness import heading, row
 from pgdense import arrays
-from pgdense.parameters.operations import OPERATIONS
+from pgdense.registry import OPERATIONS
 
 ALGORITHMS = [name for name in OPERATIONS if hasattr(arrays, name) and name != "suggest"]
 WITHOUT_EPS = ("optics", "hdbscan", "vdbscan", "dmdbscan", "vddbscan")

@@ -98,7 +98,6 @@ import os; os._exit(0)
         assert clusters == [("a", 15, 14), ("a", 10, 10), ("b", 8, 8)]
 
 
-@pytest.mark.one_server
 def test_the_kind_of_neighbour_serves_tables(extended, db):
     # The first two are 4.2 apart in a straight line, and the last two 5 apart either way.
     db.points([(0, 0), (3, 3), (20, 0), (25, 0)])
@@ -107,7 +106,7 @@ def test_the_kind_of_neighbour_serves_tables(extended, db):
         """
 for name in ("dbscan", "optics", "hdbscan"):
     call = getattr(pgdense, name)
-    call(sys.argv[1], "t", output=name, eps="5 m", min_points=2, metric="manhattan")
+    call(sys.argv[1], "t", output=name, eps=5, min_points=2, metric="manhattan")
 """,
         db.url,
     )

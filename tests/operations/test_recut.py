@@ -120,6 +120,7 @@ def test_what_recut_refuses(places):
     refused("source has changed", cut="leaf")
     places.run("DELETE FROM t WHERE id = 6")
     refused("source has changed", cut="leaf")
+    call(places, "hdbscan")
     places.run("UPDATE r SET link = 99999")
     refused("has been edited")
 
