@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from pgdense.engine.objects import SHAPE_METRICS
 
 import pgdense
 from benchmarks import data, slow_strategies
@@ -16,7 +15,7 @@ from benchmarks.points import COLUMNS, load_city
 from benchmarks.slow_strategies import Cost
 from pgdense.embedded.programs import fetch
 from pgdense.embedded.server import default_home
-from pgdense.neighbours.metrics import shape_metric
+from pgdense.neighbours.metrics import SHAPE_METRICS, shape_metric
 
 R_OPTICS = """
 given <- commandArgs(TRUE)
