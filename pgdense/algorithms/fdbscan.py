@@ -7,6 +7,7 @@ rest would make up min_points with it. Over a half links two cores, or adopts a 
 """
 
 import math
+from functools import reduce
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -84,7 +85,8 @@ class Fdbscan(Algorithm):
 
     def fit(self, neighbours: Neighbours) -> Fit:
         clouds, threshold = self._clouds(neighbours)
-        boxes = neighbours.moved(clouds.samples.min(axis=2), clouds.samples.max(axis=2))
+        by_sample = np.moveaxis(clouds.samples, 2, 0)  # NumPy is slow along a short last axis
+        boxes = neighbours.moved(reduce(np.minimum, by_sample), reduce(np.maximum, by_sample))
 
         def weigh(batch: Batch) -> Flags:
             _weigh_cases(batch, clouds, threshold, np.empty((self.samples,) * 2, np.int64))

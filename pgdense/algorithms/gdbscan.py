@@ -20,7 +20,7 @@ from pgdense.spec.parameters import (
 )
 
 
-@algorithm(radius="eps", halo=2, bytes_per_row=230)
+@algorithm(radius="eps", halo=2, bytes_per_row=230, one_pass=True)
 class Gdbscan(Algorithm):
     """DBSCAN in which neighbours are the rows within eps that also pass a predicate.
 

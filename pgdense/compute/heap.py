@@ -1,6 +1,10 @@
 """A binary min-heap in two arrays, for kernels. Equal keys are ordered by their values."""
 
+import numpy as np
+
 from pgdense.compute.kernels import Floats, Ints, inline
+
+_ONE = np.uint64(1)  # an unsigned index spares numba's check for a negative one
 
 
 @inline
@@ -12,9 +16,11 @@ def heapify(keys: Floats, values: Ints, size: int) -> None:
 @inline
 def push(keys: Floats, values: Ints, size: int, key: float, value: int) -> None:
     """Add an entry to a heap of `size` entries."""
-    node = size
-    while node and not _precedes(keys[(node - 1) >> 1], values[(node - 1) >> 1], key, value):
-        parent = (node - 1) >> 1
+    node = np.uint64(size)
+    while node:
+        parent = (node - _ONE) >> _ONE
+        if _precedes(keys[parent], values[parent], key, value):
+            break
         keys[node], values[node], node = keys[parent], values[parent], parent
     keys[node], values[node] = key, value
 
@@ -29,16 +35,16 @@ def pop(keys: Floats, values: Ints, size: int) -> int:
 
 
 @inline
-def sift_down(keys: Floats, values: Ints, size: int, node: int, key: float, value: int) -> None:
-    """Put an entry in the place of a node's."""
-    child = 2 * node + 1
-    while child < size:
-        right = min(child + 1, size - 1)
-        child += _precedes(keys[right], values[right], keys[child], values[child])
+def sift_down(keys: Floats, values: Ints, size: int, start: int, key: float, value: int) -> None:
+    """Put an entry in the place of the one at `start`."""
+    node, end = np.uint64(start), np.uint64(size)
+    while node + node + _ONE < end:
+        left = node + node + _ONE
+        right = min(left + _ONE, end - _ONE)
+        child = left + np.uint64(_precedes(keys[right], values[right], keys[left], values[left]))
         if not _precedes(keys[child], values[child], key, value):
             break
-        keys[node], values[node] = keys[child], values[child]
-        node, child = child, 2 * child + 1
+        keys[node], values[node], node = keys[child], values[child], child
     keys[node], values[node] = key, value
 
 

@@ -46,6 +46,7 @@ class Neighbours(ABC):
     neighbour. Neighbours come a batch at a time, and are never all kept.
     """
 
+    is_subset = False
     calls_user = False  # whether each distance is a call of a user's function
 
     def __init__(self, dataset: "Dataset", pool: Pool) -> None:
@@ -93,7 +94,7 @@ class Neighbours(ABC):
 
     def subset(self, keep: Flags) -> Self:
         """Return a view in which the other rows have no neighbours, and are noise."""
-        return self._view(groups=np.where(keep, self.groups, NONE))
+        return self._view(groups=np.where(keep, self.groups, NONE), is_subset=True)
 
     def with_weights(self, weights: Floats) -> Self:
         return self._view(rows=self.rows.with_weights(weights))

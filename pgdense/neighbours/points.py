@@ -81,10 +81,10 @@ class PointNeighbours(TreeNeighbours):
         is_core: Flags | None = None,
         borders: bool = True,
     ) -> tuple[Ints, Flags]:
-        if not self._is_by_distance_alone or self.groups.max() == NONE:
+        if not self._is_by_distance_alone or (self.is_subset and self.groups.max() == NONE):
             return super().dbscan(radius, min_points, is_core=is_core, borders=borders)
         near, groups = self.rule(radius), self.groups if self._has_groups else None
-        if self.groups.min() == NONE:
+        if self.is_subset:
             rows = np.flatnonzero(self.groups != NONE)
             grid = build_grid(self._points[rows], self.groups[rows], near, self.pool)
             grid = grid._replace(rows=rows[grid.rows])

@@ -58,8 +58,10 @@ class Block:
         """
         if self.shapes is None or self.features is not None:
             return False
-        is_costly = task.request.metric != "distance" and not task.needs_all_rows
-        return isinstance(task.request.predicate, str) or (is_costly and self.owned is None)
+        request = task.request
+        is_costly = request.metric != "distance" and request.declaration.one_pass
+        is_whole = self.owned is None and not task.predicts
+        return isinstance(request.predicate, str) or (is_costly and is_whole)
 
     def compute(
         self, task: Task, work: Callable[[Neighbours], Answer], if_empty: Answer

@@ -47,11 +47,11 @@ def _fill(tree: Tree, groups: Ints, known: Ints, squared_reach: float, batch: Ba
     first_box, count = 2 * tree.leaves, 0
     batch.starts[0] = 0
     for index, query in enumerate(batch.rows):
-        own, node = known[first_box + query], 1
+        group, own, node = groups[query], known[first_box + query], 1
         highest = own if own == UNKNOWN else own - 1
         while node:
             if (
-                tree.groups[node, 0] <= groups[query] <= tree.groups[node, 1]
+                tree.groups[node, 0] <= group <= tree.groups[node, 1]
                 and known[node] <= highest
                 and squared_box_distance(tree.boxes, node, first_box + query) <= squared_reach
             ):
@@ -60,7 +60,8 @@ def _fill(tree: Tree, groups: Ints, known: Ints, squared_reach: float, batch: Ba
                     continue
                 for slot in slots_of(tree, node):
                     gap = squared_box_distance(tree.boxes, first_box + slot, first_box + query)
-                    batch.indices[count], batch.distances[count] = tree.objects[slot], gap
+                    entry = np.uint64(count)  # spares numba's check for a negative index
+                    batch.indices[entry], batch.distances[entry] = tree.objects[slot], gap
                     count += (gap <= squared_reach) & (known[first_box + slot] <= highest)
             # Go on to the next sibling of this node, or of its nearest ancestor that has one.
             while node % 2:

@@ -304,8 +304,9 @@ class TreeNeighbours(Neighbours):
         return self._by_row(self._slot_rows[cores], NONE), self._by_row(reached, np.inf)
 
     def ordering(self, min_points: float, limit: float) -> Ordering:
-        if not self._is_by_distance_alone or len(rows := self._slot_rows) < len(self):
+        if not self._is_by_distance_alone or self.is_subset:
             return super().ordering(min_points, limit)
+        rows = self._slot_rows
         found = order_rows(
             Traversal(self._index, *self._scratch()),
             rows,
@@ -321,7 +322,7 @@ class TreeNeighbours(Neighbours):
         )
 
     def pairwise(self, rows: Ints) -> Floats:
-        if not self._is_by_distance_alone or len(self._slot_rows) < len(self):
+        if not self._is_by_distance_alone or self.is_subset:
             return super().pairwise(rows)
         slots, table = self._by_row(np.arange(len(self)), NONE)[rows], np.zeros((len(rows),) * 2)
         self._on_slots(nearest.pairwise, slots, table, count=len(rows))
