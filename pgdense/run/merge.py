@@ -21,7 +21,7 @@ class IdMap(NamedTuple):
 
     merged: Ints  # for each, a number that it shares with those that are the same cluster
     ids: Ints  # for each of those numbers, the cluster's id or NONE
-    is_shared: Flags  # and whether that has members in other blocks too
+    shared: Ints  # the sorted ids of those that have members both here and in other blocks
 
     def labelled(self, block: BlockResult) -> Labelled:
         declared = block.declaration.own_labels
@@ -31,8 +31,6 @@ class IdMap(NamedTuple):
 class Numbering(NamedTuple):
     id_maps: list[IdMap]
     sizes: Ints  # of cluster 1, 2, ...
-    held: list[Ints]  # for each block, the shared clusters that it has members of
-
 
 def number_clusters(scan: Scan, min_cluster_size: int | None) -> Numbering:
     roots = list(_roots(scan))
@@ -46,11 +44,11 @@ def number_clusters(scan: Scan, min_cluster_size: int | None) -> Numbering:
         lowest_keys[clusters] = np.minimum(lowest_keys[clusters], keys)
         own_sizes.append(members)
     ids, ranked_sizes = rank_clusters(sizes, lowest_keys, min_cluster_size)
-    id_maps = [
-        IdMap(names, ids[clusters], (ids[clusters] != NONE) & (own > 0) & (own < sizes[clusters]))
-        for names, clusters, own in zip(merged, distinct, own_sizes, strict=True)
-    ]
-    return Numbering(id_maps, ranked_sizes, [np.sort(each.ids[each.is_shared]) for each in id_maps])
+    id_maps = []
+    for numbers, clusters, own in zip(merged, distinct, own_sizes, strict=True):
+        is_shared = (ids[clusters] != NONE) & (own > 0) & (own < sizes[clusters])
+        id_maps.append(IdMap(numbers, ids[clusters], np.sort(ids[clusters[is_shared]])))
+    return Numbering(id_maps, ranked_sizes)
 
 
 def _roots(scan: Scan) -> Iterator[Ints]:

@@ -4,6 +4,8 @@ A cluster within one block is summarised there. One that several blocks share is
 their totals and their hulls; only an outline that needs all its members has them gathered.
 """
 
+from collections.abc import Sequence
+from pgdense.geometry.space import Space
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import IO, NamedTuple
@@ -17,7 +19,7 @@ from pgdense.compute.pool import Pool, chunks
 from pgdense.compute.ragged import grouped, least_of_each, pick
 from pgdense.compute.rows import NONE, Rows, row_hashes
 from pgdense.compute.store import Columns, SortedRuns, SpooledList
-from pgdense.geometry.outlines.drawing import ConvexOutlines, HullsOnly, OutlineBuilder
+from pgdense.geometry.outlines.drawing import ConvexOutlines, Hulls, OutlineBuilder
 from pgdense.geometry.outlines.hulls import PointSets, convex_rings
 from pgdense.geometry.outlines.summary import (
     Clusters,
@@ -51,11 +53,6 @@ class Tables(NamedTuple):
     statistics: RunStatistics
 
 
-class _Digest(NamedTuple):
-    totals: Totals
-    hulls: PointSets
-    need_redrawing: Flags
-    widest_flat: int
 
 
 class _Finished(NamedTuple):
@@ -74,18 +71,18 @@ def summarise_blocks(
     batch_rows: int,
     temporary_file: Callable[[], IO[bytes]],
 ) -> Tables:
-    blocks, held = scan.results, numbering.held
+    blocks, held = scan.results, [id_map.shared for id_map in numbering.id_maps]
     if builder.style in BYTES_TO_DRAW_A_VERTEX:
         builder = replace(builder, at_once=_room_to_draw(scan, numbering, builder, pool))
     files = [temporary_file() if len(blocks) > 1 else None for _ in range(3)]
     labels, memberships = (SortedRuns(file, batch_rows, len(blocks)) for file in files[:2])
     summaries, statistics = SpooledList[Summary](files[2]), RunStatistics()
     holders = [number for number, ids in enumerate(held) if len(ids)]
-    digests = list(blocks.map(_digest, {n: (numbering.id_maps[n], builder) for n in holders}))
-    shared, totals = np.unique(np.concatenate(held)), {}
-    means: list[Floats | None] = [None] * len(blocks)
+    shared, means = np.unique(np.concatenate(held)), [np.empty(0)] * len(held)
     if holders:
-        totals = combine([held[n] for n in holders], [digest.totals for digest in digests])
+        asked = {n: (numbering.id_maps[n], builder.space) for n in holders}
+        subtotals, hulls = zip(*blocks.map(_totals_and_hulls, asked), strict=True)
+        totals = combine([held[n] for n in holders], subtotals)
         everywhere = mean_positions(totals)
         means = [everywhere[np.searchsorted(shared, ids)] for ids in held]
     nearest = []
@@ -101,7 +98,7 @@ def summarise_blocks(
         del finished  # before the next is made
     if holders:
         whole = _Shared(scan, numbering, builder, pool, shared)
-        for summary in whole.summaries(totals, digests, nearest, batch_rows):
+        for summary in whole.summaries(totals, hulls, nearest, batch_rows):
             summaries.append(summary)
     return Tables(labels, memberships, summaries, statistics)
 
@@ -147,19 +144,17 @@ class _Shared:
     ids: Ints
 
     def summaries(
-        self, totals: Totals, digests: list[_Digest], nearest: list[Nearest], batch_rows: int
+        self, totals: Totals, hulls: Sequence[Hulls], nearest: list[Nearest], batch_rows: int
     ) -> Iterator[Summary]:
         # Each block's entries are for the clusters that it holds, in order.
-        owners = np.searchsorted(self.ids, np.concatenate(self.numbering.held))
+        owners = np.searchsorted(self.ids, np.concatenate([m.shared for m in self.numbering.id_maps]))
         order = np.argsort(owners, kind="stable")
         every = Nearest(*(np.concatenate(column)[order] for column in zip(*nearest, strict=True)))
         best = least_of_each(owners[order], every.squared_distances, every.keys)
         chosen = pick(every, best)
-        centres, sizes = (
-            centres_of(totals, chosen, self.builder),
-            self.numbering.sizes[self.ids - 1],
-        )
-        convex = None if self.builder.style == "none" else self._convex_outlines(owners, digests)
+        centres = centres_of(totals, chosen, self.builder.space)
+        sizes = self.numbering.sizes[self.ids - 1]
+        convex = None if self.builder.style == "none" else self._convex_outlines(owners, hulls)
         gathered = sizes * (convex.needs_more if convex else 0)
         self.pool.budget.require(
             f"an outline needs all the {gathered.max():,} rows of its cluster at once",
@@ -188,30 +183,28 @@ class _Shared:
         outlines, convex.outlines[span] = convex.outlines[span], [b""] * len(batch)
         return outlines, convex.areas[span]
 
-    def _convex_outlines(self, owners: Ints, digests: list[_Digest]) -> ConvexOutlines:
-        corners = np.concatenate([digest.hulls.points for digest in digests])
-        counts = np.concatenate([np.diff(digest.hulls.starts) for digest in digests])
+    def _convex_outlines(self, owners: Ints, hulls: Sequence[Hulls]) -> ConvexOutlines:
+        points = np.concatenate([each.corners.points for each in hulls])
+        counts = np.concatenate([np.diff(each.corners.starts) for each in hulls])
         members, starts = grouped(np.repeat(owners, counts), len(self.ids))
-        flags = np.concatenate([digest.need_redrawing for digest in digests])
-        hulls = PointSets(corners[members], starts)
-        return self.builder.convex_outlines(
-            HullsOnly(hulls, np.bincount(owners, flags) > 0, digests[0].widest_flat), self.pool
-        )
+        uncovered = np.bincount(owners, np.concatenate([each.uncovered for each in hulls])) > 0
+        joined = Hulls(PointSets(points[members], starts), uncovered, hulls[0].widest_flat)
+        return self.builder.convex_outlines(joined)
 
     def _redraw(self, convex: ConvexOutlines, chosen: Ints, centres: Floats) -> None:
         ids, numbering = self.ids[chosen], self.numbering
         calls = {
-            number: (numbering.id_maps[number], ids)
-            for number, held in enumerate(numbering.held)
-            if np.isin(held, ids).any()
+            number: (id_map, ids)
+            for number, id_map in enumerate(numbering.id_maps)
+            if np.isin(id_map.shared, ids).any()
         }
         owners, rows, shapes = zip(*self.scan.results.map(_gather, calls), strict=True)
         joined = Rows.concatenate(rows)
         members = np.lexsort((joined.keys, np.concatenate(owners)))
         starts = np.concatenate(([0], numbering.sizes[ids - 1].cumsum()))
         all_shapes = shapes[0] and join_shapes(shapes, np.vstack([s.vertices for s in shapes]))
-        drawable = Clusters(members, starts, joined, all_shapes, self.builder, self.pool).drawable()
-        self.builder.redraw(convex, chosen, drawable, np.arange(len(ids)), centres, self.pool)
+        whole = Clusters(members, starts, joined, all_shapes, self.builder.space, self.pool)
+        self.builder.redraw(convex, chosen, whole.drawable(), np.arange(len(ids)), centres, self.pool)
 
 
 def _terms(block: BlockResult, labels: Labelled) -> dict[Aggregate, Floats]:
@@ -229,31 +222,29 @@ def _positions(labels: Labelled, ids: Ints) -> Ints:
 
 
 def _shared_clusters(
-    block: BlockResult, labels: Labelled, id_map: IdMap, builder: OutlineBuilder, pool: Pool
+    block: BlockResult, labels: Labelled, id_map: IdMap, space: Space, pool: Pool
 ) -> Clusters:
-    ids = np.sort(id_map.ids[id_map.is_shared])
-    return Clusters(
-        *grouped(_positions(labels, ids), len(ids)), block.rows, block.shapes, builder, pool
-    )
+    members, starts = grouped(_positions(labels, id_map.shared), len(id_map.shared))
+    return Clusters(members, starts, block.rows, block.shapes, space, pool)
 
 
-def _digest(block: BlockResult, pool: Pool, id_map: IdMap, builder: OutlineBuilder) -> _Digest:
+def _totals_and_hulls(
+    block: BlockResult, pool: Pool, id_map: IdMap, space: Space
+) -> tuple[Totals, Hulls]:
     labels = id_map.labelled(block)
-    clusters = _shared_clusters(block, labels, id_map, builder, pool)
-    members = clusters.drawable()
-    flags = np.broadcast_to(members.need_redrawing(), len(clusters.drawn))
-    hulls = convex_rings(members.hull_points(pool))
-    return _Digest(clusters.totals(_terms(block, labels)), hulls, flags, members.widest_flat)
+    clusters = _shared_clusters(block, labels, id_map, space, pool)
+    hulls = clusters.drawable().hulls(pool)
+    hulls = hulls._replace(corners=convex_rings(hulls.corners))
+    return clusters.totals(_terms(block, labels)), hulls
 
 
 def _finish(
-    block: BlockResult, pool: Pool, id_map: IdMap, builder: OutlineBuilder, means: Floats | None
+    block: BlockResult, pool: Pool, id_map: IdMap, builder: OutlineBuilder, means: Floats
 ) -> _Finished:
     labels, nearest = id_map.labelled(block), None
-    if means is not None and len(means):
-        nearest = _shared_clusters(block, labels, id_map, builder, pool).nearest(
-            means, block.group_values
-        )
+    if len(means):
+        shared = _shared_clusters(block, labels, id_map, builder.space, pool)
+        nearest = shared.nearest(means, block.group_values)
     summaries = list(_own_summaries(block, labels, id_map, builder, pool))
     return _Finished(
         *label_columns(block.rows, labels), summaries, nearest, statistics_of(block, labels)
@@ -267,7 +258,7 @@ def _own_summaries(
     builder: OutlineBuilder,
     pool: Pool,
 ) -> Iterator[Summary]:
-    ids = np.sort(id_map.ids[(id_map.ids != NONE) & ~id_map.is_shared])
+    ids = np.sort(id_map.ids[(id_map.ids != NONE) & ~np.isin(id_map.ids, id_map.shared)])
     members, starts = grouped(_positions(labels, ids), len(ids))
     ids, starts = ids[np.diff(starts) > 0], np.unique(starts)  # some are only in the halo
     room = max(pool.budget.size, UNNOTICED) / 8 / _COPIES_OF_A_SUMMARY
@@ -275,8 +266,8 @@ def _own_summaries(
     terms = _terms(block, labels)
     for first, stop in chunks(len(ids), at_once):
         own = members[starts[first] : starts[stop]], starts[first : stop + 1] - starts[first]
-        clusters = Clusters(*own, block.rows, block.shapes, builder, pool)
-        yield summarise(ids[first:stop], clusters, terms, block.group_values, block.features)
+        clusters = Clusters(*own, block.rows, block.shapes, builder.space, pool)
+        yield summarise(ids[first:stop], clusters, builder, terms, block.group_values, block.features)
 
 
 def label_columns(

@@ -63,8 +63,10 @@ def contents_of(
             yield batch
 
     def clusters(target: Target) -> None:
-        for summary in tables.clusters:
-            write_rows(target, selection, _cluster_columns(target.layout, summary, ids))
+        aggregated = [column for column in target.layout.columns if column.aggregate]
+        for summary in renamed(tables.clusters):
+            own = {each.name: summary["aggregates"][each.aggregate] for each in aggregated}
+            write_rows(target, selection, summary | own)
         if target.old:
             kept = _columns_to_keep(output.existing, succession)
             end_other_clusters(target, ids[1:-1], output.table("changes"), kept)
@@ -93,16 +95,6 @@ def contents_of(
     return contents
 
 
-def _cluster_columns(layout: Layout, summary: Summary, ids: Ints) -> dict[str, Any]:
-    return {
-        "cluster_id": ids[summary.ids],
-        "size": summary.sizes,
-        "centre": summary.centres,
-        "outline": summary.outlines,
-        "area_m2": summary.areas,
-        "representative": summary.representatives,
-        "group": summary.groups,
-    } | {each.name: summary.aggregates[each.aggregate] for each in layout.columns if each.aggregate}
 
 
 def _tree_columns(nodes: Nodes, ids: Ints) -> dict[str, Any]:

@@ -26,47 +26,32 @@ from pgdense.geometry.space import Space
 EDGE_DEGREES = 0.1  # the longest edge that may be read as a great circle
 
 
+class Hulls(NamedTuple):
+    """The convex outlines of some clusters are drawn from this."""
+
+    corners: PointSets  # the points that may be on each hull
+    uncovered: Flags  # the clusters that the hull of those does not cover
+    widest_flat: int  # degrees of longitude up to which a planar hull is true to the ground
+
+
 class Members(Protocol):
     """The members of some clusters are either points or shapes."""
 
-    @property
-    def widest_flat(self) -> int:
-        """Return the degrees of longitude up to which a planar hull is true to the ground."""
-
-    def hull_points(self, pool: Pool) -> PointSets: ...
-
-    def need_redrawing(self) -> Any:
-        """Tell which clusters the convex hull of those points does not cover."""
+    def hulls(self, pool: Pool) -> Hulls: ...
 
     def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any: ...
 
 
-@dataclass(frozen=True)
-class HullsOnly:
-    """This stands in for members where only their convex outlines are drawn."""
-
-    corners: PointSets
-    uncovered: Flags
-    widest_flat: int
-
-    def hull_points(self, pool: Pool) -> PointSets:
-        return self.corners
-
-    def need_redrawing(self) -> Any:
-        return self.uncovered
 
 
 @dataclass(frozen=True)
 class PointMembers:
     sets: PointSets
     space: Space
-    widest_flat = 90
 
-    def hull_points(self, pool: Pool) -> PointSets:
-        return self.sets
+    def hulls(self, pool: Pool) -> Hulls:
+        return Hulls(self.sets, np.zeros(len(self.sets.starts) - 1, np.bool_), widest_flat=90)
 
-    def need_redrawing(self) -> Any:
-        return False
 
     def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any:
         points = np.unique(self.sets.members(cluster), axis=0)
@@ -95,9 +80,9 @@ class OutlineBuilder:
     space: Space
     at_once: int | None = None  # how many clusters there is room to redraw, if not one a thread
 
-    def convex_outlines(self, members: Members | HullsOnly, pool: Pool) -> ConvexOutlines:
+    def convex_outlines(self, hulls: Hulls) -> ConvexOutlines:
         style, space, geography = self.style, self.space, self.space.geography
-        rings = convex_rings(members.hull_points(pool))
+        rings = convex_rings(hulls.corners)
         low, high = rings.bounds()
         # Coincident or collinear members have no area, so they get a margin of a hundredth of eps.
         finest = 1e-12 * np.maximum(np.abs(low), np.abs(high)).max(axis=1) + 1e-150
@@ -105,9 +90,9 @@ class OutlineBuilder:
         is_flat = planar_areas(rings) <= finest * np.hypot(*(high - low).T)
         pads = np.where(is_flat, margins, 0.0)
         rings = padded_rings(rings, pads + _great_circle_sag(low, high) if geography else pads)
-        needs_more = np.full(len(margins), style != "convex") | members.need_redrawing()
+        needs_more = hulls.uncovered | (style != "convex")
         if space.on_spheroid:
-            needs_more |= _need_a_local_map(rings, space, members.widest_flat)
+            needs_more |= _need_a_local_map(rings, space, hulls.widest_flat)
         if geography:
             rings = subdivided(rings, EDGE_DEGREES)
         return ConvexOutlines(

@@ -1,5 +1,6 @@
 """This module draws outlines round clusters of lines and polygons."""
 
+from pgdense.geometry.outlines.drawing import Hulls
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -24,25 +25,24 @@ from pgdense.geometry.space import Space
 
 _STEPS_FOR_A_HULL = 100  # of an edge; the margin of a drawing on the ground covers their bend
 _ROUGH_STEPS = 16  # enough to tell the edges that come near a hull
+# Planar shapes may be as wide as a continent, and their planar hull is still the right picture.
+_WIDEST_FLAT = 180
 
 
 class ShapeMembers:
-    # Planar shapes may be as wide as a continent, and their planar hull is still the right picture.
-    widest_flat = 180
-
     def __init__(self, shapes: Shapes, members: Ints, starts: Ints, space: Space) -> None:
         self._shapes, self._members, self._starts = shapes, members, starts
         self._space = space
         self._tracer = Tracer(shapes, space)
 
-    def hull_points(self, pool: Pool) -> PointSets:
-        """Return for each cluster the points that may be corners of its convex hull."""
+    def hulls(self, pool: Pool) -> Hulls:
         shapes, starts = self._shapes, self._shapes.starts
         found = hull_candidates(
             PointSets(shapes.vertices, starts), self._members, self._starts, pool
         )
         if not self._space.geography:
-            return found
+            crosses = np.logical_or.reduceat(self._tracer.have_arcs(self._members), self._starts[:-1])
+            return Hulls(found, crosses, _WIDEST_FLAT)
         # A long edge is an arc that leaves the hull of its ends.
         bulges = np.zeros(len(starts) - 1, np.bool_)
         for start, stop in chunks(len(shapes.vertices)):
@@ -59,7 +59,9 @@ class ShapeMembers:
             points.append(rings.points)
             owners.append(own[rings.owners()])
         order, firsts = grouped(np.concatenate(owners), len(self._starts) - 1)
-        return PointSets(np.vstack(points)[order], firsts)
+        # In geography, a cluster's width shows whether it crosses the edge of the map.
+        corners = PointSets(np.vstack(points)[order], firsts)
+        return Hulls(corners, np.zeros(len(firsts) - 1, np.bool_), _WIDEST_FLAT)
 
     def _near_the_hull(
         self, rows: Ints, clusters: Ints, project: Callable[[Floats], Floats]
@@ -78,11 +80,6 @@ class ShapeMembers:
             _mark_near(PointSets(traced.vertices, traced.starts), bends, hulls, rings, near[batch])
         return near
 
-    def need_redrawing(self) -> Any:
-        """Tell which clusters cross the edge of the map. In geography, their width shows that."""
-        if self._space.geography:
-            return False
-        return np.logical_or.reduceat(self._tracer.have_arcs(self._members), self._starts[:-1])
 
     def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any:
         rows = self._members[self._starts[cluster] : self._starts[cluster + 1]]

@@ -1,5 +1,6 @@
-"""One row's worth of facts about each cluster, put together from one block or from several."""
+"""A summary has one row for each cluster, and is put together from one block or from several."""
 
+from pgdense.geometry.space import Space
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,6 +20,9 @@ from pgdense.geometry.spheroid import lonlat_above
 from pgdense.spec.tables import Aggregate
 
 _POSITION, _HEIGHT, _PLACED = (Aggregate("sum", f"the {name}") for name in ("xy", "z", "count"))
+
+# The columns of OUTPUT_clusters by name, and under "aggregates" the values of each aggregate.
+Summary = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -48,15 +52,6 @@ class Nearest(NamedTuple):
     groups: Any  # the values of its group
 
 
-class Summary(NamedTuple):
-    ids: Ints
-    sizes: Ints
-    centres: Wkb
-    outlines: Wkb
-    areas: Floats
-    representatives: Ints  # keys
-    groups: list[object]
-    aggregates: dict[Aggregate, Floats]
 
 
 @dataclass
@@ -67,7 +62,7 @@ class Clusters:
     starts: Ints
     rows: Rows
     shapes: Shapes | None
-    builder: OutlineBuilder
+    space: Space
     pool: Pool
 
     def __post_init__(self) -> None:
@@ -78,9 +73,7 @@ class Clusters:
         self._placed = self.members if placed.all() else self.members[placed]
         self._placed_starts = np.concatenate(([0], counts[self.drawn].cumsum()))
         self._places = self.rows.places.take(self._placed, axis=0)
-        self._points = (
-            self.builder.space.embed(self._places, self.pool) if len(self.drawn) else self._places
-        )
+        self._points = self.space.embed(self._places, self.pool) if len(self.drawn) else self._places
 
     def totals(self, terms: Mapping[Aggregate, Floats]) -> Totals:
         """`terms` are by row. The totals of positions are those of the drawn clusters."""
@@ -111,22 +104,21 @@ class Clusters:
     def drawable(self) -> Members:
         if self.shapes is None:
             points = np.ascontiguousarray(self._places[:, :2])
-            return PointMembers(PointSets(points, self._placed_starts), self.builder.space)
+            return PointMembers(PointSets(points, self._placed_starts), self.space)
         return ShapeMembers(
             self.shapes,
             self._placed,
             self._placed_starts,
-            self.builder.space,
-        )
+self.space        )
 
 
 def mean_positions(totals: Totals) -> Floats:
     return quotients(totals[_POSITION], totals[_PLACED][:, 0, 0])
 
 
-def centres_of(totals: Totals, nearest: Nearest, builder: OutlineBuilder) -> Floats:
+def centres_of(totals: Totals, nearest: Nearest, space: Space) -> Floats:
     """Return the centres in the source's coordinates."""
-    means, space = mean_positions(totals), builder.space
+    means = mean_positions(totals)
     centres = means[:, :2]
     if space.on_spheroid and len(means):
         centres = space.from_lonlat(lonlat_above(means, space.ground.geod.es), like=nearest.places)
@@ -144,34 +136,36 @@ def summary_of(
 ) -> Summary:
     """`centres` and `outlines`, which has the areas too, are of the `drawn` clusters."""
     areas, own = np.full(len(ids), np.nan), totals.keys() - {_POSITION, _HEIGHT, _PLACED}
+    wkb = Wkb.of([], drawn[:0], len(ids))
     if outlines:
-        areas[drawn] = outlines[1]
-    return Summary(
-        ids,
-        sizes,
-        Wkb.of(shapely.to_wkb(shapely.points(centres)), drawn, len(ids)),
-        Wkb.of(outlines[0], drawn, len(ids)) if outlines else Wkb.of([], drawn[:0], len(ids)),
-        areas,
-        representatives.keys,
-        representatives.groups.tolist(),
-        {aggregate: value_of(aggregate, totals[aggregate]) for aggregate in own},
-    )
+        wkb, areas[drawn] = Wkb.of(outlines[0], drawn, len(ids)), outlines[1]
+    return {
+        "cluster_id": ids,
+        "size": sizes,
+        "centre": Wkb.of(shapely.to_wkb(shapely.points(centres)), drawn, len(ids)),
+        "outline": wkb,
+        "area_m2": areas,
+        "representative": representatives.keys,
+        "group": representatives.groups.tolist(),
+        "aggregates": {aggregate: value_of(aggregate, totals[aggregate]) for aggregate in own},
+    }
 
 
 def summarise(
     ids: Ints,
     clusters: Clusters,
+    builder: OutlineBuilder,
     terms: Mapping[Aggregate, Floats],
     group_values: Sequence[object],
     features: Floats | None,
 ) -> Summary:
     """Summarise clusters that have no members in other blocks."""
-    totals, builder, outlines = clusters.totals(terms), clusters.builder, None
+    totals, outlines = clusters.totals(terms), None
     nearest = clusters.nearest(mean_positions(totals), group_values)
-    centres = centres_of(totals, nearest, builder)
+    centres = centres_of(totals, nearest, builder.space)
     if builder.style != "none" and len(centres):
         members = clusters.drawable()
-        convex = builder.convex_outlines(members, clusters.pool)
+        convex = builder.convex_outlines(members.hulls(clusters.pool))
         chosen = np.flatnonzero(convex.needs_more)
         builder.redraw(convex, chosen, members, chosen, centres, clusters.pool)
         outlines = convex.outlines, convex.areas
