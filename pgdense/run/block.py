@@ -1,5 +1,6 @@
 """A block is rows that have been read, on their way to an algorithm."""
 
+from pgdense.postgres.reading.common_columns import Fetched
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -37,19 +38,11 @@ class Block:
     statements: int = 1  # that read it
 
     @classmethod
-    def of(cls, read: Points | Objects, selection: Selection, space: Space) -> "Block":
-        groups = selection.groups
-        block = cls(
-            read.rows,
-            groups.merged(read.rows.groups),
-            groups.group_values(),
-            read.null_geometries,
-            space,
-        )
-        if isinstance(read, Points):
-            return block
-        features = read.features if selection.source.features else None
-        return replace(block, shapes=read.shapes, features=features)
+    def of(cls, read: Fetched, selection: Selection, space: Space) -> "Block":
+        rows, null_geometries, owned, shapes, features = read
+        groups, values = selection.groups.merged(rows.groups), selection.groups.group_values()
+        features = features if selection.source.features else None
+        return cls(rows, groups, values, null_geometries, space, shapes, features, owned)
 
     def queries(self, task: Task) -> bool:
         """Return whether ST_DWithin is the filter, so that the work must stay on this thread.

@@ -128,7 +128,7 @@ def _check_alike(stored: StoredResult, fitted: Source, new: Selection) -> None:
         raise SourceError(
             "the time is a number in only one of the two sources", "Assign a view that casts it."
         )
-    new.check_srids(*new.read_srids())
+    new.check_srids(*new.count_with(new.srid_range())[1:])
     if not fitted.features and new.srid is not None and bool(new.srid) != bool(stored.srid):
         raise SourceError(
             "only one of the result and the new rows has an SRID", "Set it with ST_SetSRID."

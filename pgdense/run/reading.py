@@ -4,6 +4,8 @@ Objects that outgrow the budget but cannot be cut into regions, such as feature 
 continent, are read in ranges of keys, and their coordinates go to temporary files.
 """
 
+from pgdense.postgres.reading.common_columns import Fetched
+from pgdense.postgres.reading.groups import Groups
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -97,15 +99,12 @@ def read_or_plan(
 
 
 def read_region(task: Task, plan: Plan, region: Region) -> Block:
-    selection, subset = (
-        task.selection,
-        locator_for(task, plan.of_points, plan.space).rows_of(region),
-    )
-    selection.groups = selection.groups.with_new_codes()
+    selection = task.selection
+    selection.groups = Groups(selection.session, selection.source.groups)  # with codes of its own
     reader = PointReader(selection, task.heights) if plan.of_points else ObjectReader(selection)
-    read = reader.read(subset)
+    read = reader.read(locator_for(task, plan.of_points, plan.space).rows_of(region))
     assert read is not None
-    return replace(Block.of(read, selection, plan.space), owned=read.owned)
+    return Block.of(read, selection, plan.space)
 
 
 def _read_objects(task: Task, range_bytes: int | None) -> Block:
@@ -115,29 +114,23 @@ def _read_objects(task: Task, range_bytes: int | None) -> Block:
     with task.progress.step("read"):
         subsets = reader.ranges(range_bytes) if range_bytes else [Subset()]
     store = Store(on_disk=len(subsets) > 1)
-    read = _read_ranges(task, reader, subsets, store)
+    rows, shapes, null_geometries = [], [], 0
+    with store.stacker() as vertices, store.stacker() as features:
+        for number, subset in enumerate(subsets, 1):
+            with task.progress.step("read", f"block {number} of {len(subsets)}"):
+                read = reader.read(subset)
+                assert read.shapes and read.features is not None
+                vertices.add(read.shapes.vertices)
+                features.add(read.features)
+                rows.append(read.rows)
+                shapes.append(read.shapes._replace(vertices=np.empty(0)))
+                null_geometries += read.null_geometries
+        joined = join_shapes(shapes, vertices.array())
+        read = Fetched(Rows.concatenate(rows), null_geometries, None, joined, features.array())
     if selection.source.features:
-        space = outline_space(task.crs(), extent_of(read.shapes), selection.source.geography)
+        space = outline_space(task.crs(), extent_of(joined), selection.source.geography)
     else:
-        space = task.space(extent_of(read.shapes))
+        space = task.space(extent_of(joined))
     return replace(Block.of(read, selection, space), store=store, statements=len(subsets))
 
 
-def _read_ranges(task: Task, reader: ObjectReader, subsets: list[Subset], store: Store) -> Objects:
-    blocks = []
-    with ExitStack() as stack:
-        vertices, features = (stack.enter_context(store.stacker()) for _ in range(2))
-        for number, subset in enumerate(subsets, 1):
-            with task.progress.step("read", f"block {number} of {len(subsets)}"):
-                block = reader.read(subset)
-                vertices.add(block.shapes.vertices)
-                features.add(block.features)
-                rest = block.shapes._replace(vertices=np.empty(0))
-                blocks.append(block._replace(shapes=rest, features=np.empty(0)))
-        return Objects(
-            Rows.concatenate([block.rows for block in blocks]),
-            join_shapes([block.shapes for block in blocks], vertices.array()),
-            features.array(),
-            sum(block.null_geometries for block in blocks),
-            np.concatenate([block.owned for block in blocks]),
-        )

@@ -1,5 +1,7 @@
 """Read the keys, groups and measures of some rows, in one statement with a reader's own columns."""
 
+from pgdense.compute.kernels import Floats
+from pgdense.geometry.shapes import Shapes
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,20 +13,23 @@ from pgdense.postgres.packing import packed, packed_floats, unpack
 from pgdense.postgres.reading.selection import Selection, Subset
 
 
-class Packed(NamedTuple):
-    rows: Rows  # in key order, and with no places yet
-    order: Ints | None  # the positions that put the aggregates' values in that order too
-    owned: Flags
+class Fetched(NamedTuple):
+    """A reader gives these rows. Points have no `shapes`."""
+
+    rows: Rows  # in key order; a shape has no place yet
     null_geometries: int
-    aggregates: Sequence[Any]
+    owned: Flags | None = None  # if the others are a halo
+    shapes: Shapes | None = None
+    features: Floats | None = None  # NaN where missing
 
 
 def read_subset(
     selection: Selection, values: Sequence[str], aggregates: Sequence[str], subset: Subset
-) -> Packed | None:
+) -> tuple[Fetched, Ints | None, Sequence[Any]] | None:
     """Read a subset in one statement, or return None if it has more rows than its limit.
 
-    `aggregates` may use `shape`, the selection's columns, and any named in `values`.
+    `aggregates` may use `shape`, the selection's columns, and any named in `values`. Their
+    values are returned last, after any positions that put them in key order.
     """
     measures, limit = [*selection.source.measures], subset.limit
     columns = ", ".join(["*", f"{selection.shape} AS shape", *values])
@@ -48,11 +53,11 @@ def read_subset(
     groups = selection.groups.encode([rest.pop(0) for _ in selection.source.groups])
     numbers = {name: unpack(rest.pop(0), ">f8") for name in measures}
     rows = Rows(keys, np.empty((count, 0)), numbers, groups)
-    owned = unpack(flags, "?") if subset.owned else np.ones(count, np.bool_)
+    owned = unpack(flags, "?") if subset.owned else None
     if (order := rows.key_order()) is not None:
-        rows, owned = rows.take(order), owned[order]
+        rows, owned = rows.take(order), None if owned is None else owned[order]
     selection.check_unique(rows.keys)
-    return Packed(rows, order, owned, count - geometries, rest)
+    return Fetched(rows, count - geometries, owned), order, rest
 
 
 def _merge_duplicates(selection: Selection, block: str) -> str:

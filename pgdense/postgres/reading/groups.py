@@ -27,8 +27,6 @@ class Groups:
         self._session, self._columns = session, columns
         self._codes: dict[object, int] = defaultdict(count().__next__)
 
-    def with_new_codes(self) -> "Groups":
-        return Groups(self._session, self._columns)
 
     def aggregates(self) -> list[str]:
         return [

@@ -10,7 +10,7 @@ from pgdense.compute.rows import Rows
 from pgdense.errors import SourceError
 from pgdense.geometry.shapes import Shapes, parse_wkb
 from pgdense.postgres.packing import packed, unpack
-from pgdense.postgres.reading.common_columns import read_subset
+from pgdense.postgres.reading.common_columns import Fetched, read_subset
 from pgdense.postgres.reading.selection import Selection, Subset
 
 COPIES = 8  # of a block's bytes that are in memory at once, while it is read and indexed
@@ -21,12 +21,6 @@ _ARRAY_HEADER = 20  # bytes, for one dimension
 _ELEMENT = np.dtype([("length", ">i4"), ("value", ">f8")])
 
 
-class Objects(NamedTuple):
-    rows: Rows  # in key order, with no places yet
-    shapes: Shapes
-    features: Floats  # NaN where missing
-    null_geometries: int
-    owned: Flags
 
 
 def bytes_of_a_row(selection: Selection) -> str:
@@ -56,7 +50,7 @@ class ObjectReader:
     def ranges(self, block_bytes: int) -> list[Subset]:
         return self._selection.ranges(bytes_of_a_row(self._selection), block_bytes)
 
-    def read(self, subset: Subset) -> Objects:
+    def read(self, subset: Subset) -> Fetched:
         selection, st = self._selection, self._source.postgis
         shape = selection.shape
         if self._source.shape.removeprefix("Multi") not in _STRAIGHT:
@@ -72,15 +66,12 @@ class ObjectReader:
         ]
         read = read_subset(selection, values, [*aggregates, *selection.srid_range()], subset)
         assert read is not None
-        wkb, wkb_lengths, vectors, vector_lengths, *srids = read.aggregates
+        fetched, order, (wkb, wkb_lengths, vectors, vector_lengths, *srids) = read
         selection.check_srids(*srids)
-        order = np.arange(len(read.rows)) if read.order is None else read.order
-        return Objects(
-            read.rows,
-            parse_wkb(wkb or b"", unpack(wkb_lengths, ">i4").astype(np.int64), order),
-            self._features(vectors or b"", unpack(vector_lengths, ">i4"))[order],
-            read.null_geometries,
-            read.owned,
+        order = np.arange(len(fetched.rows)) if order is None else order
+        return fetched._replace(
+            shapes=parse_wkb(wkb or b"", unpack(wkb_lengths, ">i4").astype(np.int64), order),
+            features=self._features(vectors or b"", unpack(vector_lengths, ">i4"))[order],
         )
 
     def _features(self, arrays: bytes, lengths: Ints) -> Floats:

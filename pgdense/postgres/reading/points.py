@@ -9,7 +9,7 @@ from pgdense.compute.kernels import Flags
 from pgdense.compute.rows import Rows
 from pgdense.errors import SourceError
 from pgdense.postgres.packing import packed_floats
-from pgdense.postgres.reading.common_columns import read_subset
+from pgdense.postgres.reading.common_columns import Fetched, read_subset
 from pgdense.postgres.reading.objects import MOST_BYTES
 from pgdense.postgres.reading.selection import Selection, Subset
 
@@ -18,10 +18,6 @@ class NotOnlyPointsError(Exception):
     """The column, whose type does not say, turns out to hold other shapes."""
 
 
-class Points(NamedTuple):
-    rows: Rows  # in key order
-    owned: Flags  # the others are halo
-    null_geometries: int
 
 
 class PointReader:
@@ -35,35 +31,34 @@ class PointReader:
         numbers = 1 + len(self.axes) + len(self._source.measures)
         return MOST_BYTES // (8 * numbers + self._selection.group_bytes)
 
-    def read_all(self, count: int) -> Points:
+    def read_all(self, count: int) -> Fetched:
         """Read every point, in as many statements as `count` rows take."""
         most = self.most_rows
         subsets = self._selection.ranges("1", most) if count > most else [Subset()]
         ranges = [points for subset in subsets if (points := self.read(subset))]
         if len(ranges) == 1:
             return ranges[0]
-        rows, owned, null_geometries = zip(*ranges, strict=True)
-        return Points(Rows.concatenate(rows), np.concatenate(owned), sum(null_geometries))
+        rows = Rows.concatenate([each.rows for each in ranges])
+        return Fetched(rows, sum(each.null_geometries for each in ranges))
 
-    def read(self, subset: Subset) -> Points | None:
+    def read(self, subset: Subset) -> Fetched | None:
         """Read a subset in one statement, or return None if it has more rows than its limit."""
         aggregates = [packed_floats(self.coordinate(axis, "shape")) for axis in self.axes]
         read = read_subset(self._selection, [], [*aggregates, *self.checks()], subset)
         if read is None:
             return None
-        self.check(*read.aggregates[len(self.axes) :])
-        places = np.empty((len(read.rows), len(self.axes)))
+        fetched, order, values = read
+        self.check(*values[len(self.axes) :])
+        places = np.empty((len(fetched.rows), len(self.axes)))
         for axis in range(len(self.axes)):
-            places[:, axis] = np.frombuffer(read.aggregates[axis] or b"", ">f8")
-        if read.order is not None:
-            places = places.take(read.order, axis=0)
-        return Points(replace(read.rows, places=places), read.owned, read.null_geometries)
+            places[:, axis] = np.frombuffer(values[axis] or b"", ">f8")
+        if order is not None:
+            places = places.take(order, axis=0)
+        return fetched._replace(rows=replace(fetched.rows, places=places))
 
     def count(self) -> int:
         """Count the rows, and check that they are points."""
-        selection = self._selection
-        shapes = f"(SELECT {selection.shape} AS shape FROM {selection.sql}) AS counted"
-        count, *checks = selection.session.aggregate(["count(*)", *self.checks()], shapes)
+        count, *checks = self._selection.count_with(self.checks())
         self.check(*checks)
         return count
 

@@ -1,5 +1,6 @@
 """A selection is the rows that a run works on, with what every reader of them shares."""
 
+from pgdense.postgres.session import Row
 import re
 from functools import cached_property
 from itertools import pairwise
@@ -18,9 +19,7 @@ class Subset(NamedTuple):
 
     where: str = "true"
     owned: str | None = None  # the others are halo
-    merges_duplicates: bool = (
-        False  # in the halo, into their lowest key with the weight of them all
-    )
+    merges_duplicates: bool = False  # of the halo, each into its lowest key with all their weight
     limit: int | None = None
 
 
@@ -107,9 +106,10 @@ class Selection:
             return [str(self.source.srid)] * 2
         return [self.over_nonempty_shapes(end, "ST_SRID") for end in ("min", "max")]
 
-    def read_srids(self) -> tuple[int | None, int | None]:
+    def count_with(self, aggregates: list[str]) -> Row:
+        """Return the number of rows, and then some aggregates of their `shape`."""
         shapes = f"(SELECT {self.shape} AS shape FROM {self.sql}) AS shapes"
-        return self.session.aggregate([*self.srid_range(), "count(*)"], shapes)[:2]
+        return self.session.aggregate(["count(*)", *aggregates], shapes)
 
     def check_srids(self, low: int | None, high: int | None) -> None:
         found = sorted({srid for srid in (self.srid, low, high) if srid is not None})
