@@ -5,6 +5,8 @@ the same result whenever it runs, and Dask may run it again for a worker that is
 on the workers. Their boundary rows come back to be merged, and then their labels, a few at a time.
 """
 
+from typing import NamedTuple
+from pgdense.postgres.connect import first_line
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
@@ -71,9 +73,8 @@ def _cluster_errors() -> Iterator[None]:
     except PgdenseError:
         raise
     except Exception as error:  # Dask's errors have no common root
-        first_line = str(error).partition("\n")[0]
         raise ServerError(
-            f"the Dask cluster failed with {type(error).__name__}: {first_line}",
+            f"the Dask cluster failed with {type(error).__name__}: {first_line(error)}",
             "Check the scheduler's address, and that it has workers with this release of pgdense.",
         ) from error
 
@@ -88,21 +89,23 @@ class _Job:
     plan: Plan
     budget: Budget
 
-    def __call__(self, region: Region) -> BlockResult:
-        if self.version != __version__:
-            raise ServerError(
-                f"a Dask worker has pgdense {__version__}, not {self.version}",
-                "Install one release everywhere.",
-            )
-        with ExitStack() as stack:
-            session = stack.enter_context(self.snapshot.session())
-            scratch = Scratch(session, self.snapshot.scratch_schema)
-            selection = Selection(session, self.source, scratch)
-            selection.srid, pool = self.srid, stack.enter_context(_pool(self.budget))
-            task = Task(selection, self.request, pool, stack)
-            result = read_region(task, self.plan, region).fit(task)
-            scratch.drop_all()
-            return result
+
+
+def _fit_block(job: _Job, region: Region) -> BlockResult:
+    if job.version != __version__:
+        raise ServerError(
+            f"a Dask worker has pgdense {__version__}, not {job.version}",
+            "Install one release everywhere.",
+        )
+    with ExitStack() as stack:
+        session = stack.enter_context(job.snapshot.session())
+        scratch = Scratch(session, job.snapshot.scratch_schema)
+        selection = Selection(session, job.source, scratch)
+        selection.srid, pool = job.srid, stack.enter_context(_pool(job.budget))
+        task = Task(selection, job.request, pool, stack)
+        result = read_region(task, job.plan, region).fit(task)
+        scratch.drop_all()
+        return result
 
 
 def fit_on_cluster(task: Task, plan: Plan, client: Any) -> "_RemoteResults":
@@ -121,13 +124,8 @@ def _cancel(client: Any, futures: list[Any]) -> None:
         client.cancel(futures)
 
 
-def _fit_block(job: _Job, region: Region) -> BlockResult:
-    return job(region)
 
 
-def _call(block: BlockResult, function: Callable[..., Result], arguments: "_Arguments") -> Result:
-    with _pool(arguments.budget) as pool:
-        return pool.run(function, block, pool, *arguments.values)
 
 
 def _pool(budget: Budget) -> Pool:
@@ -150,28 +148,30 @@ class _UntilCancelled(Progress):
 
 
 @dataclass(frozen=True, repr=False)
-class _Arguments:
-    """This wrapper hides values from Dask, which would search tuples for tasks."""
+class _Call:
+    """A call hides its arguments from Dask, which would search tuples for tasks."""
 
-    values: Sequence[Any]
+    function: Callable[..., Any]
+    arguments: Sequence[Any]
     budget: Budget
 
+    def run(self, block: BlockResult) -> Any:
+        with _pool(self.budget) as pool:
+            return pool.run(self.function, block, pool, *self.arguments)
 
-class _RemoteResults:
-    def __init__(self, client: Any, futures: list[Any], pool: Pool) -> None:
-        self._client, self._futures = client, futures
-        self._progress, self._budget = pool.progress, pool.budget
 
-    def __len__(self) -> int:
-        return len(self._futures)
+class _RemoteResults(NamedTuple):
+    client: Any
+    futures: list[Any]
+    pool: Pool
+
 
     def map(
         self, function: Callable[..., Result], calls: Mapping[int, Sequence[Any]]
     ) -> Iterator[Result]:
+        submit, budget = self.client.submit, self.pool.budget
         submitted = (
-            self._client.submit(
-                _call, self._futures[number], function, _Arguments(values, self._budget), pure=False
-            )
+            submit(_Call.run, _Call(function, values, budget), self.futures[number], pure=False)
             for number, values in calls.items()
         )
         pending: deque[Any] = deque()
@@ -182,13 +182,13 @@ class _RemoteResults:
                 yield self._wait(pending[0], done, len(calls))
                 pending.popleft()
         except (Exception, KeyboardInterrupt):
-            _cancel(self._client, list(pending))
+            _cancel(self.client, list(pending))
             raise
 
     def _wait(self, future: Any, done: int, total: int) -> Any:
         while True:
-            self._progress.advance(done, total)
+            self.pool.progress.advance(done, total)
             with _cluster_errors():
                 with suppress(TimeoutError):
                     return future.result(timeout=0.5)
-                self._client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+                self.client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)

@@ -33,7 +33,7 @@ class Numbering(NamedTuple):
     sizes: Ints  # of cluster 1, 2, ...
 
 def number_clusters(scan: Scan, min_cluster_size: int | None) -> Numbering:
-    roots = list(_roots(scan))
+    roots = _roots(scan)
     distinct, merged = zip(*(np.unique(each, return_inverse=True) for each in roots), strict=True)
     count = sum(map(len, roots))
     sizes, lowest_keys = np.zeros(count, np.int64), np.full(count, np.iinfo(np.int64).max)
@@ -51,12 +51,9 @@ def number_clusters(scan: Scan, min_cluster_size: int | None) -> Numbering:
     return Numbering(id_maps, ranked_sizes)
 
 
-def _roots(scan: Scan) -> Iterator[Ints]:
+def _roots(scan: Scan) -> list[Ints]:
     """Give each block's labels a number that is the same all over one cluster."""
-    blocks = scan.results
-    rows, sums, counts, halos = zip(
-        *blocks.map(_boundary, dict.fromkeys(range(len(blocks)), ())), strict=True
-    )
+    rows, sums, counts, halos = zip(*scan.map_all(_boundary), strict=True)
     if scan.expected and scan.expected != (sum(rows), sum(sums) % 2**64):
         raise SourceError(
             f"the {sum(rows):,} rows that the blocks found are not the {scan.expected[0]:,} that"
@@ -72,12 +69,12 @@ def _roots(scan: Scan) -> Iterator[Ints]:
         if not others:
             continue
         keys = np.concatenate([halos[other].keys for other in others])
-        [own] = blocks.map(_labels_at, {number: (keys,)})
+        [own] = scan.results.map(_labels_at, {number: (keys,)})
         seen_as = np.concatenate([halos[other].labels + firsts[other] for other in others])
         pairs = np.unique((seen_as * counts[number] + own)[own != NONE])
         unite_pairs(roots, pairs // counts[number], pairs % counts[number] + firsts[number])
     flatten(roots)
-    return iter(np.split(roots, firsts[1:-1]))
+    return np.split(roots, firsts[1:-1])
 
 
 def _boundary(block: BlockResult, pool: Pool) -> tuple[int, int, int, HaloCores]:

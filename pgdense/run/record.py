@@ -102,9 +102,7 @@ def has_same_rows(task: Task, scan: Scan, fingerprint: str) -> bool:
     earlier, measures = task.earlier.record, task.selection.source.measures
     reals = [name for name, column in measures.items() if column.base == "float4"]
     if reals and earlier["pgdense_version"].startswith(("0.1.", "0.2.")):
-        hashes = scan.results.map(
-            _rounded_hashes, dict.fromkeys(range(len(scan.results)), (reals,))
-        )
+        hashes = scan.map_all(_rounded_hashes, reals)
         fingerprint = fingerprint_of(task, scan, RunStatistics(Counter(hashes=sum(hashes))))
     return fingerprint == earlier["fingerprint"]
 

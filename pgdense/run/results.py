@@ -68,7 +68,6 @@ class BlockResult:
 
 
 class BlockResults(Protocol):
-    def __len__(self) -> int: ...
 
     def map(
         self, function: Callable[..., Result], calls: Mapping[int, Sequence[Any]]
@@ -76,22 +75,20 @@ class BlockResults(Protocol):
         """Call `function(block, pool, *arguments)` wherever each of these blocks is, in order."""
 
 
-class LocalResults:
-    def __init__(self, blocks: Sequence[BlockResult], pool: Pool) -> None:
-        self.blocks, self._pool = blocks, pool
+class LocalResults(NamedTuple):
+    blocks: Sequence[BlockResult]
+    pool: Pool
 
-    def __len__(self) -> int:
-        return len(self.blocks)
 
     def map(
         self, function: Callable[..., Result], calls: Mapping[int, Sequence[Any]]
     ) -> Iterator[Result]:
         for done, (number, arguments) in enumerate(calls.items()):
-            self._pool.progress.advance(done, len(calls))
-            yield self._pool.run(self._call, function, number, arguments)
+            self.pool.progress.advance(done, len(calls))
+            yield self.pool.run(self._call, function, number, arguments)
 
     def _call(self, function: Callable[..., Result], number: int, arguments: Any) -> Result:
-        return function(self.blocks[number], self._pool, *arguments)
+        return function(self.blocks[number], self.pool, *arguments)
 
 
 class Scan(NamedTuple):
@@ -105,3 +102,6 @@ class Scan(NamedTuple):
     @classmethod
     def of_one(cls, result: BlockResult, space: Space, pool: Pool, blocks: int = 1) -> "Scan":
         return cls(LocalResults([result], pool), space, blocks, whole=result)
+
+    def map_all(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
+        return self.results.map(function, dict.fromkeys(range(len(self.halos)), arguments))

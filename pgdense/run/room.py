@@ -43,8 +43,7 @@ def bytes_per_point(task: Task, excess: float) -> float:
 def check_room_for_clusters(task: Task, scan: Scan) -> None:
     """Only a scan can tell how many there are."""
     budget = task.pool.budget
-    sizes = scan.results.map(_sizes, dict.fromkeys(range(len(scan.results)), ()))
-    rows, clusters, halo_cores = np.array(list(sizes)).T
+    rows, clusters, halo_cores = np.array(list(scan.map_all(_sizes))).T
     to_number = _BYTES_PER_COMPONENT + _BYTES_TO_MATCH_A_CLUSTER * task.keeps_ids
     joining = to_number * clusters.sum() + _BYTES_PER_HALO_CORE * halo_cores.sum()
     cause = f"some {clusters.sum():,} clusters must be numbered and summarised"
@@ -60,8 +59,5 @@ def check_room_for_clusters(task: Task, scan: Scan) -> None:
 
 
 def _sizes(block: BlockResult, pool: Pool) -> tuple[int, int, int]:
-    return (
-        len(block.rows),
-        int(np.count_nonzero(tally(block.fit.labels, block.label_count)[0])),
-        len(block.halo.keys),
-    )
+    clusters = int(np.count_nonzero(tally(block.fit.labels, block.label_count)[0]))
+    return len(block.rows), clusters, len(block.halo.keys)

@@ -74,8 +74,8 @@ def summarise_blocks(
     blocks, held = scan.results, [id_map.shared for id_map in numbering.id_maps]
     if builder.style in BYTES_TO_DRAW_A_VERTEX:
         builder = replace(builder, at_once=_room_to_draw(scan, numbering, builder, pool))
-    files = [temporary_file() if len(blocks) > 1 else None for _ in range(3)]
-    labels, memberships = (SortedRuns(file, batch_rows, len(blocks)) for file in files[:2])
+    files = [temporary_file() if len(held) > 1 else None for _ in range(3)]
+    labels, memberships = (SortedRuns(file, batch_rows, len(held)) for file in files[:2])
     summaries, statistics = SpooledList[Summary](files[2]), RunStatistics()
     holders = [number for number, ids in enumerate(held) if len(ids)]
     shared, means = np.unique(np.concatenate(held)), [np.empty(0)] * len(held)
