@@ -1,5 +1,6 @@
 """Draw the figures that are not maps."""
 
+from pgdense.postgres.results.plot_queries import read_columns
 from collections import defaultdict
 from typing import Any
 
@@ -33,9 +34,8 @@ _DARK, _PEAK, _UNSELECTED = "#4d5359", "#e4e6e9", "#d9dce0"
 
 
 def reachability(result: PlotData) -> Figure:
-    rows = result.columns(
-        "labels", ["reachability", "cluster_id"], "WHERE ordering > 0 ORDER BY ordering"
-    )
+    in_order = "WHERE ordering > 0 ORDER BY ordering"
+    rows = read_columns(result.stored, "labels", ["reachability", "cluster_id"], in_order)
     figure = new_figure(f"Reachability of {result.name}", caption(result))
     axes, heights = figure.add_subplot(), rows["reachability"]
     floor, ceiling = _log_scale(axes, heights, result.record["unit"])
@@ -59,7 +59,8 @@ def reachability(result: PlotData) -> Figure:
 
 def hierarchy(result: PlotData) -> Figure:
     names = ["node", "parent", "high", "low", "size", "cluster_id"]
-    nodes = result.columns("tree", names, f"ORDER BY size DESC, high DESC LIMIT {_MOST_NODES}")
+    largest = f"ORDER BY size DESC, high DESC LIMIT {_MOST_NODES}"
+    nodes = read_columns(result.stored, "tree", names, largest)
     figure = new_figure(f"Hierarchy of {result.name}", caption(result))
     axes, sizes, lefts = figure.add_subplot(), nodes["size"], _left_edges(nodes)
     is_eps = "min_points" in result.parameters  # otherwise eps is fixed, and min_points varies

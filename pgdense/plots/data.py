@@ -93,13 +93,13 @@ class PlotData:
             source = self._fit.source(scratch)
         except SourceError:
             return None
-        rows = plot_queries.read_labelled_rows(self._session, self.stored, source)
+        rows = plot_queries.read_labelled_rows(self.stored, source)
         scratch.drop_all()
         return rows
 
     @cached_property
     def outlines(self) -> Outlines:
-        return plot_queries.read_outlines(self._session, self.stored)
+        return plot_queries.read_outlines(self.stored)
 
     @cached_property
     def frame(self) -> Frame:
@@ -118,11 +118,7 @@ class PlotData:
         table[ids], table[0] = self._colours, len(PALETTE)
         return table[clusters]
 
-    def columns(self, part: str, names: list[str], rest: str = "") -> Mapping[str, Floats]:
-        return plot_queries.read_columns(self._session, self.stored.part(part).only, names, rest)
 
-    def cluster_table(self, limit: int) -> list[dict[str, Any]]:
-        return plot_queries.read_cluster_table(self._session, self.stored, limit)
 
     @cached_property
     def k_distances(self) -> Mapping[str, Any]:

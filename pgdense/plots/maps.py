@@ -1,5 +1,6 @@
 """Draw the cluster map, and the map of fuzzy memberships."""
 
+from pgdense.postgres.results.plot_queries import read_columns
 import math
 from typing import Any
 
@@ -88,8 +89,8 @@ def membership_map(result: PlotData) -> Figure:
         _draw_rows(_map_axes(axes, frame), frame, rows, colours, levels)
     else:
         bars = figure.add_subplot()
-    degrees = result.columns("labels", ["membership"], "WHERE cluster_id > 0")["membership"]
-    counts, edges = np.histogram(degrees, np.linspace(0, 1, 17))
+    members = read_columns(result.stored, "labels", ["membership"], "WHERE cluster_id > 0")
+    counts, edges = np.histogram(members["membership"], np.linspace(0, 1, 17))
     bars.barh(edges[:-1], counts, 0.056, align="edge", color=shades(np.linspace(0.06, 1, 16)))
     bars.set_ylim(0, 1)
     bars.xaxis.set_major_locator(MaxNLocator(2, integer=True))

@@ -1,5 +1,6 @@
 """The report is one HTML file that loads nothing, and in which users' text stays text."""
 
+from pgdense.postgres.results.plot_queries import read_cluster_table
 import base64
 import hashlib
 import json
@@ -30,7 +31,7 @@ def render(result: PlotData) -> str:
         (resources.files("pgdense.plots") / name).read_text("utf-8")
         for name in ("map.js", "page.html")
     )
-    clusters = result.cluster_table(_MOST_TABLE_ROWS)
+    clusters = read_cluster_table(result.stored, _MOST_TABLE_ROWS)
     headline = {
         name: counts[name] for name in ("clusters", "rows", "core", "border", "noise", "skipped")
     }

@@ -101,8 +101,6 @@ class ClientSession(Session):
         if first:
             raise first
 
-    def parse(self, *queries: str) -> None:
-        self.batch(queries)
 
     def script(self, statements: Iterable[str]) -> None:
         if text := ";\n".join(statements):

@@ -1,5 +1,6 @@
 """Reach the same database and tables that SQLAlchemy itself would."""
 
+from pgdense.postgres.connect import open_session
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import Any
@@ -29,7 +30,7 @@ def borrow_session(db: object, source: object, stack: ExitStack) -> ClientSessio
     if isinstance(db, sa.URL):
         address = db.translate_connect_args(username="user", database="dbname")
         options = {name: ",".join(values) for name, values in db.normalized_query.items()}
-        return _own_session(make_conninfo(**address | options), stack)
+        return stack.enter_context(open_session(make_conninfo(**address | options)))
     try:
         connection = _connection(db, source, stack)
         driver = connection.connection.driver_connection
@@ -76,8 +77,6 @@ def _connection(db: object, source: object, stack: ExitStack) -> sa.Connection:
     return db
 
 
-def _own_session(conninfo: str, stack: ExitStack) -> ClientSession:
-    return ClientSession(stack.enter_context(closing(connect(conninfo))))
 
 
 def _session_like(connection: sa.Connection, stack: ExitStack) -> ClientSession:
@@ -85,7 +84,8 @@ def _session_like(connection: sa.Connection, stack: ExitStack) -> ClientSession:
     driver: Any = connection.connection.driver_connection
     settings = {row[0]: row[1] for row in connection.exec_driver_sql(_SESSION_SETTINGS)}
     connection.rollback()
-    session = _own_session(make_conninfo(driver.dsn, password=driver.info.password or None), stack)
+    conninfo = make_conninfo(driver.dsn, password=driver.info.password or None)
+    session = stack.enter_context(open_session(conninfo))
     session.own_settings = settings
     return session
 

@@ -97,9 +97,9 @@ class Session(ABC):
     def _send(self, statements: Sequence[tuple[str, Sequence[Parameter]]]) -> list[list[Row]]:
         """Run a batch that is not empty."""
 
-    @abstractmethod
     def parse(self, *queries: str) -> None:
         """Raise unless each text is exactly one valid query. It may run, so it must be trivial."""
+        self.batch(queries)
 
     @abstractmethod
     def script(self, statements: Iterable[str]) -> None:
@@ -164,16 +164,13 @@ class Session(ABC):
     def settings(self, names: Collection[str]) -> dict[str, str]:
         return dict(zip(names, self.query(_showing(names))[0], strict=True))
 
-    def configure(self, settings: Mapping[str, str]) -> None:
-        """Set for this transaction only, as a pooler may lend the connection to another client."""
-        self.query(configuring(settings))
 
     @contextmanager
     def pinned(self, settings: Mapping[str, str]) -> Iterator[None]:
         """Apply settings inside a transaction, and restore the caller's afterwards."""
         [before], _ = self.batch([_showing(settings), configuring(settings)])
         yield
-        self.configure(dict(zip(settings, before, strict=True)))  # a rollback does this too
+        self.query(configuring(dict(zip(settings, before, strict=True))))  # as a rollback would
 
     def raised_work_mem(self) -> AbstractContextManager[None]:
         """Raise work_mem, as a bitmap that outgrows it makes PostgreSQL test whole pages."""
@@ -196,6 +193,7 @@ def _showing(names: Iterable[str]) -> str:
 
 
 def configuring(settings: Mapping[str, str]) -> str:
+    """Set for the transaction only, as a pooler may lend the connection to another client."""
     calls = (f"set_config({literal(n)}, {literal(v)}, true)" for n, v in settings.items())
     return f"SELECT {select_list(calls)}"
 

@@ -1,5 +1,6 @@
 """What every operation starts from: a request on a session, inside its transaction."""
 
+from pgdense.errors import OutputError
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -8,9 +9,7 @@ from typing import Any
 from pgdense.compute.budget import Budget
 from pgdense.compute.pool import Pool
 from pgdense.compute.progress import Progress
-from pgdense.errors import (
-    DistributionError,
-)
+from pgdense.errors import DistributionError
 from pgdense.postgres.catalog import require_relation
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import Source, inspect_source
@@ -113,5 +112,8 @@ class Call:
 def find_result(session: Session, name: str, for_writing: bool) -> ExistingResult:
     named = require_relation(session, name)
     existing = ExistingResult(session, named.schema, named.name, for_writing, OPERATIONS)
-    check_is_result(existing, name)
+    if not {"labels", "run"} <= existing.parts.keys():
+        raise OutputError(
+            f"{name} is not a pgdense result", "Give the name that was used as output.", "42809"
+        )
     return existing

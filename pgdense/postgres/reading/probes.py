@@ -55,13 +55,9 @@ class Probes:
         groups = [f"group_{i}{cast} AS group_{i}" for i, cast in enumerate(casts)]
         moved = ", ".join([*groups, *others[len(groups) :], f"{self._new_place()} AS place"])
         new = scratch.table(f"SELECT rank, {moved} FROM {self.new.sql}")
-        own, labelled = ([f"{side}.{key}" for key in keys] for side in ("source", "standing"))
-        fitted = (
-            f"SELECT {', '.join(own)}, {carried}, cluster_id, strength"
-            f" FROM ({select_to_join(source)}) AS source"
-            f" JOIN ({self.stored.fitted_rows()})"
-            f" AS standing ON {same_key(source.key, own, labelled)}"
-        )
+        own = ", ".join(f"source.{key}" for key in keys)
+        joined = self.stored.joined_to(source, self.stored.fitted_rows())
+        fitted = f"SELECT {own}, {carried}, cluster_id, strength FROM {joined}"
         if self._can_probe(new):
             fitted = self._near(fitted, new, keys, shortcut)
         table = scratch.table(

@@ -37,34 +37,30 @@ class Outlines(NamedTuple):
     periods: Floats  # seconds, or the time column's own numbers
 
 
-def read_labelled_rows(session: Session, stored: StoredResult, source: Source) -> LabelledRows:
-    st, names = source.postgis, key_aliases(source)
-    keys = [f"source.{name}" for name in names]
+def read_labelled_rows(stored: StoredResult, source: Source) -> LabelledRows:
+    session, st, shape = stored.session, source.postgis, f"place::{source.postgis}.geometry"
     degree = "membership" if "min_membership" in stored.record["parameters"] else "1"
-    rows = (
-        f"(SELECT *, place::{st}.geometry AS shape FROM ({select_to_join(source)}) AS s)"
-        f" AS source JOIN (SELECT {stored.keys()}, cluster_id, {degree}"
-        f" AS degree FROM {stored.labels.only} WHERE role <> 'skipped') AS labels"
-        f" ON {same_key(source.key, keys, (f'labels.{name}' for name in names))}"
-    )
+    labels = f"SELECT {stored.keys()}, cluster_id, {degree} AS degree FROM {stored.labels.only}"
+    rows = stored.joined_to(source, f"{labels} WHERE role <> 'skipped'")
     share = min(_MOST_ROWS / max(stored.record["counts"]["rows"], 1), 1.0)
     if source.shape != "Point":
-        stored_bytes = session.value(f"SELECT sum({st}.ST_MemSize(shape))::float8 FROM {rows}")
+        stored_bytes = session.value(f"SELECT sum({st}.ST_MemSize({shape}))::float8 FROM {rows}")
         share = min(share, _MOST_BYTES / (stored_bytes or 1))
     if share < 1:
-        hashed = f"""hashtext(ROW({", ".join(keys)})::text COLLATE "C")"""
+        keys = ", ".join(f"source.{name}" for name in key_aliases(source))
+        hashed = f'hashtext(ROW({keys})::text COLLATE "C")'
         rows += f" WHERE {hashed} < {int((2 * share - 1) * 2**31)}"
     time = "time" if "time" in source.measures else "0"
-    # The source may have been reprojected since.
-    moved = f"CASE WHEN {st}.ST_SRID(shape) > 0 THEN {st}.ST_Transform(shape, {stored.srid}) END"
-    shape = moved if stored.srid and source.srid != stored.srid else "shape"
+    if stored.srid and source.srid != stored.srid:  # it may have been reprojected since
+        moved = f"{st}.ST_Transform({shape}, {stored.srid})"
+        shape = f"CASE WHEN {st}.ST_SRID({shape}) > 0 THEN {moved} END"
     shapes, table = _read(session, st, shape, ["coalesce(cluster_id, 0)", "degree", time], rows)
     return LabelledRows(shapes, table[:, 0].astype(np.int64), table[:, 1], table[:, 2], share)
 
 
-def read_outlines(session: Session, stored: StoredResult) -> Outlines:
-    st, clusters = postgis_schema(session), stored.part("clusters")
-    types = {column.name: column.base for column in clusters.columns}
+def read_outlines(stored: StoredResult) -> Outlines:
+    session, st = stored.session, postgis_schema(stored.session)
+    types = {column.name: column.base for column in stored.part("clusters").columns}
     period = ["NULL", "NULL"]
     if stored.record["parameters"].get("time_column"):
         seconds = "{}" if types["started_at"] == "float8" else "date_part('epoch', {})"
@@ -75,21 +71,19 @@ def read_outlines(session: Session, stored: StoredResult) -> Outlines:
     return Outlines(ids, sizes, table[:, 2:4], shapes, table[:, 4:])
 
 
-def read_cluster_table(session: Session, stored: StoredResult, limit: int) -> list[dict[str, Any]]:
+def read_cluster_table(stored: StoredResult, limit: int) -> list[dict[str, Any]]:
     """Return every column but the geometries, with any that the user has added."""
     columns = [
         c.sql for c in stored.part("clusters").columns if c.name not in ("centre", "outline")
     ]
-    return session.records(f"SELECT {', '.join(columns)} FROM {_largest(stored, limit)}")
+    return stored.session.records(f"SELECT {', '.join(columns)} FROM {_largest(stored, limit)}")
 
 
-def read_columns(
-    session: Session, table: str, columns: list[str], rest: str
-) -> Mapping[str, Floats]:
+def read_columns(stored: StoredResult, part: str, names: list[str], rest: str) -> dict[str, Floats]:
     """Return columns as floats, with NaN for NULL. `rest` follows the table's name."""
-    numbers = packed_floats(*(f"{column}::float8" for column in columns))
-    found = session.value(f"SELECT {numbers} FROM (SELECT * FROM {table} {rest} OFFSET 0) AS rows")
-    return dict(zip(columns, unpack(found, ">f8").reshape(-1, len(columns)).T, strict=True))
+    rows = f"(SELECT * FROM {stored.part(part).only} {rest} OFFSET 0) AS rows"
+    [found] = stored.session.aggregate([packed_floats(*(f"{n}::float8" for n in names))], rows)
+    return dict(zip(names, unpack(found, ">f8").reshape(-1, len(names)).T, strict=True))
 
 
 def _largest(stored: StoredResult, limit: int) -> str:

@@ -1,5 +1,7 @@
 """Reads back what an earlier run stored."""
 
+from pgdense.postgres.reading.row_query import key_aliases, select_to_join
+from pgdense.postgres.reading.source import Source
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,11 +14,6 @@ from pgdense.postgres.session import callers_settings
 from pgdense.spec.tables import FORMAT_VERSION
 
 
-def check_is_result(existing: ExistingResult, text: str) -> None:
-    if not {"labels", "run"} <= existing.parts.keys():
-        raise OutputError(
-            f"{text} is not a pgdense result", "Give the name that was used as output.", "42809"
-        )
 
 
 def why_not_replayable(existing: ExistingResult) -> OutputError | None:
@@ -34,7 +31,7 @@ def why_not_replayable(existing: ExistingResult) -> OutputError | None:
 
 class StoredResult:
     def __init__(self, existing: ExistingResult) -> None:
-        self._session, self.existing = existing.session, existing
+        self.session, self.existing = existing.session, existing
         self.labels = existing.parts["labels"]
         if not existing.record or existing.record.values["format_version"] > FORMAT_VERSION:
             raise DamagedResultError(self.labels.label)
@@ -62,7 +59,7 @@ class StoredResult:
 
     def sizes(self) -> tuple[Ints, Ints]:
         """Return the ids of the clusters, and how many rows each has."""
-        columns = self._session.aggregate(
+        columns = self.session.aggregate(
             [packed(f"int8send(coalesce({name}, 0))") for name in ("cluster_id", "size")],
             f"{self.part('clusters').only} WHERE cluster_id > 0",
         )
@@ -75,6 +72,12 @@ class StoredResult:
         if len(key) != len(self.record["parameters"]["key"]):
             raise DamagedResultError(self.labels.label)
         return ", ".join(f"{table}{column.sql} AS key_{index}" for index, column in enumerate(key))
+
+    def joined_to(self, source: Source, labels: str) -> str:
+        """Return a join of `source` with a query of the labels that has their `keys`."""
+        own, old = ([f"{side}.{k}" for k in key_aliases(source)] for side in ("source", "labels"))
+        on = same_key(source.key, own, old)
+        return f"({select_to_join(source)}) AS source JOIN ({labels}) AS labels ON {on}"
 
     def fitted_rows(self) -> str:
         """Return a query for each valid row's key_N, cluster, and strength as a core."""

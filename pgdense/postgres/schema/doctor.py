@@ -17,22 +17,17 @@ def examine(session: Session, operations: Sequence[Declaration]) -> Iterator[Fin
         ["current_database()::text", "current_user::text", "current_setting('server_version')"]
     )
     yield Finding("database", f"{database} as {role}, PostgreSQL {server}")
-    for subject, check in _checks(session, operations):
-        try:
-            with session.transaction():
-                yield Finding(subject, check(session))
-        except PgdenseError as error:
-            yield Finding(subject, error.message, error.hint)
-            return
-
-
-def _checks(
-    session: Session, operations: Sequence[Declaration]
-) -> Iterator[tuple[str, Callable[[Session], str]]]:
-    yield "PostGIS", _postgis
-    yield "procedures", partial(_procedures, operations)
-    in_server = session.value("SELECT pgdense.runner()") == "server"
-    yield ("engine", _engine) if in_server else ("workers", _workers)
+    subject = "PostGIS"
+    try:
+        with session.transaction():
+            yield Finding(subject, _postgis(session))
+            subject = "procedures"
+            yield Finding(subject, _procedures(operations, session))
+            in_server = session.value("SELECT pgdense.runner()") == "server"
+            subject, check = ("engine", _engine) if in_server else ("workers", _workers)
+            yield Finding(subject, check(session))
+    except PgdenseError as error:
+        yield Finding(subject, error.message, error.hint)
 
 
 def _postgis(session: Session) -> str:

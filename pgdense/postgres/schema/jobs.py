@@ -1,5 +1,6 @@
 """A worker uses the job queue through this module. The rules are in sql/10_queue.sql."""
 
+from pgdense.postgres.session import configuring
 import time
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ class Job:
         session.own_settings = callers_settings(self.settings) | row_security
         # A server on Windows refuses this one.
         with suppress(DatabaseError), session.transaction():
-            session.configure(WATCH_THE_CLIENT)
+            session.query(configuring(WATCH_THE_CLIENT))
             session.own_settings |= WATCH_THE_CLIENT
 
     def finish(self, session: Session, outcome: dict[str, Any]) -> bool:
