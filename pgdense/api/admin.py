@@ -1,4 +1,4 @@
-"""Installs, removes and examines the SQL procedures. Python and the CLI work without them."""
+"""Install, remove and examine the SQL procedures. Python and the CLI work without them."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""PreparedShapes and the report. They make files, so they are for Python and the shell alone."""
+"""Figures and the report are files, so they are for Python and the shell alone."""
 
 from importlib.util import find_spec
 from os import PathLike

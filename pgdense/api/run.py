@@ -1,4 +1,4 @@
-"""What a call from Python returns."""
+"""A call from Python returns a `Run`."""
 
 from collections.abc import Mapping
 from functools import cached_property

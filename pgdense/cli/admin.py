@@ -1,4 +1,4 @@
-"""Commands that set up and serve CALL."""
+"""These commands set up and serve CALL."""
 
 import json
 import logging

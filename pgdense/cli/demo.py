@@ -1,4 +1,4 @@
-"""Real places to try pgdense on. See data/README.md for where they come from."""
+"""The demo clusters real places. data/README.md says where they come from."""
 
 import gzip
 from importlib import resources

@@ -1,4 +1,4 @@
-"""One command for each declared operation."""
+"""Each declared operation has a command."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""Commands that draw a result."""
+"""These commands draw a result."""
 
 import click
 

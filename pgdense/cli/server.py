@@ -1,4 +1,4 @@
-"""Commands for the embedded server, and the demo that runs on it."""
+"""These commands run the embedded server, and the demo on it."""
 
 import shlex
 import shutil

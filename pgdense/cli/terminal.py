@@ -1,4 +1,4 @@
-"""What the commands share: finding the database, and showing progress."""
+"""The commands share a way to find the database, and to show progress."""
 
 import os
 import signal

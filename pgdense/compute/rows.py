@@ -1,4 +1,4 @@
-"""Source rows as arrays: what the reader gives and the algorithms take."""
+"""The readers give source rows as arrays, and the algorithms take them so."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Sums and medians of weights that are the same in any order."""
+"""These sums and medians of weights are the same in any order."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Puts shapes in a run's space, ready to be measured."""
+"""Put shapes in a run's space, ready to be measured."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""The distance rules: whether a run measures on the plane or on the spheroid, and in what unit."""
+"""A space says whether a run measures on the plane or on the spheroid, and in what unit."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""A block is rows that have been read, on their way to an algorithm."""
+"""A block holds rows that have been read, on their way to an algorithm."""
 
 from pgdense.postgres.reading.common_columns import Fetched
 from collections.abc import Callable, Sequence

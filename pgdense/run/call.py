@@ -1,4 +1,4 @@
-"""What every operation starts from: a request on a session, inside its transaction."""
+"""A call is a request on a session, inside its transaction. Every operation starts from one."""
 
 from pgdense.errors import OutputError
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""A clustering run, from the source to the result's tables."""
+"""Cluster a source, and write the result's tables."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,4 +1,4 @@
-"""Has PostGIS list the candidates of shapes, where a distance is costly or a predicate is SQL."""
+"""PostGIS lists the candidates of shapes where a distance is costly or a predicate is SQL."""
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class DatabaseFilter:
         return RangeQueries(
             self._selection,
             rows.keys,
-            _with_company(search, pool) if self._predicate else np.flatnonzero(rows.valid),
+            _rows_with_candidates(search, pool) if self._predicate else np.flatnonzero(rows.valid),
             *probe_boxes(shapes, search.eps, with_edges=self.has_predicate),
             pool,
             space=shapes.space,
@@ -45,7 +45,7 @@ class DatabaseFilter:
         return are_related_duplicates(self._selection, self._predicate, first_keys, second_keys)
 
 
-def _with_company(search: Search, pool: Pool) -> Ints:
+def _rows_with_candidates(search: Search, pool: Pool) -> Ints:
     """Return the rows that have another's box within reach. No others are worth a query."""
     counts = np.zeros(len(search.groups), np.int64)
 

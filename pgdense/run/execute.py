@@ -1,4 +1,4 @@
-"""Runs one operation from start to end, all or nothing."""
+"""Run one operation from start to end, all or nothing."""
 
 from contextlib import ExitStack
 from typing import Any

@@ -1,4 +1,4 @@
-"""Runs an algorithm on a dataset in memory. Tables and arrays both come through here."""
+"""Run an algorithm on a dataset in memory. Tables and arrays both come through here."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -41,10 +41,7 @@ def fit_rows(request: Request, stored: Mapping[str, Any] | None, neighbours: Nei
     fit = algorithm.refit(neighbours, stored) if stored else algorithm.fit(neighbours)
 
     declaration, columns = request.declaration, dict(fit.columns)
-    aggregated = {each.of for each in declaration.aggregates} - {
-        "weight",
-        *request.declaration.measures,
-    }
+    aggregated = {each.of for each in declaration.aggregates} - {"weight", *declaration.measures}
     if wrong := columns.keys() ^ {*(each.name for each in declaration.own_labels), *aggregated}:
         raise TypeError(f"{declaration.name} declares or gives, but not both: {', '.join(wrong)}")
     if any(len(column) != count for column in (fit.labels, fit.is_core, *columns.values())):

@@ -1,4 +1,4 @@
-"""Advice that goes with a run's summary."""
+"""Hints are the advice that goes with a run's summary."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,9 +20,8 @@ def hints(request: Request, report: Mapping[str, Any], sizes: Ints, at_origin: i
 
 
 def stack_hints(request: Request, chosen: Mapping[str, Any], unit: str) -> list[str]:
-    if not (least := chosen.get("min_eps")) or request.arguments.get(
-        "eps"
-    ):  # then eps gives the labels
+    least = chosen.get("min_eps")
+    if not least or request.arguments.get("eps"):  # an eps gives the labels itself
         return []
     if isinstance(least, list):
         amount = f"{least[0]:g} to {least[-1]:g} {unit}, by group"

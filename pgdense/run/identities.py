@@ -1,4 +1,4 @@
-"""Passes ids on from the clusters of one run to those of the next, by the rows that they share."""
+"""Pass ids on from the clusters of one run to those of the next, by the rows that they share."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -30,13 +30,7 @@ class Changes(NamedTuple):
     last_id: int  # the highest that has ever been given
 
     def counts(self) -> dict[str, int]:
-        return dict(
-            zip(
-                KINDS_OF_CHANGE,
-                np.bincount(self.change, minlength=len(KINDS_OF_CHANGE)).tolist(),
-                strict=True,
-            )
-        )
+        return {kind: int((self.change == code).sum()) for code, kind in enumerate(KINDS_OF_CHANGE)}
 
 
 def sum_overlaps(batches: Iterable[tuple[Ints, Ints]]) -> Overlaps:

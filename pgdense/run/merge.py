@@ -1,4 +1,4 @@
-"""Merges the clusters that were found block by block, and gives each its id."""
+"""Merge the clusters that were found block by block, and give each its id."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from pgdense.run.results import BlockResult, HaloCores, Scan
 
 
 class IdMap(NamedTuple):
-    """This is what the whole source has made of one block's labels."""
+    """An id map leads from one block's labels to the ids of the run's clusters."""
 
     merged: Ints  # for each, a number that it shares with those that are the same cluster
     ids: Ints  # for each of those numbers, the cluster's id or NONE

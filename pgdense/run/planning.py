@@ -1,4 +1,4 @@
-"""Decides how a source is read within the budget: whole, in blocks, or not at all."""
+"""Decide how a source is read within the budget: whole, in blocks, or not at all."""
 
 import math
 from dataclasses import dataclass
@@ -138,7 +138,7 @@ def _plan_blocks(task: Task, room: int, of_points: bool, count: int, workers: in
 
 
 def _reach(task: Task, survey: Survey, space: Space) -> float:
-    """Each step from neighbour to neighbour may also cross a shape."""
+    """Return the width of a halo. Each step from neighbour to neighbour may also cross a shape."""
     across = survey.widest
     if space.on_spheroid:  # edges may bulge, and a range query sees only straight ones
         across *= 3 * space.ground.metres_per_degree[1]

@@ -1,4 +1,4 @@
-"""Labels the rows of a source against a stored result, with the fitted rows that lie near them."""
+"""Label the rows of a source against a stored result, with the fitted rows that lie near them."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -62,22 +62,19 @@ def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:
     result, labels = _new_rows_only(scan.whole, nearby)
     new.check_unique(result.rows.keys)
     task = replace(task, selection=new)
+    labelled, memberships = label_columns(result.rows, labels)
 
-    def filler(batch: Columns | None) -> Callable[[Target], None]:
-        batches = [batch] if batch and len(batch["key"]) else []
-        return lambda target: LabelWriter(target, new).write(batches)
+    def fill(target: Target) -> None:
+        batch = labelled if target.layout.part == "labels" else memberships
+        LabelWriter(target, new).write([batch] if batch and len(batch["key"]) else [])
 
     def describe() -> dict[str, Any]:
         statistics, fingerprint = record.statistics_of(result, labels), stored.record["fingerprint"]
         clusters = len(np.unique(labels.cluster[labels.cluster > 0]))
         return record.make_record(request, task, scan, statistics, clusters, fingerprint)
 
-    contents: Contents = dict(
-        zip(tables, map(filler, label_columns(result.rows, labels)), strict=False)
-    )
-    return write_result(task, output, disclosure, contents, (RUN, describe)) | {
-        "hints": output.notes
-    }
+    report = write_result(task, output, disclosure, dict.fromkeys(tables, fill), (RUN, describe))
+    return report | {"hints": output.notes}
 
 
 def _gather(fit: Call, stored: StoredResult, fitted: Source, new: Selection) -> NearbyRows:

@@ -1,4 +1,4 @@
-"""Reads a source into blocks.
+"""Read a source into blocks.
 
 Objects that outgrow the budget but cannot be cut into regions, such as feature vectors or a
 continent, are read in ranges of keys, and their coordinates go to temporary files.

@@ -1,4 +1,4 @@
-"""What a run says about itself in the row of OUTPUT_run."""
+"""The record is what a run says about itself in the row of OUTPUT_run."""
 
 import math
 from collections import Counter
@@ -36,7 +36,7 @@ _NOT_RECORDED = ("source", "output", "replace", "scheduler", "dry_run")
 
 @dataclass(frozen=True)
 class RunStatistics:
-    """These are about the rows of any number of blocks."""
+    """The statistics of several blocks add up to those of the run."""
 
     totals: Counter[str] = field(default_factory=Counter)
     skipped: Counter[str] = field(default_factory=Counter)

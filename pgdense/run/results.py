@@ -1,4 +1,4 @@
-"""What a scan gives: the source's rows with their labels, in one block or in many."""
+"""A scan gives the source's rows with their labels, in one block or in many."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -47,7 +47,7 @@ class BlockResult:
     halo: HaloCores = field(default_factory=lambda: HaloCores(*np.empty((2, 0), np.int64)))
 
     def without_halo(self, owned: Flags) -> "BlockResult":
-        """Labels are renumbered by their lowest key, so that a second try gives the same."""
+        """Keep the owned rows. Labels go by their lowest key, so a second try gives the same."""
         sizes, first_rows = tally(self.fit.labels, self.label_count)
         present, names = np.flatnonzero(sizes), np.full(self.label_count, NONE)
         names[present[np.argsort(first_rows[present])]] = np.arange(len(present))

@@ -1,4 +1,4 @@
-"""What a run needs besides its method's own memory, for its groups, outlines and clusters."""
+"""Estimate the memory that a run needs for its groups, outlines and clusters."""
 
 import numpy as np
 
@@ -34,14 +34,14 @@ def outline_bytes(task: Task) -> int:
 
 
 def bytes_per_point(task: Task, excess: float) -> float:
-    """`excess` is how many times its method's figure a row has proved to take."""
+    """`excess` is how many times its declared bytes a row has proved to take."""
     declared = task.bytes_per_row
     reading = declared / 2 + _COPIES_OF_A_GROUP * task.selection.group_bytes
     return max(excess * declared + outline_bytes(task), reading)
 
 
 def check_room_for_clusters(task: Task, scan: Scan) -> None:
-    """Only a scan can tell how many there are."""
+    """Refuse if the budget cannot hold the clusters, whose number only a scan can tell."""
     budget = task.pool.budget
     rows, clusters, halo_cores = np.array(list(scan.map_all(_sizes))).T
     to_number = _BYTES_PER_COMPONENT + _BYTES_TO_MATCH_A_CLUSTER * task.keeps_ids

@@ -1,4 +1,4 @@
-"""Fits an algorithm to a whole source: at once, block by block, or on a Dask cluster."""
+"""Fit an algorithm to a whole source: at once, block by block, or on a Dask cluster."""
 
 from contextlib import ExitStack
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Turns each block into labels and cluster summaries, holding one block at a time.
+"""Turn each block into labels and cluster summaries, holding one block at a time.
 
 A cluster within one block is summarised there. One that several blocks share is put together from
 their totals and their hulls; only an outline that needs all its members has them gathered.
@@ -45,8 +45,6 @@ _BYTES_PER_GATHERED_ROW = 300
 
 
 class Tables(NamedTuple):
-    """This is what is to be written."""
-
     labels: SortedRuns
     memberships: SortedRuns
     clusters: SpooledList[Summary]
@@ -97,7 +95,7 @@ def summarise_blocks(
         statistics += finished.statistics
         del finished  # before the next is made
     if holders:
-        whole = _Shared(scan, numbering, builder, pool, shared)
+        whole = _SharedClusters(scan, numbering, builder, pool, shared)
         for summary in whole.summaries(totals, hulls, nearest, batch_rows):
             summaries.append(summary)
     return Tables(labels, memberships, summaries, statistics)
@@ -136,7 +134,7 @@ def _vertices(
 
 
 @dataclass(frozen=True)
-class _Shared:
+class _SharedClusters:
     scan: Scan
     numbering: Numbering
     builder: OutlineBuilder
@@ -176,7 +174,7 @@ class _Shared:
     def _take_outlines(
         self, convex: ConvexOutlines, batch: Ints, centres: Floats
     ) -> tuple[list[bytes], Floats]:
-        """They leave the convex, since those that need all their members may be as large."""
+        """Take a batch's outlines out of `convex`, as a redrawn one may be as large as its rows."""
         if len(waiting := batch[convex.needs_more[batch]]):
             self._redraw(convex, waiting, centres)
         span = slice(batch[0], batch[-1] + 1)

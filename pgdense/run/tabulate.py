@@ -1,4 +1,4 @@
-"""Runs an operation that makes a few small tables from all the rows, and labels none."""
+"""Run an operation that makes a few small tables from all the rows, and labels none."""
 
 from collections.abc import Callable
 from typing import Any

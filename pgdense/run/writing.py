@@ -1,4 +1,4 @@
-"""Writes what a run has found, table by table."""
+"""Write what a run has found, table by table."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -34,7 +34,7 @@ Contents = dict[Table, Callable[[Target], None]]
 
 
 class Succession(NamedTuple):
-    """This is how the clusters of a refresh follow from those before it."""
+    """A succession says how the clusters of a refresh follow from those before it."""
 
     ids: Ints  # for each cluster's number
     changes: Changes
@@ -49,7 +49,7 @@ def contents_of(
     tables: Tables,
     succession: Succession | None,
 ) -> Contents:
-    """The clusters come first, as a user's foreign key may lead to them from the labels."""
+    """Return what fills each table. The clusters come first, for the sake of foreign keys."""
     selection = task.selection
     ids = np.append(succession.ids if succession else np.arange(len(numbering.sizes) + 1), NONE)
 

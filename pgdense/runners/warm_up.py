@@ -1,4 +1,4 @@
-"""Compiles the common kernels ahead of the first real run, by clustering a handful of rows."""
+"""Compile the common kernels ahead of the first real run, by clustering a handful of rows."""
 
 import tempfile
 from functools import partial

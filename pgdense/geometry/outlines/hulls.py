@@ -16,7 +16,7 @@ _SPLITTER = 2.0**27 + 1  # Veltkamp's, which cuts a float into two halves
 
 
 class PointSets(NamedTuple):
-    """PointSets of points stand end to end: set k is points[starts[k]:starts[k + 1]]."""
+    """Sets of points stand end to end: set k is points[starts[k]:starts[k + 1]]."""
 
     points: Floats
     starts: Ints

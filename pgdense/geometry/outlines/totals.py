@@ -1,4 +1,4 @@
-"""Sums and extremes over clusters that are the same however the rows were split into blocks.
+"""Totals are sums and extremes over clusters that do not depend on the split into blocks.
 
 A sum is a pair of floats, the second of which holds what the first has rounded away. That is some
 thirty digits, so the order of the terms does not show in the sixteen that are kept.

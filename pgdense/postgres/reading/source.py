@@ -1,4 +1,4 @@
-"""Works out which table and columns a call means, and checks them before any row is read."""
+"""Work out which table and columns a call means, and check them before any row is read."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Encodes rows in COPY's binary format."""
+"""Encode rows in COPY's binary format."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple

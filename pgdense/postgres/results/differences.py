@@ -1,4 +1,4 @@
-"""Brings a table that holds rows already up to date, by writing and deleting only what differs."""
+"""Bring a table that holds rows already up to date, by writing and deleting only what differs."""
 
 from collections.abc import Iterable, Sequence
 

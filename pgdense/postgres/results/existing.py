@@ -1,4 +1,4 @@
-"""Finds the tables that stand under a result's name, and tells ours from the user's."""
+"""Find the tables that stand under a result's name, and tell ours from the user's."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -25,12 +25,8 @@ class ExistingResult:
         for_writing: bool,
         declarations: Mapping[str, Declaration],
     ) -> None:
-        self.session, self.schema, self.name, self._declarations = (
-            session,
-            schema,
-            name,
-            declarations,
-        )
+        self.session, self.schema, self.name = session, schema, name
+        self._declarations = declarations
         if for_writing or not session.has_one_snapshot():
             session.lock(identifier(schema, name), shared=not for_writing)
         self.look()

@@ -1,4 +1,4 @@
-"""Turns a declared table into the columns that it has for one source."""
+"""Turn a declared table into the columns that it has for one source."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Creates, replaces and drops result tables, and harms nothing else on the way."""
+"""Create, replace and drop result tables, and harm nothing else on the way."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -136,15 +136,10 @@ class Output:
                 self.notes.append("The result is temporary, and goes when this connection closes.")
             return result
 
-        def only(tables: list[str]) -> list[str]:
-            return [f"ONLY {table}" for table in tables]
-
-        return retry_on_lock(
-            session,
-            attempt,
-            altered=[*(label_column.altered if label_column else ()), *only(altered)],
-            updated=[*(label_column.updated if label_column else ()), *only(old_tables)],
-        )
+        altered, updated = ([f"ONLY {table}" for table in each] for each in (altered, old_tables))
+        if label_column:
+            altered, updated = label_column.altered + altered, label_column.updated + updated
+        return retry_on_lock(session, attempt, altered=altered, updated=updated)
 
     def _begin(self, source: Relation) -> None:
         """Look again under a lock: someone may have added to the tables during the run."""

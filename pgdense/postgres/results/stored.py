@@ -1,4 +1,4 @@
-"""Reads back what an earlier run stored."""
+"""Read back what an earlier run stored."""
 
 from pgdense.postgres.reading.row_query import key_aliases, select_to_join
 from pgdense.postgres.reading.source import Source

@@ -1,4 +1,4 @@
-"""Reads stored labels or memberships beside a run's new ones, so that only changes get written.
+"""Read stored labels or memberships beside a run's new ones, so that only changes get written.
 
 Rows are matched by *rank*: an integer key itself, or any other key's place in the selection.
 """

@@ -1,4 +1,4 @@
-"""Loads columns into any table of a result, matching them with its layout by name."""
+"""Load columns into any table of a result, matching them with its layout by name."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Writes the SQL routines that mirror the declared operations."""
+"""Write the SQL routines that mirror the declared operations."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
