@@ -18,7 +18,7 @@ from pgdense.neighbours.interface import Neighbours, Work
 from pgdense.postgres.reading.objects import Objects
 from pgdense.postgres.reading.points import Points
 from pgdense.postgres.reading.selection import Selection
-from pgdense.run.database_filter import DatabaseFilter
+from pgdense.postgres.reading.candidates import DatabaseFilter
 from pgdense.run.fit import Answer, fit_rows, no_fit, on_neighbours
 from pgdense.run.results import BlockResult
 from pgdense.run.task import Task
@@ -65,7 +65,7 @@ class Block:
             dataset = replace(
                 dataset.with_shapes(placed),
                 predicate=predicate if callable(predicate) else None,
-                database=DatabaseFilter(task) if self.queries(task) else None,
+                database=DatabaseFilter(task.selection, predicate) if self.queries(task) else None,
             )
         if self.features is not None:
             dataset = replace(dataset, shapes=None, space=feature_space(request.radius))

@@ -21,7 +21,7 @@ from pgdense.geometry.regions import Region
 from pgdense.geometry.shapes import join_shapes
 from pgdense.geometry.space import NeedsHeightsError, feature_space, outline_space
 from pgdense.neighbours.dataset import StandardiseError
-from pgdense.postgres.reading.candidates import resolve_predicate
+from pgdense.postgres.reading.source import resolve_predicate
 from pgdense.postgres.reading.objects import ObjectReader, Objects
 from pgdense.postgres.reading.points import NotOnlyPointsError, PointReader
 from pgdense.postgres.reading.selection import Subset

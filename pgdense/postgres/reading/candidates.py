@@ -1,5 +1,11 @@
 """Find candidates for costly distances, by one index-backed range query for each object."""
 
+from pgdense.compute.rows import Rows
+from pgdense.geometry.placing import PlacedShapes
+from pgdense.geometry.regions import probe_boxes
+from pgdense.neighbours.multistep.refinement import Filter, Search
+from pgdense.neighbours.multistep.tree_filter import TreeFilter
+from pgdense.postgres.reading.source import resolve_predicate
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -21,24 +27,6 @@ _ROWS_PER_TASK = 128
 _BOXES_PER_STATEMENT = 250_000
 _CORNERS = ("west", "south", "east", "north")
 
-_IS_BOOLEAN = "SELECT prorettype = 'bool'::regtype FROM pg_proc WHERE oid = to_regprocedure($1)"
-
-
-def resolve_predicate(session: Session, source: Source, text: str) -> tuple[str, str]:
-    """Find a boolean function of two shapes as a call would, and the type it takes."""
-    parts = name_parts(session, text)
-    name, st = identifier(*parts), source.postgis
-    names = {1: [name, f"{st}.{name}"], 2: [name]}.get(len(parts), [])
-    kinds = ["geography", "geometry"] if source.geography else ["geometry"]
-    overloads = [(name, kind) for kind in kinds for name in names]
-    found = session.batch((_IS_BOOLEAN, f"{f}({st}.{kind}, {st}.{kind})") for f, kind in overloads)
-    if [(True,)] in found:
-        return overloads[found.index([(True,)])]
-    raise ParameterError(
-        f"predicate {text} is not the name of a boolean function of two geometries",
-        "Name one such as ST_Touches or ST_Intersects, or create your own.",
-        "42883",
-    )
 
 
 def _as_argument(place: str, st: str, predicate: tuple[str, str]) -> str:
@@ -49,50 +37,71 @@ def _as_argument(place: str, st: str, predicate: tuple[str, str]) -> str:
     return f"CASE WHEN {is_polygon} THEN {st}.ST_MakeValid({shape}) ELSE {shape} END"
 
 
-def are_related_duplicates(
-    selection: Selection, predicate: tuple[str, str], firsts: Ints, seconds: Ints
-) -> Flags:
-    """Flag the pairs of keys that have identical shapes and pass the predicate."""
-    st, rows, bound = selection.source.postgis, f"(SELECT * FROM {selection.sql})", []
-    shape = _as_argument("a.place", st, predicate)
-    same = " = ".join(f"{st}.ST_AsEWKB({side}.place::{st}.geometry)" for side in "ab")
-    for start, stop in chunks(len(firsts), _BOXES_PER_STATEMENT):
-        found = selection.session.value(
-            f"SELECT {packed('int8send(first)')}"
-            " FROM unnest($1::int8[], $2::int8[]) AS pair(first, second)"
-            f" JOIN {rows} AS a ON a.rank = first JOIN {rows} AS b ON b.rank = second"
-            f" WHERE {same} AND {predicate[0]}({shape}, {shape})",
-            *(array_literal(keys[start:stop]) for keys in (firsts, seconds)),
-        )
-        bound.append(unpack(found, ">i8"))
-    return np.isin(firsts, np.concatenate([firsts[:0], *bound]))
+class DatabaseFilter:
+    """PostGIS lists the candidates of shapes where a distance is costly or a predicate is SQL."""
+
+    def __init__(self, selection: Selection, predicate: object) -> None:
+        self._selection, self._predicate = selection, None
+        if isinstance(predicate, str):
+            self._predicate = resolve_predicate(selection.session, selection.source, predicate)
+        self.has_predicate = self._predicate is not None
+
+    def filter(self, shapes: PlacedShapes, rows: Rows, search: Search, pool: Pool) -> Filter:
+        return _RangeQueries(self._selection, self._predicate, shapes, rows, search, pool)
+
+    def are_neighbours(self, first_keys: Ints, second_keys: Ints) -> Flags:
+        """Flag the pairs of keys that have identical shapes and pass the predicate."""
+        selection, predicate = self._selection, self._predicate
+        assert predicate is not None
+        st, rows, bound = selection.source.postgis, f"(SELECT * FROM {selection.sql})", []
+        shape = _as_argument("a.place", st, predicate)
+        same = " = ".join(f"{st}.ST_AsEWKB({side}.place::{st}.geometry)" for side in "ab")
+        for start, stop in chunks(len(first_keys), _BOXES_PER_STATEMENT):
+            found = selection.session.value(
+                f"SELECT {packed('int8send(first)')}"
+                " FROM unnest($1::int8[], $2::int8[]) AS pair(first, second)"
+                f" JOIN {rows} AS a ON a.rank = first JOIN {rows} AS b ON b.rank = second"
+                f" WHERE {same} AND {predicate[0]}({shape}, {shape})",
+                *(array_literal(keys[start:stop]) for keys in (first_keys, second_keys)),
+            )
+            bound.append(unpack(found, ">i8"))
+        return np.isin(first_keys, np.concatenate([first_keys[:0], *bound]))
 
 
-class RangeQueries:
-    """A range query finds the rows within `margin` of a row's probe, which is a box.
+def _rows_with_candidates(search: Search, pool: Pool) -> Ints:
+    """Return the rows that have another's box within reach. No others are worth a query."""
+    counts = np.zeros(len(search.groups), np.int64)
 
-    A row that is not among `rows` is known to have no candidates.
+    def count(batch: Batch) -> None:
+        counts[batch.rows] = np.diff(batch.starts)
+
+    TreeFilter(search, pool)(np.flatnonzero(search.groups >= 0), count)
+    return np.flatnonzero(counts > 1)
+
+
+class _RangeQueries:
+    """A range query finds the rows within a margin of a row's probe, which is a box.
+
     The queries go to the source's own index where that can serve. Otherwise they go to a scratch
-    table of each row's `boxes`, which also holds its shape if a predicate needs it.
+    table of each row's box, which also holds its shape if a predicate needs it.
     """
 
     def __init__(
         self,
         selection: Selection,
-        keys: Ints,
-        rows: Ints,
-        boxes: Floats,
-        probes: Floats,
-        margin: float,
-        pool: Pool,
-        *,
-        space: Space,
         predicate: tuple[str, str] | None,
+        shapes: PlacedShapes,
+        rows: Rows,
+        search: Search,
+        pool: Pool,
     ) -> None:
+        keys, space = rows.keys, shapes.space
+        queried = _rows_with_candidates(search, pool) if predicate else np.flatnonzero(rows.valid)
+        boxes, probes, margin = probe_boxes(shapes, search.eps, with_edges=bool(predicate))
         self._session, self._keys, self._probes, self._pool = selection.session, keys, probes, pool
         self._st = selection.source.postgis
         self._margin, self._is_queried = number(margin), np.zeros(len(keys), np.bool_)
-        self._is_queried[rows] = True
+        self._is_queried[queried] = True
         self._predicate = predicate
         self._table, self._srid = selection.sql, selection.srid or 0
         self._on_spheroid = space.on_spheroid
@@ -106,7 +115,7 @@ class RangeQueries:
             or not selection.index_serves(f"{self._st}.ST_DWithin(place, {origin}, 1e-9)")
         ):
             self._srid = 0
-            self._table = self._index_boxes(selection, keys[rows], boxes[rows])
+            self._table = self._index_boxes(selection, keys[queried], boxes[queried])
 
     def _envelope(self, corners: Sequence[str] = _CORNERS) -> str:
         return f"{self._st}.ST_MakeEnvelope({', '.join(corners)}, {self._srid})"
@@ -161,11 +170,8 @@ class RangeQueries:
     def __call__(self, rows: Ints, consume: Callable[[Batch], None]) -> None:
         size, limit = _FIRST_BATCH, max(_PAIRS_PER_BATCH, len(self._keys))
         isolated, rows = rows[~self._is_queried[rows]], rows[self._is_queried[rows]]
-        consume(
-            Batch(
-                isolated, np.zeros(len(isolated) + 1, np.int64), np.empty(0, np.int64), np.empty(0)
-            )
-        )
+        no_pairs = np.zeros(len(isolated) + 1, np.int64)
+        consume(Batch(isolated, no_pairs, np.empty(0, np.int64), np.empty(0)))
         while len(rows):
             batch = rows[:size]
             own, others = self._pairs(batch, limit)

@@ -1,5 +1,7 @@
 """Work out which table and columns a call means, and check them before any row is read."""
 
+from pgdense.postgres.catalog import name_parts
+from pgdense.postgres.session import identifier
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +23,7 @@ from pgdense.spec.request import Request
 
 INTEGER_BYTES = {"int2": 2, "int4": 4, "int8": 8}
 _NUMBERS = (*INTEGER_BYTES, "float4", "float8", "numeric")
+_IS_BOOLEAN = "SELECT prorettype = 'bool'::regtype FROM pg_proc WHERE oid = to_regprocedure($1)"
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,23 @@ def inspect_source(
         condition=condition,
         srid=srid or None,
         shape=shape.rstrip("ZM"),
+    )
+
+
+def resolve_predicate(session: Session, source: Source, text: str) -> tuple[str, str]:
+    """Find a boolean function of two shapes as a call would, and the type it takes."""
+    parts = name_parts(session, text)
+    name, st = identifier(*parts), source.postgis
+    names = {1: [name, f"{st}.{name}"], 2: [name]}.get(len(parts), [])
+    kinds = ["geography", "geometry"] if source.geography else ["geometry"]
+    overloads = [(name, kind) for kind in kinds for name in names]
+    found = session.batch((_IS_BOOLEAN, f"{f}({st}.{kind}, {st}.{kind})") for f, kind in overloads)
+    if [(True,)] in found:
+        return overloads[found.index([(True,)])]
+    raise ParameterError(
+        f"predicate {text} is not the name of a boolean function of two geometries",
+        "Name one such as ST_Touches or ST_Intersects, or create your own.",
+        "42883",
     )
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pgdense.postgres.catalog import Relation
 from pgdense.postgres.dependencies import UNKNOWN, Dependency, find_dependencies
-from pgdense.postgres.reading.candidates import resolve_predicate
+from pgdense.postgres.reading.source import resolve_predicate
 from pgdense.postgres.reading.source import Source
 from pgdense.postgres.results import grants
 from pgdense.postgres.results.existing import ExistingResult
