@@ -71,12 +71,9 @@ def prepare_shapes(shapes: Shapes, globe: Globe | None, store: Store, pool: Pool
     leaves = 2 ** np.ceil(np.log2(np.maximum(np.diff(starts) / EDGES_PER_LEAF, 1)))
     trees = starts_of(2 * leaves.astype(np.int64))
     prepared = PreparedShapes(
-        vertices=vertices,
+        **shapes._asdict(),
         continues=continues,
         starts=starts,
-        first_paths=shapes.first_paths,
-        first_vertices=shapes.first_vertices,
-        kinds=shapes.kinds,
         path_boxes=store.empty(paths, 2, dimensions),
         boxes=np.empty((len(leaves), 2, dimensions)),
         vertex_boxes=np.empty((len(leaves), 2, dimensions)),

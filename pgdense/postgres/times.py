@@ -20,8 +20,6 @@ _STORED_AS = {
 }
 
 
-def to_seconds(column: Column) -> str:
-    return f"date_part('epoch', {column.sql})"
 
 
 def from_seconds(column: Column, value: str) -> str:

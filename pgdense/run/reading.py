@@ -4,6 +4,7 @@ Objects that outgrow the budget but cannot be cut into regions, such as feature 
 continent, are read in ranges of keys, and their coordinates go to temporary files.
 """
 
+from pgdense.postgres.reading.objects import bytes_of_a_row
 from pgdense.postgres.reading.common_columns import Fetched
 from pgdense.postgres.reading.groups import Groups
 from collections.abc import Callable
@@ -108,11 +109,12 @@ def read_region(task: Task, plan: Plan, region: Region) -> Block:
 
 
 def _read_objects(task: Task, range_bytes: int | None) -> Block:
-    selection, reader = task.selection, ObjectReader(task.selection)
+    selection, size = task.selection, bytes_of_a_row(task.selection)
+    reader = ObjectReader(selection)
     if selection.source.features:
         feature_space(task.request.radius)  # a wrong unit need not wait for the rows
     with task.progress.step("read"):
-        subsets = reader.ranges(range_bytes) if range_bytes else [Subset()]
+        subsets = selection.ranges(size, range_bytes) if range_bytes else [Subset()]
     store = Store(on_disk=len(subsets) > 1)
     rows, shapes, null_geometries = [], [], 0
     with store.stacker() as vertices, store.stacker() as features:

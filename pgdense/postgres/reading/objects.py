@@ -47,8 +47,6 @@ class ObjectReader:
         size = f"coalesce(sum({bytes_of_a_row(self._selection)}), 0)::int8"
         return self._selection.session.aggregate(["count(*)", size], self._selection.sql)
 
-    def ranges(self, block_bytes: int) -> list[Subset]:
-        return self._selection.ranges(bytes_of_a_row(self._selection), block_bytes)
 
     def read(self, subset: Subset) -> Fetched:
         selection, st = self._selection, self._source.postgis

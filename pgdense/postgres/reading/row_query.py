@@ -5,7 +5,7 @@ from dataclasses import replace
 from pgdense.postgres.catalog import Column
 from pgdense.postgres.packing import key_order
 from pgdense.postgres.reading.source import Source
-from pgdense.postgres.times import TIME_TYPES, to_seconds
+from pgdense.postgres.times import TIME_TYPES
 
 
 def key_aliases(source: Source) -> list[str]:
@@ -40,7 +40,7 @@ def select_rows(source: Source, ranked: bool = True) -> str:
 
 def _as_double(column: Column) -> str:
     if column.base in TIME_TYPES:
-        return to_seconds(column)
+        return f"date_part('epoch', {column.sql})"
     exact = f"{column.sql}::float8"
     if column.base != "float4":
         return exact
