@@ -1,5 +1,6 @@
-"""A block is rows that have been read, on their way to an algorithm."""
+"""A block holds rows that have been read, on their way to an algorithm."""
 
+from pgdense.postgres.reading.common_columns import Fetched
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,7 +18,7 @@ from pgdense.neighbours.interface import Neighbours, Work
 from pgdense.postgres.reading.objects import Objects
 from pgdense.postgres.reading.points import Points
 from pgdense.postgres.reading.selection import Selection
-from pgdense.run.database_filter import DatabaseFilter
+from pgdense.postgres.reading.candidates import DatabaseFilter
 from pgdense.run.fit import Answer, fit_rows, no_fit, on_neighbours
 from pgdense.run.results import BlockResult
 from pgdense.run.task import Task
@@ -37,19 +38,11 @@ class Block:
     statements: int = 1  # that read it
 
     @classmethod
-    def of(cls, read: Points | Objects, selection: Selection, space: Space) -> "Block":
-        groups = selection.groups
-        block = cls(
-            read.rows,
-            groups.merged(read.rows.groups),
-            groups.group_values(),
-            read.null_geometries,
-            space,
-        )
-        if isinstance(read, Points):
-            return block
-        features = read.features if selection.source.features else None
-        return replace(block, shapes=read.shapes, features=features)
+    def of(cls, read: Fetched, selection: Selection, space: Space) -> "Block":
+        rows, null_geometries, owned, shapes, features = read
+        groups, values = selection.groups.merged(rows.groups), selection.groups.group_values()
+        features = features if selection.source.features else None
+        return cls(rows, groups, values, null_geometries, space, shapes, features, owned)
 
     def queries(self, task: Task) -> bool:
         """Return whether ST_DWithin is the filter, so that the work must stay on this thread.
@@ -74,7 +67,7 @@ class Block:
             dataset = replace(
                 dataset.with_shapes(placed),
                 predicate=predicate if callable(predicate) else None,
-                database=DatabaseFilter(task) if self.queries(task) else None,
+                database=DatabaseFilter(task.selection, predicate) if self.queries(task) else None,
             )
         if self.features is not None:
             dataset = replace(dataset, shapes=None, space=feature_space(request.radius))

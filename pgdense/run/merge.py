@@ -1,4 +1,4 @@
-"""Merges the clusters that were found block by block, and gives each its id."""
+"""Merge the clusters that were found block by block, and give each its id."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,11 +17,11 @@ from pgdense.run.results import BlockResult, HaloCores, Scan
 
 
 class IdMap(NamedTuple):
-    """This is what the whole source has made of one block's labels."""
+    """An id map leads from one block's labels to the ids of the run's clusters."""
 
     merged: Ints  # for each, a number that it shares with those that are the same cluster
     ids: Ints  # for each of those numbers, the cluster's id or NONE
-    is_shared: Flags  # and whether that has members in other blocks too
+    shared: Ints  # the sorted ids of those that have members both here and in other blocks
 
     def labelled(self, block: BlockResult) -> Labelled:
         declared = block.declaration.own_labels
@@ -31,11 +31,9 @@ class IdMap(NamedTuple):
 class Numbering(NamedTuple):
     id_maps: list[IdMap]
     sizes: Ints  # of cluster 1, 2, ...
-    held: list[Ints]  # for each block, the shared clusters that it has members of
-
 
 def number_clusters(scan: Scan, min_cluster_size: int | None) -> Numbering:
-    roots = list(_roots(scan))
+    roots = _roots(scan)
     distinct, merged = zip(*(np.unique(each, return_inverse=True) for each in roots), strict=True)
     count = sum(map(len, roots))
     sizes, lowest_keys = np.zeros(count, np.int64), np.full(count, np.iinfo(np.int64).max)
@@ -46,19 +44,16 @@ def number_clusters(scan: Scan, min_cluster_size: int | None) -> Numbering:
         lowest_keys[clusters] = np.minimum(lowest_keys[clusters], keys)
         own_sizes.append(members)
     ids, ranked_sizes = rank_clusters(sizes, lowest_keys, min_cluster_size)
-    id_maps = [
-        IdMap(names, ids[clusters], (ids[clusters] != NONE) & (own > 0) & (own < sizes[clusters]))
-        for names, clusters, own in zip(merged, distinct, own_sizes, strict=True)
-    ]
-    return Numbering(id_maps, ranked_sizes, [np.sort(each.ids[each.is_shared]) for each in id_maps])
+    id_maps = []
+    for numbers, clusters, own in zip(merged, distinct, own_sizes, strict=True):
+        is_shared = (ids[clusters] != NONE) & (own > 0) & (own < sizes[clusters])
+        id_maps.append(IdMap(numbers, ids[clusters], np.sort(ids[clusters[is_shared]])))
+    return Numbering(id_maps, ranked_sizes)
 
 
-def _roots(scan: Scan) -> Iterator[Ints]:
+def _roots(scan: Scan) -> list[Ints]:
     """Give each block's labels a number that is the same all over one cluster."""
-    blocks = scan.results
-    rows, sums, counts, halos = zip(
-        *blocks.map(_boundary, dict.fromkeys(range(len(blocks)), ())), strict=True
-    )
+    rows, sums, counts, halos = zip(*scan.map_all(_boundary), strict=True)
     if scan.expected and scan.expected != (sum(rows), sum(sums) % 2**64):
         raise SourceError(
             f"the {sum(rows):,} rows that the blocks found are not the {scan.expected[0]:,} that"
@@ -74,12 +69,12 @@ def _roots(scan: Scan) -> Iterator[Ints]:
         if not others:
             continue
         keys = np.concatenate([halos[other].keys for other in others])
-        [own] = blocks.map(_labels_at, {number: (keys,)})
+        [own] = scan.results.map(_labels_at, {number: (keys,)})
         seen_as = np.concatenate([halos[other].labels + firsts[other] for other in others])
         pairs = np.unique((seen_as * counts[number] + own)[own != NONE])
         unite_pairs(roots, pairs // counts[number], pairs % counts[number] + firsts[number])
     flatten(roots)
-    return iter(np.split(roots, firsts[1:-1]))
+    return np.split(roots, firsts[1:-1])
 
 
 def _boundary(block: BlockResult, pool: Pool) -> tuple[int, int, int, HaloCores]:
