@@ -73,7 +73,11 @@ def copy_engine(directory: Path) -> Path:
             _copy((Path(file.locate()), site / file) for file in files)
         listing.write_text("\n".join(wanted))
     package = Path(__file__).parents[1]
-    _copy((path, site / path.relative_to(package.parent)) for path in package.rglob("*.py"))
+    modules = {path: site / path.relative_to(package.parent) for path in package.rglob("*.py")}
+    # A package of another release could hide a module of this one.
+    for stale in set((site / package.name).rglob("*.py")) - set(modules.values()):
+        stale.unlink()
+    _copy(modules.items())
     # The server's account cannot write there, and would compile the modules at every start.
     compileall.compile_dir(site / package.name, quiet=2)
     return prefix / "bin/python"

@@ -1,6 +1,5 @@
 """Draw the figures that are not maps."""
 
-from pgdense.postgres.results.plot_queries import read_columns
 from collections import defaultdict
 from typing import Any
 
@@ -25,6 +24,7 @@ from pgdense.plots.style import (
     new_figure,
     style_axes,
 )
+from pgdense.postgres.results.plot_queries import read_columns
 
 _MOST_BARS = 1500
 _MOST_NODES = 1500

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pgdense.compute.kernels import Floats, Ints
+from pgdense.compute.kernels import Ints
 from pgdense.compute.progress import Progress
 from pgdense.errors import ParameterError, SourceError
 from pgdense.geometry.space import recorded_space
@@ -117,8 +117,6 @@ class PlotData:
         table = np.arange(max(clusters.max(initial=0), ids.max(initial=0)) + 1) % len(PALETTE)
         table[ids], table[0] = self._colours, len(PALETTE)
         return table[clusters]
-
-
 
     @cached_property
     def k_distances(self) -> Mapping[str, Any]:

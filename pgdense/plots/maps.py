@@ -1,6 +1,5 @@
 """Draw the cluster map, and the map of fuzzy memberships."""
 
-from pgdense.postgres.results.plot_queries import read_columns
 import math
 from typing import Any
 
@@ -28,7 +27,7 @@ from pgdense.plots.style import (
     new_figure,
     style_axes,
 )
-from pgdense.postgres.results.plot_queries import MOST_CLUSTERS, LabelledRows
+from pgdense.postgres.results.plot_queries import MOST_CLUSTERS, LabelledRows, read_columns
 
 _MOST_DOTS = 60_000  # more are counted into pixels
 _PIXELS = 1100

@@ -1,6 +1,5 @@
 """The report is one HTML file that loads nothing, and in which users' text stays text."""
 
-from pgdense.postgres.results.plot_queries import read_cluster_table
 import base64
 import hashlib
 import json
@@ -20,6 +19,7 @@ from pgdense.plots.figures import as_bytes, draw
 from pgdense.plots.frame import Frame
 from pgdense.plots.maps import caption
 from pgdense.plots.style import COLOURS
+from pgdense.postgres.results.plot_queries import read_cluster_table
 
 _MOST_TABLE_ROWS = 1000
 _MOST_VERTICES = 300_000

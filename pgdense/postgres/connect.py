@@ -101,7 +101,6 @@ class ClientSession(Session):
         if first:
             raise first
 
-
     def script(self, statements: Iterable[str]) -> None:
         if text := ";\n".join(statements):
             with self._errors():

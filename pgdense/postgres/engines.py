@@ -1,8 +1,7 @@
 """Reach the same database and tables that SQLAlchemy itself would."""
 
-from pgdense.postgres.connect import open_session
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Any
 
 import psycopg
@@ -14,7 +13,7 @@ from sqlalchemy.dialects.postgresql import psycopg as psycopg_dialect
 from sqlalchemy.dialects.postgresql.base import PGCompiler
 
 from pgdense.errors import DatabaseError, ParameterError
-from pgdense.postgres.connect import ClientSession, connect, first_line
+from pgdense.postgres.connect import ClientSession, first_line, open_session
 from pgdense.postgres.session import identifier
 
 # What an engine's events have set on a new connection. The role is not in pg_settings.
@@ -75,8 +74,6 @@ def _connection(db: object, source: object, stack: ExitStack) -> sa.Connection:
     if joining:
         db.exec_driver_sql("SELECT")  # the driver sends BEGIN only with a first statement
     return db
-
-
 
 
 def _session_like(connection: sa.Connection, stack: ExitStack) -> ClientSession:

@@ -164,7 +164,6 @@ class Session(ABC):
     def settings(self, names: Collection[str]) -> dict[str, str]:
         return dict(zip(names, self.query(_showing(names))[0], strict=True))
 
-
     @contextmanager
     def pinned(self, settings: Mapping[str, str]) -> Iterator[None]:
         """Apply settings inside a transaction, and restore the caller's afterwards."""

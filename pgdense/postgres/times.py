@@ -20,8 +20,6 @@ _STORED_AS = {
 }
 
 
-
-
 def from_seconds(column: Column, value: str) -> str:
     return _FROM_SECONDS.get(column.base, "{}").format(value)
 

@@ -1,6 +1,5 @@
 """A block holds rows that have been read, on their way to an algorithm."""
 
-from pgdense.postgres.reading.common_columns import Fetched
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,10 +14,9 @@ from pgdense.geometry.shapes import Shapes
 from pgdense.geometry.space import Space, feature_space
 from pgdense.neighbours.dataset import Dataset, standardised
 from pgdense.neighbours.interface import Neighbours, Work
-from pgdense.postgres.reading.objects import Objects
-from pgdense.postgres.reading.points import Points
-from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.candidates import DatabaseFilter
+from pgdense.postgres.reading.common_columns import Fetched
+from pgdense.postgres.reading.selection import Selection
 from pgdense.run.fit import Answer, fit_rows, no_fit, on_neighbours
 from pgdense.run.results import BlockResult
 from pgdense.run.task import Task

@@ -1,6 +1,5 @@
 """A call is a request on a session, inside its transaction. Every operation starts from one."""
 
-from pgdense.errors import OutputError
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -9,14 +8,14 @@ from typing import Any
 from pgdense.compute.budget import Budget
 from pgdense.compute.pool import Pool
 from pgdense.compute.progress import Progress
-from pgdense.errors import DistributionError
+from pgdense.errors import DistributionError, OutputError
 from pgdense.postgres.catalog import require_relation
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import Source, inspect_source
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.label_column import LabelColumn
 from pgdense.postgres.results.output import Output, place_output
-from pgdense.postgres.results.stored import StoredResult, check_is_result, why_not_replayable
+from pgdense.postgres.results.stored import StoredResult, why_not_replayable
 from pgdense.postgres.selectables import Query, is_query
 from pgdense.postgres.session import Scratch, Session, budget_bytes
 from pgdense.postgres.times import time_span

@@ -5,21 +5,20 @@ the same result whenever it runs, and Dask may run it again for a worker that is
 on the workers. Their boundary rows come back to be merged, and then their labels, a few at a time.
 """
 
-from typing import NamedTuple
-from pgdense.postgres.connect import first_line
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pgdense.compute.budget import Budget
 from pgdense.compute.pool import Pool
 from pgdense.compute.progress import Progress
 from pgdense.errors import DistributionError, PgdenseError, ServerError
 from pgdense.geometry.regions import Region
+from pgdense.postgres.connect import first_line
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import Source
 from pgdense.postgres.session import Scratch
@@ -90,7 +89,6 @@ class _Job:
     budget: Budget
 
 
-
 def _fit_block(job: _Job, region: Region) -> BlockResult:
     if job.version != __version__:
         raise ServerError(
@@ -122,10 +120,6 @@ def fit_on_cluster(task: Task, plan: Plan, client: Any) -> "_RemoteResults":
 def _cancel(client: Any, futures: list[Any]) -> None:
     with suppress(OSError):
         client.cancel(futures)
-
-
-
-
 
 
 def _pool(budget: Budget) -> Pool:
@@ -164,7 +158,6 @@ class _RemoteResults(NamedTuple):
     client: Any
     futures: list[Any]
     pool: Pool
-
 
     def map(
         self, function: Callable[..., Result], calls: Mapping[int, Sequence[Any]]

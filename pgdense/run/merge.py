@@ -1,6 +1,5 @@
 """Merge the clusters that were found block by block, and give each its id."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from pgdense.algorithms.base import Fit
 from pgdense.algorithms.steps.labels import Labelled, label_rows, rank_clusters, renamed, tally
 from pgdense.algorithms.steps.memberships import resolve_memberships
-from pgdense.compute.kernels import Flags, Ints
+from pgdense.compute.kernels import Ints
 from pgdense.compute.pool import Pool
 from pgdense.compute.rows import NONE
 from pgdense.compute.union_find import flatten, unite_pairs
@@ -31,6 +30,7 @@ class IdMap(NamedTuple):
 class Numbering(NamedTuple):
     id_maps: list[IdMap]
     sizes: Ints  # of cluster 1, 2, ...
+
 
 def number_clusters(scan: Scan, min_cluster_size: int | None) -> Numbering:
     roots = _roots(scan)

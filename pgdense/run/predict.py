@@ -1,6 +1,5 @@
 """Label the rows of a source against a stored result, with the fitted rows that lie near them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,6 @@ from pgdense.algorithms.steps.labels import Labelled, label_rows
 from pgdense.algorithms.steps.memberships import resolve_memberships
 from pgdense.algorithms.steps.prediction import CoreRule, predict
 from pgdense.compute.ragged import pick
-from pgdense.compute.store import Columns
 from pgdense.errors import SourceError, SridChangedError
 from pgdense.geometry.space import recorded_space
 from pgdense.neighbours.interface import Neighbours
@@ -30,7 +28,7 @@ from pgdense.run.reading import read_whole
 from pgdense.run.results import BlockResult, Scan
 from pgdense.run.summaries import label_columns
 from pgdense.run.task import Task
-from pgdense.run.writing import Contents, write_result
+from pgdense.run.writing import write_result
 from pgdense.spec.tables import (
     RUN,
 )

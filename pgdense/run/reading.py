@@ -4,11 +4,8 @@ Objects that outgrow the budget but cannot be cut into regions, such as feature 
 continent, are read in ranges of keys, and their coordinates go to temporary files.
 """
 
-from pgdense.postgres.reading.objects import bytes_of_a_row
-from pgdense.postgres.reading.common_columns import Fetched
-from pgdense.postgres.reading.groups import Groups
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -22,10 +19,12 @@ from pgdense.geometry.regions import Region
 from pgdense.geometry.shapes import join_shapes
 from pgdense.geometry.space import NeedsHeightsError, feature_space, outline_space
 from pgdense.neighbours.dataset import StandardiseError
-from pgdense.postgres.reading.source import resolve_predicate
-from pgdense.postgres.reading.objects import ObjectReader, Objects
+from pgdense.postgres.reading.common_columns import Fetched
+from pgdense.postgres.reading.groups import Groups
+from pgdense.postgres.reading.objects import ObjectReader, bytes_of_a_row
 from pgdense.postgres.reading.points import NotOnlyPointsError, PointReader
 from pgdense.postgres.reading.selection import Subset
+from pgdense.postgres.reading.source import resolve_predicate
 from pgdense.run.block import Block
 from pgdense.run.planning import Plan, forecast, locator_for, points_in_one_block
 from pgdense.run.task import Task
@@ -121,7 +120,8 @@ def _read_objects(task: Task, range_bytes: int | None) -> Block:
         for number, subset in enumerate(subsets, 1):
             with task.progress.step("read", f"block {number} of {len(subsets)}"):
                 read = reader.read(subset)
-                assert read.shapes and read.features is not None
+                assert read.shapes is not None
+                assert read.features is not None
                 vertices.add(read.shapes.vertices)
                 features.add(read.features)
                 rows.append(read.rows)
@@ -134,5 +134,3 @@ def _read_objects(task: Task, range_bytes: int | None) -> Block:
     else:
         space = task.space(extent_of(joined))
     return replace(Block.of(read, selection, space), store=store, statements=len(subsets))
-
-

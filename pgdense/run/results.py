@@ -68,7 +68,6 @@ class BlockResult:
 
 
 class BlockResults(Protocol):
-
     def map(
         self, function: Callable[..., Result], calls: Mapping[int, Sequence[Any]]
     ) -> Iterator[Result]:
@@ -78,7 +77,6 @@ class BlockResults(Protocol):
 class LocalResults(NamedTuple):
     blocks: Sequence[BlockResult]
     pool: Pool
-
 
     def map(
         self, function: Callable[..., Result], calls: Mapping[int, Sequence[Any]]

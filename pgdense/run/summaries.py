@@ -4,9 +4,7 @@ A cluster within one block is summarised there. One that several blocks share is
 their totals and their hulls; only an outline that needs all its members has them gathered.
 """
 
-from collections.abc import Sequence
-from pgdense.geometry.space import Space
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, NamedTuple
 
@@ -14,7 +12,7 @@ import numpy as np
 
 from pgdense.algorithms.steps.labels import Labelled
 from pgdense.compute.budget import UNNOTICED
-from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.kernels import Floats, Ints
 from pgdense.compute.pool import Pool, chunks
 from pgdense.compute.ragged import grouped, least_of_each, pick
 from pgdense.compute.rows import NONE, Rows, row_hashes
@@ -33,6 +31,7 @@ from pgdense.geometry.outlines.summary import (
 from pgdense.geometry.outlines.totals import Totals, combine, terms_of
 from pgdense.geometry.outlines.tracing import Tracer
 from pgdense.geometry.shapes import Shapes, join_shapes, take_shapes
+from pgdense.geometry.space import Space
 from pgdense.run.merge import IdMap, Numbering
 from pgdense.run.record import RunStatistics, statistics_of
 from pgdense.run.results import BlockResult, Scan
@@ -49,8 +48,6 @@ class Tables(NamedTuple):
     memberships: SortedRuns
     clusters: SpooledList[Summary]
     statistics: RunStatistics
-
-
 
 
 class _Finished(NamedTuple):
@@ -145,7 +142,9 @@ class _SharedClusters:
         self, totals: Totals, hulls: Sequence[Hulls], nearest: list[Nearest], batch_rows: int
     ) -> Iterator[Summary]:
         # Each block's entries are for the clusters that it holds, in order.
-        owners = np.searchsorted(self.ids, np.concatenate([m.shared for m in self.numbering.id_maps]))
+        owners = np.searchsorted(
+            self.ids, np.concatenate([m.shared for m in self.numbering.id_maps])
+        )
         order = np.argsort(owners, kind="stable")
         every = Nearest(*(np.concatenate(column)[order] for column in zip(*nearest, strict=True)))
         best = least_of_each(owners[order], every.squared_distances, every.keys)
@@ -202,7 +201,9 @@ class _SharedClusters:
         starts = np.concatenate(([0], numbering.sizes[ids - 1].cumsum()))
         all_shapes = shapes[0] and join_shapes(shapes, np.vstack([s.vertices for s in shapes]))
         whole = Clusters(members, starts, joined, all_shapes, self.builder.space, self.pool)
-        self.builder.redraw(convex, chosen, whole.drawable(), np.arange(len(ids)), centres, self.pool)
+        self.builder.redraw(
+            convex, chosen, whole.drawable(), np.arange(len(ids)), centres, self.pool
+        )
 
 
 def _terms(block: BlockResult, labels: Labelled) -> dict[Aggregate, Floats]:
@@ -265,7 +266,9 @@ def _own_summaries(
     for first, stop in chunks(len(ids), at_once):
         own = members[starts[first] : starts[stop]], starts[first : stop + 1] - starts[first]
         clusters = Clusters(*own, block.rows, block.shapes, builder.space, pool)
-        yield summarise(ids[first:stop], clusters, builder, terms, block.group_values, block.features)
+        yield summarise(
+            ids[first:stop], clusters, builder, terms, block.group_values, block.features
+        )
 
 
 def label_columns(

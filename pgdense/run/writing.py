@@ -9,7 +9,6 @@ from pgdense.algorithms.base import Nodes
 from pgdense.compute.kernels import Ints
 from pgdense.compute.rows import NONE
 from pgdense.compute.store import Columns
-from pgdense.geometry.outlines.summary import Summary
 from pgdense.postgres.catalog import Column
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.results.checksum import note_checksum
@@ -17,7 +16,7 @@ from pgdense.postgres.results.differences import LabelWriter, end_other_clusters
 from pgdense.postgres.results.disclosure import Disclosure
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.label_column import LabelColumn
-from pgdense.postgres.results.layout import Layout, lay_out
+from pgdense.postgres.results.layout import lay_out
 from pgdense.postgres.results.output import Output
 from pgdense.postgres.results.refill import Target
 from pgdense.postgres.results.stored_labels import StoredLabels
@@ -65,7 +64,8 @@ def contents_of(
     def clusters(target: Target) -> None:
         aggregated = [column for column in target.layout.columns if column.aggregate]
         for summary in renamed(tables.clusters):
-            own = {each.name: summary["aggregates"][each.aggregate] for each in aggregated}
+            values: Any = summary["aggregates"]
+            own = {each.name: values[each.aggregate] for each in aggregated}
             write_rows(target, selection, summary | own)
         if target.old:
             kept = _columns_to_keep(output.existing, succession)
@@ -93,8 +93,6 @@ def contents_of(
         table = _changes_table(output.existing, succession)
         contents[table] = lambda target: write_rows(target, selection, changes)
     return contents
-
-
 
 
 def _tree_columns(nodes: Nodes, ids: Ints) -> dict[str, Any]:

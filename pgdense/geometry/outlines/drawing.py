@@ -42,8 +42,6 @@ class Members(Protocol):
     def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any: ...
 
 
-
-
 @dataclass(frozen=True)
 class PointMembers:
     sets: PointSets
@@ -51,7 +49,6 @@ class PointMembers:
 
     def hulls(self, pool: Pool) -> Hulls:
         return Hulls(self.sets, np.zeros(len(self.sets.starts) - 1, np.bool_), widest_flat=90)
-
 
     def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any:
         points = np.unique(self.sets.members(cluster), axis=0)

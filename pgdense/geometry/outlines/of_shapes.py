@@ -1,6 +1,5 @@
 """This module draws outlines round clusters of lines and polygons."""
 
-from pgdense.geometry.outlines.drawing import Hulls
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ from pgdense.compute.pool import Pool, chunks
 from pgdense.compute.ragged import grouped, owners_of
 from pgdense.geometry.outlines.drawing import (
     EDGE_DEGREES,
+    Hulls,
     draw_on_the_ground,
     draw_round,
     line_through,
@@ -41,7 +41,9 @@ class ShapeMembers:
             PointSets(shapes.vertices, starts), self._members, self._starts, pool
         )
         if not self._space.geography:
-            crosses = np.logical_or.reduceat(self._tracer.have_arcs(self._members), self._starts[:-1])
+            crosses = np.logical_or.reduceat(
+                self._tracer.have_arcs(self._members), self._starts[:-1]
+            )
             return Hulls(found, crosses, _WIDEST_FLAT)
         # A long edge is an arc that leaves the hull of its ends.
         bulges = np.zeros(len(starts) - 1, np.bool_)
@@ -79,7 +81,6 @@ class ShapeMembers:
             hulls = np.searchsorted(own, clusters[batch])
             _mark_near(PointSets(traced.vertices, traced.starts), bends, hulls, rings, near[batch])
         return near
-
 
     def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any:
         rows = self._members[self._starts[cluster] : self._starts[cluster + 1]]

@@ -1,6 +1,5 @@
 """A summary has one row for each cluster, and is put together from one block or from several."""
 
-from pgdense.geometry.space import Space
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from pgdense.geometry.outlines.hulls import PointSets
 from pgdense.geometry.outlines.of_shapes import ShapeMembers
 from pgdense.geometry.outlines.totals import Totals, quotients, total_up, value_of
 from pgdense.geometry.shapes import Shapes
+from pgdense.geometry.space import Space
 from pgdense.geometry.spheroid import lonlat_above
 from pgdense.spec.tables import Aggregate
 
@@ -52,8 +52,6 @@ class Nearest(NamedTuple):
     groups: Any  # the values of its group
 
 
-
-
 @dataclass
 class Clusters:
     """Cluster k has the members members[starts[k]:starts[k + 1]] among these rows."""
@@ -73,7 +71,9 @@ class Clusters:
         self._placed = self.members if placed.all() else self.members[placed]
         self._placed_starts = np.concatenate(([0], counts[self.drawn].cumsum()))
         self._places = self.rows.places.take(self._placed, axis=0)
-        self._points = self.space.embed(self._places, self.pool) if len(self.drawn) else self._places
+        self._points = (
+            self.space.embed(self._places, self.pool) if len(self.drawn) else self._places
+        )
 
     def totals(self, terms: Mapping[Aggregate, Floats]) -> Totals:
         """`terms` are by row. The totals of positions are those of the drawn clusters."""
@@ -105,11 +105,7 @@ class Clusters:
         if self.shapes is None:
             points = np.ascontiguousarray(self._places[:, :2])
             return PointMembers(PointSets(points, self._placed_starts), self.space)
-        return ShapeMembers(
-            self.shapes,
-            self._placed,
-            self._placed_starts,
-self.space        )
+        return ShapeMembers(self.shapes, self._placed, self._placed_starts, self.space)
 
 
 def mean_positions(totals: Totals) -> Floats:

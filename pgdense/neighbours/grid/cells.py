@@ -1,4 +1,4 @@
-"""A sparse grid over 2-D or 3-D points, whose cells are so small that each is a clique.
+"""Build a sparse grid over 2-D or 3-D points, whose cells are so small that each is a clique.
 
 Any two points of a cell are neighbours, and no point has a neighbour more than REACH cells away
 along an axis. Only occupied cells exist, so memory is linear in the points at any radius.
@@ -56,7 +56,7 @@ def build_grid(points: Floats, groups: Ints | None, radius: Radius, pool: Pool) 
 
 
 def subgrid(grid: Grid, keep: Flags) -> Grid:
-    """The grid of the points where `keep` is set. Cells keep their addresses."""
+    """Return the grid of the points where `keep` is set. Cells keep their addresses."""
     count = int(np.count_nonzero(keep))
     room = min(count + 1, len(grid.starts)) + 1
     points, rows = np.empty((count + 1, grid.points.shape[1])), np.empty(count + 1, np.int64)
@@ -73,7 +73,7 @@ def subgrid(grid: Grid, keep: Flags) -> Grid:
 
 
 def _locate(points: Floats, groups: Ints | None, side: float, pool: Pool) -> tuple[Ints, Ints, int]:
-    """Each point's column and level, and the column stride of the first axis in 3-D.
+    """Return each point's column and level, and the column stride of the first axis in 3-D.
 
     The low bits of a level hold the point's place on its cell's Z curve.
     """
@@ -119,7 +119,7 @@ def _divide(
 
 
 def _locate_by_strips(points: Floats, groups: Ints | None, side: float) -> tuple[Ints, Ints, int]:
-    """As `_locate`, for an extent of too many cells: empty ranges of each axis are left out."""
+    """Do as `_locate` in an extent of too many cells, leaving out each axis's empty ranges."""
     count, dimensions = points.shape
     strips = np.empty((dimensions, count), np.int64)
     no_groups = np.zeros(count, np.int64)
@@ -147,7 +147,7 @@ def _number_strips(values: Floats, groups: Ints, order: Ints, side: float, strip
 
 
 def _sort_order(columns: Ints, levels: Ints, pool: Pool) -> Ints:
-    """As np.lexsort, several times faster: numpy sorts plain integers with vector instructions.
+    """Sort as np.lexsort, but faster: numpy sorts plain integers with vector instructions.
 
     So each pass packs as many bits of the address as fit above the row's position, lowest first.
     """
@@ -206,7 +206,7 @@ def _gather(
 
 @kernel
 def _collapse_cells(addresses: Ints, starts: Ints) -> int:
-    """Turn one address per point into one per cell, in place. Returns the number of cells."""
+    """Turn one address per point into one per cell, in place. Return the number of cells."""
     count, cells = len(addresses) - 1, 0
     last_column, last_level = -1, -1
     for point in range(count):

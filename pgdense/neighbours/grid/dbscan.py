@@ -1,4 +1,4 @@
-"""DBSCAN's three steps on a grid of cliques.
+"""Take DBSCAN's three steps on a grid of cliques.
 
 Because a cell is a clique, a heavy cell is all cores without one distance being measured, and two
 cells are joined by the first pair of neighbours found. So dense data is the cheap case.
@@ -108,7 +108,7 @@ def _mark_cores(
 
 
 def _connect_cells(cores: Grid, radius: Radius, parents: Ints, pool: Pool) -> list[int]:
-    """Point each cell at the root of its component. Returns counts of pairs tested."""
+    """Point each cell at the root of its component. Return counts of pairs tested."""
     # Each thread unites only the cells of its own range; one thread then joins the ranges.
     cuts = np.unique(np.searchsorted(cores.starts, chunks(len(cores.rows)))).tolist()
     ranges = list(pairwise(cuts))

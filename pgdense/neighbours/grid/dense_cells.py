@@ -1,6 +1,6 @@
-"""Whether two crowded cells of a grid have a pair of neighbours. For use inside kernels.
+"""Decide, inside a kernel, whether two dense cells of a grid have a pair of neighbours.
 
-Boxes fit a slanting edge of a crowd badly, so two crowds just over eps apart defeat them. Here two
+Boxes fit a slanting edge badly, so two dense sets just over eps apart defeat them. Here the two
 sets are measured along the line between their means instead, and halved while that decides nothing.
 """
 
@@ -31,7 +31,7 @@ def new_scratch(order: Ints) -> Scratch:
 def cells_touch(
     grid: Grid, cell: int, other: int, radius: Radius, scratch: Scratch
 ) -> tuple[bool, int]:
-    """The answer, and pairs tested."""
+    """Return the answer, and the number of pairs tested."""
     starts, order, stack = grid.starts, scratch.order, scratch.stack
     for own in (cell, other):
         for point in range(starts[own], starts[own + 1]):
@@ -90,7 +90,7 @@ def _span(
 
 @inline
 def _widest(grid: Grid, order: Ints, part: tuple[int, int]) -> tuple[float, int, float]:
-    """The greatest width along an axis, that axis, and a cut that has points on both sides."""
+    """Return the greatest width along an axis, that axis, and a cut with points on both sides."""
     widest = (0.0, 0, 0.0)
     for axis in range(grid.points.shape[1]):
         low, high = math.inf, -math.inf
@@ -104,7 +104,7 @@ def _widest(grid: Grid, order: Ints, part: tuple[int, int]) -> tuple[float, int,
 
 @inline
 def _partition(grid: Grid, order: Ints, part: tuple[int, int], axis: int, cut: float) -> int:
-    """Move the points up to the cut to the front. Returns where the others start."""
+    """Move the points up to the cut to the front, and return where the others start."""
     middle = part[0]
     for place in range(part[0], part[1]):
         if grid.points[order[place], axis] <= cut:

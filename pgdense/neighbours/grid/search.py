@@ -1,7 +1,7 @@
-"""Range searches in a grid, for use inside kernels. Nothing here stores a pair of neighbours.
+"""Search a grid for neighbours, inside a kernel. Nothing here stores a pair of neighbours.
 
-A search narrows in three steps. A *window* holds, for each nearby column, the stretch of cells
-within reach. `next_run` walks a stretch and uses the box tree to skip or accept many points at a
+A search narrows in three steps. A *window* holds, for each nearby column, the range of cells
+within reach. `next_run` walks a range and uses the box tree to skip or accept many points at a
 time. `is_neighbour` settles those that are left.
 """
 
@@ -56,7 +56,7 @@ def cell_of(grid: Grid, point: int) -> int:
 
 
 def new_window(grid: Grid) -> Ints:
-    """Scratch space for one thread: a (first, stop) pair of cells for each nearby column."""
+    """Return scratch space for one thread: a (first, stop) pair of cells for each nearby column."""
     return np.zeros((len(grid.nearby_columns), 2), np.int64)
 
 
@@ -72,7 +72,7 @@ def slide(window: Ints, strip: int, grid: Grid, column: int, level: int) -> tupl
 
 @inline
 def _seek(addresses: Ints, cell: int, column: int, level: int) -> int:
-    """The first cell from `cell` on that is not before the address."""
+    """Return the first cell from `cell` on that is not before the address."""
     # Most moves are of a step or two, which costs less to take than to predict.
     cell += _is_before(addresses, cell, column, level)
     cell += _is_before(addresses, cell, column, level)
@@ -95,7 +95,7 @@ def _is_before(addresses: Ints, cell: int, column: int, level: int) -> bool:
 def next_run(
     query: Query, grid: Grid, start: int, stop: int, within: float, beyond: float
 ) -> tuple[int, int, bool]:
-    """The next run of the points start..stop that is not wholly `beyond` the query.
+    """Return the next run of the points start..stop that is not wholly `beyond` the query.
 
     Returns its bounds, which are equal if there is none, and whether it is wholly `within`.
     """
@@ -132,7 +132,7 @@ def _box_distances(query: Query, boxes: Floats, node: int) -> tuple[float, float
 def weigh_neighbours(
     query: Query, grid: Grid, start: int, stop: int, radius: Radius, totals: Ints, enough: int
 ) -> tuple[int, int]:
-    """The weight of the neighbours among start..stop, until it is `enough`; and pairs tested.
+    """Weigh the neighbours among start..stop, up to `enough`. Also return the pairs tested.
 
     `totals[point]` is the weight of all the points before that one.
     """
@@ -152,7 +152,7 @@ def weigh_neighbours(
 
 @inline
 def has_neighbour(query: Query, grid: Grid, cell: int, radius: Radius) -> tuple[bool, int]:
-    """Whether the query has a neighbour in a cell; and pairs tested."""
+    """Return whether the query has a neighbour in a cell, and the number of pairs tested."""
     start, stop, tested = grid.starts[cell], grid.starts[cell + 1], 0
     while start < stop:
         start, end, _ = next_run(query, grid, start, stop, radius.within, radius.beyond)
@@ -166,8 +166,8 @@ def has_neighbour(query: Query, grid: Grid, cell: int, radius: Radius) -> tuple[
 
 @inline
 def nearest_point(query: Query, grid: Grid, window: Ints, radius: Radius) -> int:
-    """The nearest point of a window that holds a neighbour. Ties go to the lowest row."""
-    # Straight lines that differ by less than the sliver's width may rank the other way round.
+    """Return the nearest point of a window that holds a neighbour. Ties go to the lowest row."""
+    # Straight lines that differ by less than the undecided band's width may rank the other way round.
     doubt = math.sqrt(radius.beyond) - math.sqrt(radius.within)
     best, best_distance, bound = -1, np.inf, radius.beyond
     for strip in range(len(window)):

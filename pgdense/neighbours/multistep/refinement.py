@@ -49,7 +49,7 @@ def new_search(metric: Metric, eps: float, groups: Ints, originals: Ints | None 
 
 @kernel
 def bound_candidates(search: Search, batch: Batch) -> int:
-    """Set the bounds, and drop the candidates that they rule out. Returns how many remain."""
+    """Set the bounds, and drop the candidates that they rule out. Return how many remain."""
     kept, first = 0, batch.starts[0]
     for index, row in enumerate(batch.rows):
         last = batch.starts[index + 1]

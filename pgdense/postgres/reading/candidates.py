@@ -1,32 +1,26 @@
 """Find candidates for costly distances, by one index-backed range query for each object."""
 
-from pgdense.compute.rows import Rows
-from pgdense.geometry.placing import PlacedShapes
-from pgdense.geometry.regions import probe_boxes
-from pgdense.neighbours.multistep.refinement import Filter, Search
-from pgdense.neighbours.multistep.tree_filter import TreeFilter
-from pgdense.postgres.reading.source import resolve_predicate
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.pool import Pool, chunks
-from pgdense.errors import ParameterError
-from pgdense.geometry.space import Space
+from pgdense.compute.rows import Rows
+from pgdense.geometry.placing import PlacedShapes
+from pgdense.geometry.regions import probe_boxes
+from pgdense.neighbours.multistep.refinement import Filter, Search
+from pgdense.neighbours.multistep.tree_filter import TreeFilter
 from pgdense.neighbours.pairs import Batch
-from pgdense.postgres.catalog import name_parts
 from pgdense.postgres.packing import array_literal, number, packed, unpack
 from pgdense.postgres.reading.selection import Selection
-from pgdense.postgres.reading.source import Source
-from pgdense.postgres.session import Session, identifier
+from pgdense.postgres.reading.source import resolve_predicate
 
 _FIRST_BATCH, _LARGEST_BATCH = 512, 16_384
 _PAIRS_PER_BATCH = 1_000_000
 _ROWS_PER_TASK = 128
 _BOXES_PER_STATEMENT = 250_000
 _CORNERS = ("west", "south", "east", "north")
-
 
 
 def _as_argument(place: str, st: str, predicate: tuple[str, str]) -> str:

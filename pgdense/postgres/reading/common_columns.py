@@ -1,14 +1,13 @@
 """Read the keys, groups and measures of some rows, in one statement with a reader's own columns."""
 
-from pgdense.compute.kernels import Floats
-from pgdense.geometry.shapes import Shapes
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgdense.compute.kernels import Flags, Ints
+from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.rows import Rows
+from pgdense.geometry.shapes import Shapes
 from pgdense.postgres.packing import packed, packed_floats, unpack
 from pgdense.postgres.reading.selection import Selection, Subset
 

@@ -27,7 +27,6 @@ class Groups:
         self._session, self._columns = session, columns
         self._codes: dict[object, int] = defaultdict(count().__next__)
 
-
     def aggregates(self) -> list[str]:
         return [
             f"json_agg(group_{index}{'' if column.base in _SAFER_AS_JSON else '::text'})::text"

@@ -1,14 +1,12 @@
 """Read shapes and feature vectors: whole, by region, or in ranges of keys."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.compute.kernels import Flags, Floats, Ints
-from pgdense.compute.rows import Rows
+from pgdense.compute.kernels import Floats, Ints
 from pgdense.errors import SourceError
-from pgdense.geometry.shapes import Shapes, parse_wkb
+from pgdense.geometry.shapes import parse_wkb
 from pgdense.postgres.packing import packed, unpack
 from pgdense.postgres.reading.common_columns import Fetched, read_subset
 from pgdense.postgres.reading.selection import Selection, Subset
@@ -19,8 +17,6 @@ MOST_BYTES = 512 * 2**20  # keeps what one statement returns well below PostgreS
 _STRAIGHT = ("Point", "LineString", "Polygon")
 _ARRAY_HEADER = 20  # bytes, for one dimension
 _ELEMENT = np.dtype([("length", ">i4"), ("value", ">f8")])
-
-
 
 
 def bytes_of_a_row(selection: Selection) -> str:
@@ -46,7 +42,6 @@ class ObjectReader:
         """Return the number of rows, and their bytes."""
         size = f"coalesce(sum({bytes_of_a_row(self._selection)}), 0)::int8"
         return self._selection.session.aggregate(["count(*)", size], self._selection.sql)
-
 
     def read(self, subset: Subset) -> Fetched:
         selection, st = self._selection, self._source.postgis

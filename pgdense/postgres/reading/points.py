@@ -1,11 +1,9 @@
 """Read points as their coordinates alone, which is far quicker than as WKB."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.compute.kernels import Flags
 from pgdense.compute.rows import Rows
 from pgdense.errors import SourceError
 from pgdense.postgres.packing import packed_floats
@@ -16,8 +14,6 @@ from pgdense.postgres.reading.selection import Selection, Subset
 
 class NotOnlyPointsError(Exception):
     """The column, whose type does not say, turns out to hold other shapes."""
-
-
 
 
 class PointReader:

@@ -8,7 +8,6 @@ import numpy as np
 
 from pgdense.compute.kernels import Floats, Ints
 from pgdense.geometry.space import Space
-from pgdense.postgres.catalog import same_key
 from pgdense.postgres.packing import key_order, number, packed, packed_floats, unpack
 from pgdense.postgres.reading.locator import geography_reach
 from pgdense.postgres.reading.row_query import key_aliases, select_to_join

@@ -1,6 +1,5 @@
 """A selection is the rows that a run works on, with what every reader of them shares."""
 
-from pgdense.postgres.session import Row
 import re
 from functools import cached_property
 from itertools import pairwise
@@ -11,7 +10,7 @@ from pgdense.errors import SourceError
 from pgdense.postgres.reading.groups import Groups
 from pgdense.postgres.reading.row_query import group_aliases, key_aliases, select_rows
 from pgdense.postgres.reading.source import Source
-from pgdense.postgres.session import Scratch, Session
+from pgdense.postgres.session import Row, Scratch, Session
 
 
 class Subset(NamedTuple):

@@ -1,7 +1,5 @@
 """Work out which table and columns a call means, and check them before any row is read."""
 
-from pgdense.postgres.catalog import name_parts
-from pgdense.postgres.session import identifier
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +9,14 @@ from pgdense.geometry.crs import Crs, load_crs
 from pgdense.postgres.catalog import (
     Column,
     Relation,
+    name_parts,
     require_column,
     require_columns,
     require_relation,
 )
 from pgdense.postgres.locks import check_snapshot, retry_on_lock
 from pgdense.postgres.selectables import Query
-from pgdense.postgres.session import Scratch, Session
+from pgdense.postgres.session import Scratch, Session, identifier
 from pgdense.postgres.times import TIME_TYPES
 from pgdense.spec.request import Request
 

@@ -6,8 +6,7 @@ from functools import cached_property
 
 from pgdense.postgres.catalog import Relation
 from pgdense.postgres.dependencies import UNKNOWN, Dependency, find_dependencies
-from pgdense.postgres.reading.source import resolve_predicate
-from pgdense.postgres.reading.source import Source
+from pgdense.postgres.reading.source import Source, resolve_predicate
 from pgdense.postgres.results import grants
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.layout import table_comment

@@ -1,15 +1,13 @@
 """Read what figures show of a result. A large one gives a sample, and its largest clusters."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgdense.compute.kernels import Floats, Ints
 from pgdense.geometry.shapes import Shapes, parse_wkb
-from pgdense.postgres.catalog import same_key
 from pgdense.postgres.packing import packed, packed_floats, unpack
-from pgdense.postgres.reading.row_query import key_aliases, select_to_join
+from pgdense.postgres.reading.row_query import key_aliases
 from pgdense.postgres.reading.source import Source, postgis_schema
 from pgdense.postgres.results.stored import StoredResult
 from pgdense.postgres.session import Session

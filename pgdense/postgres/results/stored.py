@@ -1,7 +1,5 @@
 """Read back what an earlier run stored."""
 
-from pgdense.postgres.reading.row_query import key_aliases, select_to_join
-from pgdense.postgres.reading.source import Source
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,11 +7,11 @@ from pgdense.compute.kernels import Ints
 from pgdense.errors import DamagedResultError, OutputError
 from pgdense.postgres.catalog import Relation, same_key
 from pgdense.postgres.packing import number, packed, unpack
+from pgdense.postgres.reading.row_query import key_aliases, select_to_join
+from pgdense.postgres.reading.source import Source
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.session import callers_settings
 from pgdense.spec.tables import FORMAT_VERSION
-
-
 
 
 def why_not_replayable(existing: ExistingResult) -> OutputError | None:

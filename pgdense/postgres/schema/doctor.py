@@ -1,7 +1,6 @@
 """Look at what is installed, how calls will run, and what stands in their way."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 from pgdense.errors import PgdenseError
 from pgdense.postgres.reading.source import postgis_schema

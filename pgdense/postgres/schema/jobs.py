@@ -1,6 +1,5 @@
 """A worker uses the job queue through this module. The rules are in sql/10_queue.sql."""
 
-from pgdense.postgres.session import configuring
 import time
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 from pgdense.errors import DatabaseError, PgdenseError
 from pgdense.postgres.connect import ClientSession
 from pgdense.postgres.schema.install import installed_version
-from pgdense.postgres.session import Session, as_json, callers_settings
+from pgdense.postgres.session import Session, as_json, callers_settings, configuring
 from pgdense.version import __version__
 
 # The backend of a killed worker would otherwise hold its locks until its statement ends.
