@@ -50,6 +50,13 @@ class Tables(NamedTuple):
     statistics: RunStatistics
 
 
+class _Share(NamedTuple):
+    """A block adds this to its shared clusters. In a plain tuple, Dask would alter the keys."""
+
+    totals: Totals
+    hulls: Hulls
+
+
 class _Finished(NamedTuple):
     labels: Columns
     memberships: Columns | None
@@ -76,7 +83,7 @@ def summarise_blocks(
     shared, means = np.unique(np.concatenate(held)), [np.empty(0)] * len(held)
     if holders:
         asked = {n: (numbering.id_maps[n], builder.space) for n in holders}
-        subtotals, hulls = zip(*blocks.map(_totals_and_hulls, asked), strict=True)
+        subtotals, hulls = zip(*blocks.map(_share, asked), strict=True)
         totals = combine([held[n] for n in holders], subtotals)
         everywhere = mean_positions(totals)
         means = [everywhere[np.searchsorted(shared, ids)] for ids in held]
@@ -227,14 +234,12 @@ def _shared_clusters(
     return Clusters(members, starts, block.rows, block.shapes, space, pool)
 
 
-def _totals_and_hulls(
-    block: BlockResult, pool: Pool, id_map: IdMap, space: Space
-) -> tuple[Totals, Hulls]:
+def _share(block: BlockResult, pool: Pool, id_map: IdMap, space: Space) -> _Share:
     labels = id_map.labelled(block)
     clusters = _shared_clusters(block, labels, id_map, space, pool)
     hulls = clusters.drawable().hulls(pool)
     hulls = hulls._replace(corners=convex_rings(hulls.corners))
-    return clusters.totals(_terms(block, labels)), hulls
+    return _Share(clusters.totals(_terms(block, labels)), hulls)
 
 
 def _finish(

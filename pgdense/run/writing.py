@@ -52,7 +52,7 @@ def contents_of(
     selection = task.selection
     ids = np.append(succession.ids if succession else np.arange(len(numbering.sizes) + 1), NONE)
 
-    def renamed(batches: Iterable[Columns]) -> Iterator[Columns]:
+    def renamed(batches: Iterable[Columns]) -> Iterator[dict[str, Any]]:
         for batch in batches:
             yield batch | {"cluster_id": ids[batch["cluster_id"]]} if succession else batch
 
