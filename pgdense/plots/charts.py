@@ -24,7 +24,6 @@ from pgdense.plots.style import (
     new_figure,
     style_axes,
 )
-from pgdense.postgres.results.plot_queries import read_columns
 
 _MOST_BARS = 1500
 _MOST_NODES = 1500
@@ -35,7 +34,7 @@ _DARK, _PEAK, _UNSELECTED = "#4d5359", "#e4e6e9", "#d9dce0"
 
 def reachability(result: PlotData) -> Figure:
     in_order = "WHERE ordering > 0 ORDER BY ordering"
-    rows = read_columns(result.stored, "labels", ["reachability", "cluster_id"], in_order)
+    rows = result.stored.columns("labels", ["reachability", "cluster_id"], in_order)
     figure = new_figure(f"Reachability of {result.name}", caption(result))
     axes, heights = figure.add_subplot(), rows["reachability"]
     floor, ceiling = _log_scale(axes, heights, result.record["unit"])
@@ -60,7 +59,7 @@ def reachability(result: PlotData) -> Figure:
 def hierarchy(result: PlotData) -> Figure:
     names = ["node", "parent", "high", "low", "size", "cluster_id"]
     largest = f"ORDER BY size DESC, high DESC LIMIT {_MOST_NODES}"
-    nodes = read_columns(result.stored, "tree", names, largest)
+    nodes = result.stored.columns("tree", names, largest)
     figure = new_figure(f"Hierarchy of {result.name}", caption(result))
     axes, sizes, lefts = figure.add_subplot(), nodes["size"], _left_edges(nodes)
     is_eps = "min_points" in result.parameters  # otherwise eps is fixed, and min_points varies

@@ -27,7 +27,7 @@ from pgdense.plots.style import (
     new_figure,
     style_axes,
 )
-from pgdense.postgres.results.plot_queries import MOST_CLUSTERS, LabelledRows, read_columns
+from pgdense.postgres.results.plot_queries import MOST_CLUSTERS, LabelledRows
 
 _MOST_DOTS = 60_000  # more are counted into pixels
 _PIXELS = 1100
@@ -88,7 +88,7 @@ def membership_map(result: PlotData) -> Figure:
         _draw_rows(_map_axes(axes, frame), frame, rows, colours, levels)
     else:
         bars = figure.add_subplot()
-    members = read_columns(result.stored, "labels", ["membership"], "WHERE cluster_id > 0")
+    members = result.stored.columns("labels", ["membership"], "WHERE cluster_id > 0")
     counts, edges = np.histogram(members["membership"], np.linspace(0, 1, 17))
     bars.barh(edges[:-1], counts, 0.056, align="edge", color=shades(np.linspace(0.06, 1, 16)))
     bars.set_ylim(0, 1)

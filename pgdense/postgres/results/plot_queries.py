@@ -77,13 +77,6 @@ def read_cluster_table(stored: StoredResult, limit: int) -> list[dict[str, Any]]
     return stored.session.records(f"SELECT {', '.join(columns)} FROM {_largest(stored, limit)}")
 
 
-def read_columns(stored: StoredResult, part: str, names: list[str], rest: str) -> dict[str, Floats]:
-    """Return columns as floats, with NaN for NULL. `rest` follows the table's name."""
-    rows = f"(SELECT * FROM {stored.part(part).only} {rest} OFFSET 0) AS rows"
-    [found] = stored.session.aggregate([packed_floats(*(f"{n}::float8" for n in names))], rows)
-    return dict(zip(names, unpack(found, ">f8").reshape(-1, len(names)).T, strict=True))
-
-
 def _largest(stored: StoredResult, limit: int) -> str:
     table = stored.part("clusters").only
     return f"(SELECT * FROM {table} ORDER BY size DESC, cluster_id LIMIT {limit}) AS largest"

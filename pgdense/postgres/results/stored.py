@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pgdense.compute.kernels import Ints
+import numpy as np
+
+from pgdense.compute.kernels import Floats, Ints
 from pgdense.errors import DamagedResultError, OutputError
 from pgdense.postgres.catalog import Relation, same_key
-from pgdense.postgres.packing import number, packed, unpack
+from pgdense.postgres.packing import number, packed_floats, unpack
 from pgdense.postgres.reading.row_query import key_aliases, select_to_join
 from pgdense.postgres.reading.source import Source
 from pgdense.postgres.results.existing import ExistingResult
@@ -55,14 +57,16 @@ class StoredResult:
         """This is the highest id that any refresh has given."""
         return self.record["chosen"].get("last_cluster_id", self.record["counts"]["clusters"])
 
+    def columns(self, part: str, names: list[str], rest: str) -> dict[str, Floats]:
+        """Return columns as floats, with NaN for NULL. `rest` follows the table's name."""
+        rows = f"(SELECT * FROM {self.part(part).only} {rest} OFFSET 0) AS rows"
+        [found] = self.session.aggregate([packed_floats(*(f"{n}::float8" for n in names))], rows)
+        return dict(zip(names, unpack(found, ">f8").reshape(-1, len(names)).T, strict=True))
+
     def sizes(self) -> tuple[Ints, Ints]:
         """Return the ids of the clusters, and how many rows each has."""
-        columns = self.session.aggregate(
-            [packed(f"int8send(coalesce({name}, 0))") for name in ("cluster_id", "size")],
-            f"{self.part('clusters').only} WHERE cluster_id > 0",
-        )
-        ids, sizes = (unpack(column, ">i8") for column in columns)
-        return ids, sizes
+        found = self.columns("clusters", ["cluster_id", "size"], "WHERE cluster_id > 0")
+        return found["cluster_id"].astype(np.int64), np.nan_to_num(found["size"]).astype(np.int64)
 
     def keys(self, table: str = "") -> str:
         """Return the labels' key as a select list of key_N."""
