@@ -41,7 +41,7 @@ _MOST_SAMPLES = 32
 _SIGMAS_AT_68 = math.sqrt(-2 * math.log(1 - 0.68))
 
 
-class _Clouds(NamedTuple):
+class _UncertainPoints(NamedTuple):
     centres: Floats
     radii: Floats  # of the farthest sample
     samples: Floats  # by row, axis and sample
@@ -84,17 +84,17 @@ class Fdbscan(Algorithm):
             )
 
     def fit(self, neighbours: Neighbours) -> Fit:
-        clouds, threshold = self._clouds(neighbours)
-        by_sample = np.moveaxis(clouds.samples, 2, 0)  # NumPy is slow along a short last axis
+        uncertain, threshold = self._clouds(neighbours)
+        by_sample = np.moveaxis(uncertain.samples, 2, 0)  # NumPy is slow along a short last axis
         boxes = neighbours.moved(reduce(np.minimum, by_sample), reduce(np.maximum, by_sample))
 
         def weigh(batch: Batch) -> Flags:
-            _weigh_cases(batch, clouds, threshold, np.empty((self.samples,) * 2, np.int64))
-            return clouds.core_shares[batch.rows] == 1
+            _weigh_cases(batch, uncertain, threshold, np.empty((self.samples,) * 2, np.int64))
+            return uncertain.core_shares[batch.rows] == 1
 
         def reach(cores: Ints, others: Ints) -> Floats:
             shares = np.empty(len(cores))
-            _reach(cores, others, clouds, shares)
+            _reach(cores, others, uncertain, shares)
             return shares
 
         def links(firsts: Ints, seconds: Ints) -> Flags:
@@ -106,16 +106,16 @@ class Fdbscan(Algorithm):
             borders = batch.owners()
             shares = reach(batch.indices, borders)
             distances = np.linalg.norm(
-                clouds.centres[borders] - clouds.centres[batch.indices], axis=1
+                uncertain.centres[borders] - uncertain.centres[batch.indices], axis=1
             )
             return shares > 0.5, [-shares, distances]
 
         boxes.until_settled(self.eps, weigh, 2 * self.min_points)
-        is_core = clouds.core_shares > 0.5
+        is_core = uncertain.core_shares > 0.5
         labels = boxes.nearest_core(self.eps, boxes.components(self.eps, is_core, links), rank)
-        return Fit(labels, is_core, {"core_probability": clouds.core_shares})
+        return Fit(labels, is_core, {"core_probability": uncertain.core_shares})
 
-    def _clouds(self, neighbours: Neighbours) -> tuple[_Clouds, int]:
+    def _clouds(self, neighbours: Neighbours) -> tuple[_UncertainPoints, int]:
         rows, space, centres = neighbours.rows, neighbours.space, neighbours.coordinates()
         accuracies = rows.measures["accuracy"]
         if not 0 <= accuracies.min() <= accuracies.max() <= 1e100:
@@ -135,7 +135,9 @@ class Fdbscan(Algorithm):
         shortfalls = np.zeros((len(rows), self.samples, self.samples), np.int64)
         eps, within, *_ = straight_radius(neighbours.to_coordinates(self.eps))
         shares = np.zeros(len(rows))
-        return _Clouds(centres, radii, samples, units, shortfalls, shares, eps, within), threshold
+        return _UncertainPoints(
+            centres, radii, samples, units, shortfalls, shares, eps, within
+        ), threshold
 
 
 def draw_offsets(keys: Ints, seed: int, samples: int) -> Floats:
@@ -154,66 +156,68 @@ def draw_offsets(keys: Ints, seed: int, samples: int) -> Floats:
 
 
 @inline
-def _is_surely_near(clouds: _Clouds, a: int, b: int) -> bool:
+def _is_surely_near(uncertain: _UncertainPoints, a: int, b: int) -> bool:
     squared = 0.0
-    for axis in range(clouds.centres.shape[1]):
-        squared += (clouds.centres[a, axis] - clouds.centres[b, axis]) ** 2
-    return math.sqrt(squared) + clouds.radii[a] + clouds.radii[b] < clouds.eps * (1 - 1e-6)
+    for axis in range(uncertain.centres.shape[1]):
+        squared += (uncertain.centres[a, axis] - uncertain.centres[b, axis]) ** 2
+    return math.sqrt(squared) + uncertain.radii[a] + uncertain.radii[b] < uncertain.eps * (1 - 1e-6)
 
 
 @inline
-def _is_near(clouds: _Clouds, a: int, i: int, b: int, j: int) -> bool:
-    samples, first, second = clouds.samples, np.uint64(a), np.uint64(b)
+def _is_near(uncertain: _UncertainPoints, a: int, i: int, b: int, j: int) -> bool:
+    samples, first, second = uncertain.samples, np.uint64(a), np.uint64(b)
     dx, dy = (
         samples[first, 0, i] - samples[second, 0, j],
         samples[first, 1, i] - samples[second, 1, j],
     )
     dz = samples[first, 2, i] - samples[second, 2, j] if samples.shape[1] == 3 else 0.0
-    return dx * dx + dy * dy + dz * dz <= clouds.within
+    return dx * dx + dy * dy + dz * dz <= uncertain.within
 
 
 @kernel
-def _weigh_cases(batch: Batch, clouds: _Clouds, threshold: int, weights: Ints) -> None:
+def _weigh_cases(batch: Batch, uncertain: _UncertainPoints, threshold: int, weights: Ints) -> None:
     count = len(weights)
     for position, row in enumerate(batch.rows):
         others = batch.indices[batch.starts[position] : batch.starts[position + 1]]
-        missing = threshold - clouds.weights[row]
+        missing = threshold - uncertain.weights[row]
         for other in others:
-            if other != row and _is_surely_near(clouds, row, other):
-                missing -= clouds.weights[other]
+            if other != row and _is_surely_near(uncertain, row, other):
+                missing -= uncertain.weights[other]
         weights[:, :] = 0
         for other in others:
-            if missing > 0 and other != row and not _is_surely_near(clouds, row, other):
+            if missing > 0 and other != row and not _is_surely_near(uncertain, row, other):
                 for i in range(count):
                     for j in range(count):
-                        weights[i, j] += clouds.weights[other] * _is_near(clouds, row, i, other, j)
+                        weights[i, j] += uncertain.weights[other] * _is_near(
+                            uncertain, row, i, other, j
+                        )
         passed = 0
         for i in range(count):
             for j in range(count):
                 passed += weights[i, j] >= missing
-        clouds.core_shares[row] = passed / count**2
-        if 0.5 < clouds.core_shares[row] < 1:
+        uncertain.core_shares[row] = passed / count**2
+        if 0.5 < uncertain.core_shares[row] < 1:
             for i in range(count):
                 for j in range(count):
-                    clouds.shortfalls[row, i, j] = missing - weights[i, j]
+                    uncertain.shortfalls[row, i, j] = missing - weights[i, j]
 
 
 @kernel
-def _reach(cores: Ints, others: Ints, clouds: _Clouds, shares: Floats) -> None:
-    count = clouds.samples.shape[2]
+def _reach(cores: Ints, others: Ints, uncertain: _UncertainPoints, shares: Floats) -> None:
+    count = uncertain.samples.shape[2]
     for pair, core in enumerate(cores):
-        other, is_sure = others[pair], clouds.core_shares[core] == 1
-        if _is_surely_near(clouds, core, other):
-            shares[pair] = clouds.core_shares[core]
+        other, is_sure = others[pair], uncertain.core_shares[core] == 1
+        if _is_surely_near(uncertain, core, other):
+            shares[pair] = uncertain.core_shares[core]
             continue
         near, enough = 0, 0
         for i in range(count):
             if 2 * (near + (count - i) * count) <= count**2:
                 break  # it cannot pass a half, which is all that matters
             for j in range(count):
-                is_near = _is_near(clouds, core, i, other, j)
+                is_near = _is_near(uncertain, core, i, other, j)
                 near += is_near
                 enough += is_sure or (
-                    clouds.shortfalls[core, i, j] <= clouds.weights[other] * (not is_near)
+                    uncertain.shortfalls[core, i, j] <= uncertain.weights[other] * (not is_near)
                 )
         shares[pair] = near * enough / count**4

@@ -1,4 +1,4 @@
-"""FN-DBSCAN (Nasibov and Ulutagay, Fuzzy PointSets and Systems 2009): fuzzy neighbourhoods.
+"""FN-DBSCAN (Nasibov and Ulutagay, Fuzzy Sets and Systems 2009): fuzzy neighbourhoods.
 
 The paper sets the slope of its membership functions against the diameter of the data. We set it
 by the distance, eps, at which a membership has fallen to the least that still counts.

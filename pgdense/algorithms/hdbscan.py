@@ -87,7 +87,7 @@ _IN_COMMON: dict[str, Any] = {
 class _Levels(NamedTuple):
     """The arrays are by row."""
 
-    cores: Floats  # the level from which it is a core
+    core_levels: Floats  # the level from which it is a core
     floors: Floats  # below which no cluster splits
     errors: Floats  # by which rounding may set two equal levels apart
     weights: Floats  # towards the size of a cluster
@@ -107,7 +107,7 @@ class _Hierarchy(Algorithm):
     def fit(self, neighbours: Neighbours) -> Fit:
         levels = self.levels(neighbours)
         return self.flatten(
-            neighbours, levels, neighbours.spanning_forest(levels.cores, levels.radius)
+            neighbours, levels, neighbours.spanning_forest(levels.core_levels, levels.radius)
         )
 
     def refit(self, neighbours: Neighbours, stored: Mapping[str, Any]) -> Fit:
@@ -120,7 +120,7 @@ class _Hierarchy(Algorithm):
     def flatten(self, neighbours: Neighbours, levels: _Levels, links: Links) -> Fit:
         count, by_distance = len(neighbours), levels.radius is None
         tree = build_dendrogram(links, np.ones(count, np.int64))
-        tree.levels[:count] = levels.cores
+        tree.levels[:count] = levels.core_levels
         # The links are stored as they are, so that a recut can lower min_eps.
         targets, link_levels = tree.canonical_links()
         tree = coarsened(tree, levels.floors, levels.errors)
@@ -131,16 +131,16 @@ class _Hierarchy(Algorithm):
         is_core = labels != NONE
         if self.cut not in ("eom", "leaf"):
             nodes, labels = self._cut_at_jumps(neighbours, levels, links)
-            is_core = levels.cores <= np.append(nodes.low, -1)[labels] + levels.errors
+            is_core = levels.core_levels <= np.append(nodes.low, -1)[labels] + levels.errors
             probability = np.full(count, np.nan)
         columns = {
             "probability": probability,
             "outlier_score": outlier_score,
-            "core_level": levels.cores,
+            "core_level": levels.core_levels,
             "link": np.where(targets == NONE, NONE, targets + 1),
             "link_level": link_levels,
         }
-        radii = np.maximum(levels.cores, levels.floors)[is_core & (labels != NONE)]
+        radii = np.maximum(levels.core_levels, levels.floors)[is_core & (labels != NONE)]
         return Fit(
             labels, is_core, columns, levels.chosen, nodes, radii=radii if by_distance else None
         )
@@ -148,7 +148,7 @@ class _Hierarchy(Algorithm):
     def _cut_at_jumps(
         self, neighbours: Neighbours, levels: _Levels, links: Links
     ) -> tuple[Nodes, Ints]:
-        cores, entries = neighbours.first_cores(levels.cores, levels.radius)
+        cores, entries = neighbours.first_cores(levels.core_levels, levels.radius)
         tree = jump_cuts.with_borders(links, cores, entries, levels.floors, levels.errors)
         if self.cut == "alpha_shape":
             heights = self._areas(neighbours, levels, tree)
@@ -169,7 +169,7 @@ class _Hierarchy(Algorithm):
         if self.alpha or levels.radius is not None:
             radii = np.full(count, math.sqrt(self.alpha) if self.alpha else levels.radius)
         else:
-            distances = np.maximum(levels.cores, levels.floors)
+            distances = np.maximum(levels.core_levels, levels.floors)
             typical = medians(distances, groups, count, neighbours.rows.counts())
             radii = _DISC_IN_CORE_DISTANCES * np.nan_to_num(typical, posinf=0)
         radii = radii / neighbours.space.reported_per_unit

@@ -118,10 +118,10 @@ def find_levels(
         return Levels(dict.fromkeys(given), min_points)
     distances = curve(neighbours, min_points)
     min_eps = find_min_eps(neighbours, min_points, distances)
-    telling = min_eps.as_eps(distances, neighbours.rounding_errors())
+    usable = min_eps.as_eps(distances, neighbours.rounding_errors())
     groups, weights = neighbours.groups, neighbours.rows.weights
-    has_any = np.bincount(groups, np.isfinite(telling))[groups] > 0
-    distances = np.where(has_any, telling, distances)
+    has_any = np.bincount(groups, np.isfinite(usable))[groups] > 0
+    distances = np.where(has_any, usable, distances)
     mean_weights = np.bincount(groups, weights)[groups] / np.bincount(groups)[groups]
     order = np.argsort(groups, kind="stable")
     order = order[np.isfinite(distances[order])]

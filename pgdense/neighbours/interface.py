@@ -47,6 +47,7 @@ class Neighbours(ABC):
     """
 
     is_subset = False
+    tests_predicate = False
     calls_user = False  # whether each distance is a call of a user's function
 
     def __init__(self, dataset: "Dataset", pool: Pool) -> None:
@@ -68,8 +69,9 @@ class Neighbours(ABC):
     def search(self, rows: Ints, radius: float) -> Batch:
         """List all the rows within a radius, which may be infinite, of each of these.
 
-        Groups may be ignored. It is called from several threads. To work in blocks, no distance may
-        be shorter than the straight line. A kind that overrides `visit` can do without it.
+        Each row must list itself, at exactly 0. Groups may be ignored. It is called from several
+        threads. To work in blocks, no distance may be shorter than the straight line. A kind that
+        overrides `visit` can do without it.
         """
         raise NotImplementedError
 

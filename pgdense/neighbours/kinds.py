@@ -1,6 +1,7 @@
 """Lists the kinds of neighbours, and picks the one for a dataset."""
 
 from pgdense.compute.pool import Pool
+from pgdense.errors import ParameterError
 from pgdense.neighbours.dataset import Dataset
 from pgdense.neighbours.interface import Neighbours
 from pgdense.neighbours.objects import OwnObjectNeighbours, ShapeNeighbours, VectorNeighbours
@@ -18,4 +19,7 @@ KINDS: list[type[Neighbours]] = [
 
 
 def neighbours_in(dataset: Dataset, pool: Pool) -> Neighbours:
-    return next(kind for kind in KINDS if kind.accepts(dataset))(dataset, pool)
+    kind = next(kind for kind in KINDS if kind.accepts(dataset))
+    if dataset.predicate and not kind.tests_predicate:
+        raise ParameterError(f"metric {dataset.metric} takes no predicate", "Leave one out.")
+    return kind(dataset, pool)

@@ -31,6 +31,7 @@ class ObjectNeighbours(TreeNeighbours):
 
     metric: Metric
     workspace: Workspace
+    tests_predicate = True
     margin = 0.0  # by which a radius is widened
 
     def _measure_by(self, metric: Metric, dataset: Dataset, item: Callable[[int], Any]) -> None:

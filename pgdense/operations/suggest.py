@@ -46,13 +46,13 @@ class Suggest:
     def compute(self, neighbours: Neighbours) -> dict[str, Any]:
         distances = neighbours.core_distances(self.min_points)
         min_eps = find_min_eps(neighbours, self.min_points, distances)
-        telling = min_eps.as_eps(distances, neighbours.rounding_errors())
-        distances, telling = distances[np.isfinite(distances)], telling[np.isfinite(telling)]
+        usable = min_eps.as_eps(distances, neighbours.rounding_errors())
+        distances, usable = distances[np.isfinite(distances)], usable[np.isfinite(usable)]
         if not len(distances):
             return min_eps.if_any()
         percentiles = k_distances.curve(distances).tolist()
         curve = [{"core_share": n / 100, "eps": eps} for n, eps in enumerate(percentiles)]
-        values = k_distances.curve(telling if len(telling) else distances)
+        values = k_distances.curve(usable if len(usable) else distances)
         knee = k_distances.round_up(k_distances.knee(values))
         picks = {knee, *(k_distances.round_up(values[round(100 * share)]) for share in _SHARES)}
         suggestions = [self._try(neighbours, eps) | {"knee": eps == knee} for eps in sorted(picks)]

@@ -25,7 +25,7 @@ from pgdense.run.results import Scan
 from pgdense.run.scan import dry_run, scan_source
 from pgdense.run.summaries import Tables, summarise_blocks
 from pgdense.run.task import Task
-from pgdense.run.writing import Succession, contents_of, write_result
+from pgdense.run.writing import Matching, contents_of, write_result
 from pgdense.spec.tables import CHANGES
 
 
@@ -79,9 +79,9 @@ def cluster(call: Call, keeps_ids: bool = False, recuts: bool = False) -> dict[s
             raise SourceChangedError
         for text in request.durations.values():
             check_seconds(source.measures["time"], text, statistics.largest_time)
-        succession = None
+        matching = None
         if earlier and keeps_ids:
-            succession = _succession(earlier, task, tables, numbering, labels_layout)
+            matching = _matching(earlier, task, tables, numbering, labels_layout)
 
     if task.selection.srid is None:  # no row said, which is no reason to change the columns
         task.selection.srid = output.existing.srid
@@ -90,12 +90,12 @@ def cluster(call: Call, keeps_ids: bool = False, recuts: bool = False) -> dict[s
         report = record.make_record(
             request, task, scan, statistics, len(numbering.sizes), fingerprint
         )
-        if succession:
-            report["chosen"] |= {"last_cluster_id": succession.changes.last_id}
-            report["changes"] = succession.changes.counts()
+        if matching:
+            report["chosen"] |= {"last_cluster_id": matching.changes.last_id}
+            report["changes"] = matching.changes.counts()
         return report
 
-    contents = contents_of(task, output, scan, numbering, tables, succession)
+    contents = contents_of(task, output, scan, numbering, tables, matching)
     report = write_result(task, output, disclosure, contents, (run, describe), label_column)
     advice = hints(request, report, numbering.sizes, statistics.totals["at_origin"])
     return report | {"hints": advice + output.notes}
@@ -108,9 +108,9 @@ def _outline_builder(task: Task, scan: Scan) -> OutlineBuilder:
     return OutlineBuilder(task.request.outline, space)
 
 
-def _succession(
+def _matching(
     earlier: StoredResult, task: Task, tables: Tables, numbering: Numbering, labels: Layout
-) -> Succession:
+) -> Matching:
     totals, selection = tables.statistics.totals, task.selection
     if earlier.valid_rows and not any(totals[role] for role in ("core", "border", "noise")):
         check_snapshot(selection.session, selection.source.relation)
@@ -133,6 +133,4 @@ def _succession(
     old_sizes = seen.astype(np.int64)
     old_sizes[old_ids.searchsorted(listed)] = listed_sizes
     last_id = max(earlier.last_cluster_id, int(old_ids.max(initial=0)))
-    return Succession(
-        *match_clusters(overlaps, old_ids, old_sizes, numbering.sizes, last_id), stored
-    )
+    return Matching(*match_clusters(overlaps, old_ids, old_sizes, numbering.sizes, last_id), stored)

@@ -14,7 +14,7 @@ from pgdense.neighbours.dataset import Dataset
 from pgdense.neighbours.interface import Neighbours, Work
 from pgdense.neighbours.kinds import neighbours_in
 from pgdense.spec.request import Request
-from pgdense.spec.tables import OTHER_ROW
+from pgdense.spec.tables import FINITE, FLOAT, INTEGER, OTHER_ROW
 
 Answer = TypeVar("Answer")
 
@@ -44,9 +44,17 @@ def fit_rows(request: Request, stored: Mapping[str, Any] | None, neighbours: Nei
     aggregated = {each.of for each in declaration.aggregates} - {"weight", *declaration.measures}
     if wrong := columns.keys() ^ {*(each.name for each in declaration.own_labels), *aggregated}:
         raise TypeError(f"{declaration.name} declares or gives, but not both: {', '.join(wrong)}")
-    if any(len(column) != count for column in (fit.labels, fit.is_core, *columns.values())):
-        raise TypeError(f"{declaration.name} must give one value for each row")
+    for name, column in {"labels": fit.labels, "is_core": fit.is_core, **columns}.items():
+        if len(column) != count:
+            raise TypeError(f"{declaration.name} must give {name} one value for each row")
+    if fit.labels.dtype.kind != "i" or fit.labels.min() < NONE:
+        raise TypeError(f"the labels of {declaration.name} must be integers from 0, or NONE")
     keys = neighbours.rows.keys
-    for name in (each.name for each in declaration.own_labels if each.type == OTHER_ROW):
-        columns[name] = np.where(columns[name] == NONE, keys, keys[columns[name]])
+    for name, kind, *_ in declaration.own_labels:
+        if kind == OTHER_ROW:
+            columns[name] = np.where(columns[name] == NONE, keys, keys[columns[name]])
+        elif kind in (FLOAT, FINITE):
+            columns[name] = columns[name].astype(np.float64, copy=False)
+        elif kind == INTEGER and columns[name].max() >= 2**31:
+            raise TypeError(f"{name} of {declaration.name} is too large for an integer")
     return replace(fit, columns=columns)

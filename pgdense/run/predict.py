@@ -35,15 +35,15 @@ from pgdense.spec.tables import (
 
 
 def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:
-    session, request, fit = call.session, call.request, call.repeating(stored)
-    declared = fit.request.declaration.tables
+    session, request, original = call.session, call.request, call.repeating(stored)
+    declared = original.request.declaration.tables
     tables = [table for table in declared if table.part in ("labels", "memberships")]
     with call.progress.step("check"):
         name = request.output or identifier(stored.labels.schema, f"{stored.labels.name}_assigned")
         output = call.output(name, [*tables, RUN])
         scratch = Scratch(session, output.schema)
         own = {name: getattr(request, name) for name in ("source", "geometry", "key", "filter")}
-        new_source = inspect_source(session, fit.request.changed(**own), call.query, scratch)
+        new_source = inspect_source(session, original.request.changed(**own), call.query, scratch)
         for relation in (new_source.relation, stored.labels):
             output.check_apart_from(relation)
         disclosure = Disclosure(output.existing, new_source, request)
@@ -51,11 +51,11 @@ def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:
         new = Selection(session, new_source, scratch)
         new.stage()  # under the caller's settings, before the stored ones apply
     with session.pinned(stored.settings):
-        fitted = fit.source(scratch)
+        fitted = original.source(scratch)
         output.check_apart_from(fitted.relation)
         disclosure.add_source(fitted)
-        nearby = _gather(fit, stored, fitted, new)
-        task, scan = _predict(fit, fitted, new, nearby)
+        nearby = _gather(original, stored, fitted, new)
+        task, scan = _predict(original, fitted, new, nearby)
     assert scan.whole is not None
     result, labels = _new_rows_only(scan.whole, nearby)
     new.check_unique(result.rows.keys)
@@ -75,21 +75,23 @@ def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:
     return report | {"hints": output.notes}
 
 
-def _gather(fit: Call, stored: StoredResult, fitted: Source, new: Selection) -> NearbyRows:
-    request, space, shortcut = fit.timed(fitted), None, None
+def _gather(original: Call, stored: StoredResult, fitted: Source, new: Selection) -> NearbyRows:
+    request, space, shortcut = original.timed(fitted), None, None
     _check_alike(stored, fitted, new)
     if not fitted.features:
-        crs = lookup_crs(fit.session, fitted.postgis, stored.srid)
+        crs = lookup_crs(original.session, fitted.postgis, stored.srid)
         space = recorded_space(stored.record, request.radius, crs, None)
     if space and request.metric == "distance" and fitted.shape == new.source.shape == "Point":
         shortcut = _sure_cores(request.measured(space.measure).core_rule())
     bounded = None if request.metric == "3d" and space and space.on_spheroid else space
-    with fit.progress.step("read"):
+    with original.progress.step("read"):
         return Probes(stored, fitted, new, bounded).gather(shortcut)
 
 
-def _predict(fit: Call, fitted: Source, new: Selection, nearby: NearbyRows) -> tuple[Task, Scan]:
-    request = fit.request.changed(
+def _predict(
+    original: Call, fitted: Source, new: Selection, nearby: NearbyRows
+) -> tuple[Task, Scan]:
+    request = original.request.changed(
         source=nearby.table,
         key="id",
         geometry="place",
@@ -99,11 +101,11 @@ def _predict(fit: Call, fitted: Source, new: Selection, nearby: NearbyRows) -> t
     )
     measures = {request.declaration.measures[name]: name for name in fitted.measures}
     request = replace(request, arguments={**request.arguments, **measures})
-    fit = replace(fit, request=request, query=None)
-    source = fit.source(new.scratch)
+    original = replace(original, request=request, query=None)
+    source = original.source(new.scratch)
     # Errors are to name the user's table.
     source = replace(source, relation=replace(source.relation, label=new.source.relation.label))
-    task = replace(fit.task(source, new.scratch), predicts=True)
+    task = replace(original.task(source, new.scratch), predicts=True)
 
     def label(neighbours: Neighbours) -> Fit:
         rule = task.request.measured(neighbours.space.length).core_rule()

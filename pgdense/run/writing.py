@@ -32,8 +32,8 @@ from pgdense.spec.tables import CHANGES, USER_VALUES, Table
 Contents = dict[Table, Callable[[Target], None]]
 
 
-class Succession(NamedTuple):
-    """A succession says how the clusters of a refresh follow from those before it."""
+class Matching(NamedTuple):
+    """A matching says how the clusters of a refresh follow from those before it."""
 
     ids: Ints  # for each cluster's number
     changes: Changes
@@ -46,15 +46,15 @@ def contents_of(
     scan: Scan,
     numbering: Numbering,
     tables: Tables,
-    succession: Succession | None,
+    matching: Matching | None,
 ) -> Contents:
     """Return what fills each table. The clusters come first, for the sake of foreign keys."""
     selection = task.selection
-    ids = np.append(succession.ids if succession else np.arange(len(numbering.sizes) + 1), NONE)
+    ids = np.append(matching.ids if matching else np.arange(len(numbering.sizes) + 1), NONE)
 
     def renamed(batches: Iterable[Columns]) -> Iterator[dict[str, Any]]:
         for batch in batches:
-            yield batch | {"cluster_id": ids[batch["cluster_id"]]} if succession else batch
+            yield batch | {"cluster_id": ids[batch["cluster_id"]]} if matching else batch
 
     def checked(batches: Iterable[Columns]) -> Iterator[Columns]:
         for batch in batches:
@@ -68,11 +68,11 @@ def contents_of(
             own = {each.name: values[each.aggregate] for each in aggregated}
             write_rows(target, selection, summary | own)
         if target.old:
-            kept = _columns_to_keep(output.existing, succession)
+            kept = _columns_to_keep(output.existing, matching)
             end_other_clusters(target, ids[1:-1], output.table("changes"), kept)
 
     def labels(target: Target) -> None:
-        stored = succession.stored_labels if succession else None
+        stored = matching.stored_labels if matching else None
         LabelWriter(target, selection).write(checked(renamed(tables.labels)), stored)
 
     def memberships(target: Target) -> None:
@@ -85,12 +85,12 @@ def contents_of(
         if nodes:
             write_rows(target, selection, _tree_columns(nodes, ids[numbering.id_maps[0].ids]))
 
-    fillers = {fill.__name__: fill for fill in (clusters, labels, memberships, tree)}
+    fillers = {"clusters": clusters, "labels": labels, "memberships": memberships, "tree": tree}
     declared = task.request.declaration.tables
     contents: Contents = {table: fillers[table.part] for table in declared if table.part != "run"}
-    if succession:
-        changes = succession.changes._asdict()
-        table = _changes_table(output.existing, succession)
+    if matching:
+        changes = matching.changes._asdict()
+        table = _changes_table(output.existing, matching)
         contents[table] = lambda target: write_rows(target, selection, changes)
     return contents
 
@@ -105,18 +105,18 @@ def _tree_columns(nodes: Nodes, ids: Ints) -> dict[str, Any]:
     }
 
 
-def _columns_to_keep(existing: ExistingResult, succession: Succession | None) -> list[Column]:
+def _columns_to_keep(existing: ExistingResult, matching: Matching | None) -> list[Column]:
     """Return the user's columns of OUTPUT_clusters, if some cluster ends."""
-    if not (succession and np.isin(succession.changes.change, (MERGED, GONE)).any()):
+    if not (matching and np.isin(matching.changes.change, (MERGED, GONE)).any()):
         return []
     return [column for column in existing.user_columns("clusters") if not column.is_generated]
 
 
-def _changes_table(existing: ExistingResult, succession: Succession) -> Table:
+def _changes_table(existing: ExistingResult, matching: Matching) -> Table:
     """Adding columns takes a lock that readers must wait for, so it is done as seldom as can be."""
     if table := existing.parts.get("changes"):
         has_them = any(column.name == "user_values" for column in table.columns)
-        needs_them = has_them or bool(_columns_to_keep(existing, succession))
+        needs_them = has_them or bool(_columns_to_keep(existing, matching))
     else:
         needs_them = bool(existing.user_columns("clusters"))
     return CHANGES.with_columns(USER_VALUES) if needs_them else CHANGES

@@ -13,7 +13,18 @@ from typing import Any, TypeVar, dataclass_transform, get_args
 
 from pgdense.spec.kinds import DISTANCE, DISTANCES, Parameter
 from pgdense.spec.parameters import FEATURES, POINTS, SHAPES, Output, Shared, Source
-from pgdense.spec.tables import CLUSTERS, LABELS, MEMBERSHIPS, RUN, SCORES, Aggregate, Column, Table
+from pgdense.spec.tables import (
+    CLUSTERS,
+    LABELS,
+    MEMBERSHIPS,
+    PARTS,
+    RUN,
+    SCORES,
+    Aggregate,
+    Column,
+    Function,
+    Table,
+)
 
 Class = TypeVar("Class", bound=type)
 
@@ -52,6 +63,8 @@ class Declaration:
             ("takes", self.takes, (POINTS, SHAPES, FEATURES)),
             ("recut", self.recut, kinds),
             ("recut_from", self.recut_from, columns),
+            ("aggregates", (each.function for each in self.aggregates), get_args(Function)),
+            ("tables", (table.part for table in self.tables), PARTS),
         ):
             if unknown := set(names) - set(known):
                 raise TypeError(f"the {setting} of {self.name} names the unknown {unknown.pop()!r}")
@@ -132,14 +145,16 @@ def algorithm(
     Args:
         radius: The distance that decides how the run measures; of several, the first one given.
         halo: A row's label depends only on the rows within this many radii. With a halo, the
-            algorithm works in blocks and on Dask.
+            algorithm works in blocks and on Dask. It must then search no farther than its radius,
+            and count rows by their weights, as duplicates in a halo may come as one row. Blocks
+            are joined wherever they share a core, and `Fit.chosen` is not kept.
         whole_if: If this parameter is given, it needs all the rows at once after all.
         bytes_per_row: The peak of reading and clustering, or a function of the algorithm for it.
         takes: What it can cluster.
         groups: Whether it takes group_by.
         labels: Its own columns of OUTPUT, which `Fit.columns` fills by name.
         clusters: Its own columns of OUTPUT_clusters, each with an aggregate.
-        tables: The tables that it writes besides the usual three.
+        tables: Which of TREE and MEMBERSHIPS it writes too.
         recut: The parameters that `recut` may change.
         recut_from: The stored columns that `recut` hands to its `refit`.
         k_distance: Whether min_points makes a core as in DBSCAN, so that the curve applies.
@@ -148,6 +163,8 @@ def algorithm(
     """
 
     def declare(definition: Any) -> Any:
+        for column in (each for each in clusters if not each.aggregate):
+            raise TypeError(f"the clusters' column {column.name} needs an aggregate")
         own = _arguments_of(dataclass(frozen=True, kw_only=True)(definition))
         by_predicate = any(argument.name == "predicate" for argument in own)
         offered = {

@@ -31,8 +31,11 @@ MEMBER = Type("member")  # the key of some row
 OTHER_ROW = Type("other row")  # another row's key, or NULL; an algorithm gives a row, or NONE
 
 
+Function = Literal["min", "max", "sum", "mean", "inverse mean"]  # the last three pass over NULL
+
+
 class Aggregate(NamedTuple):
-    function: Literal["min", "max", "sum", "mean", "inverse mean"]  # the last three pass over NaN
+    function: Function
     of: str  # one of `Fit.columns`, or of the rows' measures
 
 

@@ -19,12 +19,10 @@ _EXTREMES = {"min": np.minimum, "max": np.maximum}
 
 def terms_of(aggregate: Aggregate, values: Floats) -> Floats:
     """Return what each row adds to an aggregate. For a mean, it adds to a count too."""
+    if values.dtype.kind != "f":
+        values = np.where(values < 0, np.nan, values)
     is_mean = aggregate.function.endswith("mean")
-    return (
-        np.column_stack([~np.isnan(values), values])
-        if is_mean
-        else values.astype(float, copy=False)
-    )
+    return np.column_stack([~np.isnan(values), values]) if is_mean else values
 
 
 def value_of(aggregate: Aggregate, total: Floats) -> Floats:

@@ -167,7 +167,7 @@ def has_neighbour(query: Query, grid: Grid, cell: int, radius: Radius) -> tuple[
 @inline
 def nearest_point(query: Query, grid: Grid, window: Ints, radius: Radius) -> int:
     """Return the nearest point of a window that holds a neighbour. Ties go to the lowest row."""
-    # Straight lines that differ by less than the undecided band's width may rank the other way round.
+    # Straight lines that differ by less than the undecided band may rank the other way round.
     doubt = math.sqrt(radius.beyond) - math.sqrt(radius.within)
     best, best_distance, bound = -1, np.inf, radius.beyond
     for strip in range(len(window)):

@@ -28,7 +28,7 @@ _WIDTHS = {
     tables.FLOAT: 8,
     tables.FINITE: 8,
 }
-_DTYPES = {"boolean": np.bool_, "integer": np.int64, "bigint": np.int64}
+_WHOLE_NUMBERS = (tables.BOOLEAN, tables.INTEGER, tables.BIGINT)
 
 
 def write_rows(target: Target, selection: Selection, batch: Mapping[str, Any]) -> None:
@@ -58,7 +58,7 @@ def is_present(column: Column, batch: Mapping[str, Any]) -> Flags | None:
     values, kind = batch[column.name], column.type
     if kind == OTHER_ROW:
         return values != batch["key"]
-    if kind in (KEY, MEMBER, tables.BOOLEAN) or kind.values:
+    if kind in (KEY, MEMBER) or kind.values:
         return None
     if values.dtype.kind == "f":
         return np.isfinite(values) if kind.finite else ~np.isnan(values)
@@ -68,10 +68,10 @@ def is_present(column: Column, batch: Mapping[str, Any]) -> Flags | None:
 def _typed(column: Column, values: Any) -> Any:
     if not isinstance(values, np.ndarray) or column.type not in _WIDTHS:
         return values
-    dtype = _DTYPES.get(column.type.name, np.float64)
-    if values.dtype.kind == "f" and dtype is not np.float64:
-        values = np.nan_to_num(values, nan=0 if dtype is np.bool_ else -1)
-    return values.astype(dtype, copy=False)
+    if column.type not in _WHOLE_NUMBERS:
+        return values.astype(np.float64, copy=False)
+    values = np.nan_to_num(values, nan=-1) if values.dtype.kind == "f" else values
+    return values.astype(np.int64, copy=False)
 
 
 def _can_copy(target: Target, selection: Selection, batch: Mapping[str, Any]) -> bool:
@@ -117,8 +117,9 @@ class _Select:
             position = self._each(f"generate_series(0, {len(values) - 1})")
             code = f"get_byte({self._parameter(values.astype(np.uint8).tobytes())}, {position})"
             return [f"({literal(text_array(kind.values))}::text[])[{code} + 1]"]
-        if kind in (tables.INTEGER, tables.BIGINT):  # quicker than writing NULL into the text
-            return [f"nullif({self._array(np.maximum(values, -1))}, -1)"]
+        if kind in _WHOLE_NUMBERS:  # quicker than writing NULL into the text
+            value = f"nullif({self._array(np.maximum(values, -1))}, -1)"
+            return [f"{value} = 1" if kind == tables.BOOLEAN else value]
         value = self._array(values, is_present(column, self._batch))
         if kind in _RANKS and not self._source.integer_key:
             return self._key_of(value, column)
@@ -134,7 +135,7 @@ class _Select:
         return [f"{alias}.{key}" for key in key_aliases(self._source)]
 
     def _array(self, values: Any, present: Flags | None = None) -> str:
-        element = {"f": "float8", "b": "bool"}.get(values.dtype.kind, "int8")
+        element = "float8" if values.dtype.kind == "f" else "int8"
         return self._each(f"unnest({self._parameter(array_literal(values, present))}::{element}[])")
 
     def _each(self, rows: str) -> str:
