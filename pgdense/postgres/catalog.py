@@ -10,6 +10,8 @@ from pgdense.errors import ParameterError, SourceError, StaleSnapshotError
 from pgdense.postgres.session import Session, as_json, identifier, ignoring
 
 NAME_BYTES = 63
+INTEGER_BYTES = {"int2": 2, "int4": 4, "int8": 8}
+NUMBERS = (*INTEGER_BYTES, "float4", "float8", "numeric")
 
 
 @dataclass(frozen=True)

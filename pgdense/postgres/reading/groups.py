@@ -9,9 +9,8 @@ from itertools import count
 import numpy as np
 
 from pgdense.compute.kernels import Ints
-from pgdense.postgres.catalog import Column
+from pgdense.postgres.catalog import INTEGER_BYTES, Column
 from pgdense.postgres.packing import unpack
-from pgdense.postgres.reading.source import INTEGER_BYTES
 from pgdense.postgres.session import Session, as_json
 
 # Types whose values are equal only if their texts are.

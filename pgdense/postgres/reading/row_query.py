@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from pgdense.postgres.catalog import Column
 from pgdense.postgres.packing import key_order
+from pgdense.postgres.reading.features import select_features
 from pgdense.postgres.reading.source import Source
 from pgdense.postgres.times import TIME_TYPES
 
@@ -29,12 +30,7 @@ def select_rows(source: Source, ranked: bool = True) -> str:
     columns += [f"{group.sql} AS group_{index}" for index, group in enumerate(source.groups)]
     for name, column in source.measures.items():
         columns.append(f"{_as_double(column)} AS {name}")
-    if source.features:
-        # Concatenation would pass over a NULL array, and shift the values after it.
-        arrays = (c.sql if c.is_array else f"ARRAY[{c.sql}]" for c in source.features)
-        vector = " || ".join(f"{array}::float8[]" for array in arrays)
-        present = f"num_nulls({', '.join(column.sql for column in source.features)}) = 0"
-        columns.append(f"CASE WHEN {present} THEN {vector} END AS features")
+    columns += select_features(source.features)
     return f"SELECT {', '.join(columns)} FROM {source.relation.sql} WHERE {source.condition}"
 
 

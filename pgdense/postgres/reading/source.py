@@ -7,6 +7,8 @@ from typing import Any
 from pgdense.errors import DatabaseError, ParameterError, SourceError
 from pgdense.geometry.crs import Crs, load_crs
 from pgdense.postgres.catalog import (
+    INTEGER_BYTES,
+    NUMBERS,
     Column,
     Relation,
     name_parts,
@@ -15,13 +17,12 @@ from pgdense.postgres.catalog import (
     require_relation,
 )
 from pgdense.postgres.locks import check_snapshot, retry_on_lock
+from pgdense.postgres.reading.features import check_features
 from pgdense.postgres.selectables import Query
 from pgdense.postgres.session import Scratch, Session, identifier
 from pgdense.postgres.times import TIME_TYPES
 from pgdense.spec.request import Request
 
-INTEGER_BYTES = {"int2": 2, "int4": 4, "int8": 8}
-_NUMBERS = (*INTEGER_BYTES, "float4", "float8", "numeric")
 _IS_BOOLEAN = "SELECT prorettype = 'bool'::regtype FROM pg_proc WHERE oid = to_regprocedure($1)"
 
 
@@ -70,7 +71,9 @@ def inspect_source(
 
     relation, label, condition = retry_on_lock(session, lock, only_locks=True)
     check_snapshot(session, relation)
-    features = _features(session, relation, request.features)
+    names = request.features
+    features = require_columns(session, relation, "features", names) if names else ()
+    check_features(features)
     geometry = None
     if not features or request.geometry or any(c.is_spatial for c in relation.columns):
         geometry = _geometry(session, relation, label, request.geometry)
@@ -192,21 +195,10 @@ def _measures(
         columns["time"] = times[0]
     for measure, column in columns.items():
         kinds = "a timestamp, a date or a number" if measure == "time" else "a number"
-        if column.base not in _NUMBERS and not (measure == "time" and column.base in TIME_TYPES):
+        if column.base not in NUMBERS and not (measure == "time" and column.base in TIME_TYPES):
             raise SourceError(
                 f"{measure} column {column.name} is {column.type}, not {kinds}",
                 "Name another column, or cluster a view that casts this one.",
-            )
-    return columns
-
-
-def _features(session: Session, relation: Relation, names: Any) -> tuple[Column, ...]:
-    columns = require_columns(session, relation, "features", names) if names else ()
-    for column in columns:
-        if column.base.removeprefix("_") not in _NUMBERS:
-            raise SourceError(
-                f"feature column {column.name} is {column.type}, not a number or an array of them",
-                "Name numeric columns, or cluster a view that casts this one.",
             )
     return columns
 

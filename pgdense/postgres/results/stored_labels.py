@@ -11,10 +11,9 @@ from pgdense.compute.kernels import Ints
 from pgdense.compute.rows import NONE
 from pgdense.compute.store import Columns
 from pgdense.errors import DamagedResultError, OutputError, SourceChangedError
-from pgdense.postgres.catalog import Column, Relation, same_key
+from pgdense.postgres.catalog import INTEGER_BYTES, Column, Relation, same_key
 from pgdense.postgres.packing import packed, unpack
 from pgdense.postgres.reading.selection import Selection
-from pgdense.postgres.reading.source import INTEGER_BYTES
 from pgdense.postgres.results.layout import Field, Layout
 from pgdense.postgres.session import select_list
 from pgdense.spec import tables

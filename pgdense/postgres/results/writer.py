@@ -7,10 +7,10 @@ import numpy as np
 
 from pgdense.compute.kernels import Flags
 from pgdense.compute.pool import chunks
+from pgdense.postgres.catalog import INTEGER_BYTES
 from pgdense.postgres.packing import array_literal
 from pgdense.postgres.reading.row_query import key_aliases
 from pgdense.postgres.reading.selection import Selection
-from pgdense.postgres.reading.source import INTEGER_BYTES
 from pgdense.postgres.results.binary_copy import FixedWidth, copy_chunks
 from pgdense.postgres.results.layout import column_list
 from pgdense.postgres.results.refill import Target
