@@ -13,6 +13,9 @@ class PgdenseError(Exception):
         if sqlstate:
             self.sqlstate = sqlstate
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self).__new__, (type(self), *self.args), vars(self)  # whatever __init__ takes
+
     def __str__(self) -> str:
         return f"{self.message}\nHint: {self.hint}" if self.hint else self.message
 

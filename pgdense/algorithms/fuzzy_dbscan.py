@@ -167,5 +167,5 @@ def _counts(low: int | None, high: int | None) -> Ramp:
 
 def _closeness(low: float | None, high: float) -> Ramp:
     if low is not None and low > high:
-        raise ParameterError(f"eps_low is {low:g}, above eps_high, {high:g}", "Swap them.")
+        raise ParameterError("eps_low is above eps_high", "Swap them.")
     return Ramp(high / 2 if low is None else low, high)

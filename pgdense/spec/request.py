@@ -59,8 +59,7 @@ class Request(Shared):
 
     @property
     def radius(self) -> Distance | None:
-        """This distance decides how the run measures. An optional 0 fits any way of measuring."""
-        defaults = {each.name: each.default for each in self.declaration.arguments}
+        """This distance decides how the run measures. A min_eps of 0 fits any way of measuring."""
         for name in self.declaration.radius:
             given = self.arguments[name]
             if isinstance(given, list):
@@ -70,7 +69,7 @@ class Request(Shared):
                         "Write them like '20 m, 80 m'.",
                     )
                 return given[-1]
-            if given and (given.amount or defaults[name] is not None):
+            if given and (given.amount or name != "min_eps"):
                 return given
         return None
 

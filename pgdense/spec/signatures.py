@@ -46,6 +46,8 @@ def make_function(
         for each in arguments
     )
     function.__doc__ = "\n".join([declaration.description, "", "Args:", *lines])
+    annotations = {name: each.annotation for name, each in signature.parameters.items()}
+    function.__annotations__ = annotations | {"return": signature.return_annotation}
     function.__module__, function.__name__ = module, declaration.name
     function.__qualname__, function.__signature__ = declaration.name, signature  # type: ignore[attr-defined]
     return function

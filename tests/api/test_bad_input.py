@@ -1,5 +1,7 @@
 """Bad input gets one error that names the cause and the remedy, and changes nothing."""
 
+import pickle
+
 import pytest
 
 import pgdense
@@ -97,3 +99,10 @@ def test_an_unreachable_database_is_named_without_its_password(db, message, tmp_
         pgdense.dbscan(db.format(tmp_path), "t", output="r", eps=1)
     assert "s3cret" not in str(raised.value)
     assert raised.value.__suppress_context__
+
+
+def test_an_error_can_be_sent_from_another_process():
+    with pytest.raises(PgdenseError) as raised:
+        pgdense.arrays.dmdbscan([(0, 0)], standardise=True, crs=4326)
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert (type(copy), str(copy)) == (type(raised.value), str(raised.value))

@@ -162,3 +162,11 @@ def test_suggest(places, in_server):
     assert db.rows("SELECT * FROM s ORDER BY eps") == expected
     assert db.value("SELECT count(*) FROM s_curve") == 101
     assert pgdense.drop(db.url, "s") == ["s", "s_curve"]
+
+
+def test_a_result_whose_key_was_renamed_can_be_recut(db):
+    db.points([0, 1, 2, 50, 51, 52])
+    pgdense.hdbscan(db.url, "t", output="first", min_points=2, min_cluster_size=3)
+    db.run("ALTER TABLE first RENAME id TO place_id")
+    pgdense.recut(db.url, "first", output="r", cut="leaf")
+    assert db.labels() == [1, 1, 1, 2, 2, 2]

@@ -32,6 +32,8 @@ class StoredLabels:
         self._selection, self._table, self._part = selection, table, layout.part
         key, stored = selection.source.key, {column.name: column for column in table.columns}
         self._key = [stored.get(each.name, Column("")) for each in layout.fields[: len(key)]]
+        if len(table.primary_key) == layout.key_length:  # which the user may have renamed
+            self._key = table.primary_key[: len(key)]
         self._columns = {
             column: fields
             for column, fields in layout.columns.items()
