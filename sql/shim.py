@@ -50,8 +50,7 @@ def run(plpy, session_state, settings, operation, arguments, is_alone):
     finally:
         if child is not None:
             stop(child)
-        while savepoints:
-            roll_back(savepoints)
+        roll_back(savepoints, 0)
 
 
 def can_commit(plpy):
@@ -98,18 +97,17 @@ def receive(plpy, child):
     return pickle.load(child.stdout)
 
 
-def answer(plpy, savepoints, verb, payload=None):
-    """Carry out one request, and return a list of results, or an error's fields as a tuple."""
+def answer(plpy, savepoints, verb, text=None, parameters=(), depth=0):
+    """Carry out one request, and return a list of rows, or an error's fields as a tuple."""
     try:
-        if verb == "batch":
-            return [execute(plpy, statement, parameters) for statement, parameters in payload]
+        if verb == "query":
+            return execute(plpy, text, parameters)
         if verb == "script":
-            plpy.execute(payload)
+            plpy.execute(text)
         elif verb == "parse":
-            for query in payload:
-                plpy.cursor(query).close()  # unlike execute, it refuses a second statement
+            plpy.cursor(text).close()  # unlike execute, it refuses a second statement
         elif verb == "notice":
-            plpy.notice(payload)
+            plpy.notice(text)
         elif verb == "begin":
             savepoints.append(plpy.subtransaction().enter())
         elif verb == "release":
@@ -117,7 +115,7 @@ def answer(plpy, savepoints, verb, payload=None):
         elif verb == "commit":
             plpy.commit()
         elif verb == "rollback":
-            roll_back(savepoints)
+            roll_back(savepoints, depth)
     except plpy.SPIError as error:
         if error.sqlstate == CANCELED:
             raise
@@ -131,8 +129,9 @@ def execute(plpy, statement, parameters):
     return [tuple(row.values()) for row in plpy.prepare(statement, types).execute(parameters)]
 
 
-def roll_back(savepoints):
-    savepoints.pop().exit(Exception, None, None)
+def roll_back(savepoints, depth):
+    while len(savepoints) > depth:
+        savepoints.pop().exit(Exception, None, None)
 
 
 def failure(message, hint, sqlstate):

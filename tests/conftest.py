@@ -209,7 +209,7 @@ def statements(monkeypatch):
     seen, send = [], ClientSession._send
 
     def record(session, batch):
-        seen.extend(statement for statement, _ in batch)
+        seen.extend(each.statement for each in batch)
         return send(session, batch)
 
     monkeypatch.setattr(ClientSession, "_send", record)

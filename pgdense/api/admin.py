@@ -35,7 +35,7 @@ def install(
     """
     from pgdense.postgres.connect import open_session
     from pgdense.postgres.schema.install import install_schema, install_shim
-    from pgdense.postgres.session import budget_bytes
+    from pgdense.spec.units import parse_size
 
     mode = Parameter("", choices=("auto", "server", "worker")).check("runner", runner)
     if max_threads is not None:
@@ -44,7 +44,7 @@ def install(
         raise ParameterError(f"python cannot be {python!r}", "Give an absolute path on the server.")
     # An empty search path keeps anyone's look-alike functions out of what gets installed.
     with open_session(db) as session, session.transaction(), session.pinned({"search_path": ""}):
-        memory = budget_bytes(session, max_memory, "max_memory")
+        memory = parse_size("max_memory", max_memory)
         install_schema(session, [*OPERATIONS.values()])
         if mode == "worker":
             return Installation("worker")

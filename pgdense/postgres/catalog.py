@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -12,6 +12,7 @@ from pgdense.postgres.session import Session, as_json, identifier, ignoring
 NAME_BYTES = 63
 INTEGER_BYTES = {"int2": 2, "int4": 4, "int8": 8}
 NUMBERS = (*INTEGER_BYTES, "float4", "float8", "numeric")
+_PLAIN_NAME = r'(?:[A-Za-z_][A-Za-z_0-9]*|"[^"]+")'
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,14 @@ class Relation:
     kind: str  # pg_class.relkind
     comment: str | None
     label: str  # its name as the caller would write it
+    qualified_name: str  # quoted only where it must be
     columns: tuple[Column, ...]
+    rows: float  # as of the last ANALYZE or the like, or -1
+    foreign_keys: list[str]  # those that refer to it
+    lacks_replica_identity: bool  # whether, with no primary key, a publication may bar DELETE
     has_new_columns: bool  # which the transaction's snapshot is too old to list
     is_owned: bool  # by us, or by a role whose rights we have
+    is_owned_outright: bool  # by the current role itself
     filters_rows: bool  # whether row security applies to us
     is_plain: bool  # whether it holds its own rows, all of them, for anyone who may SELECT
 
@@ -99,9 +105,15 @@ ORDER BY attnum
 _RELATIONS = f"""
 SELECT given, c.oid::int8, n.nspname AS schema, c.relname AS name, c.relkind AS kind,
        obj_description(c.oid, 'pg_class') AS comment, c.oid::regclass::text AS label,
+       reltuples AS rows,
+       quote_ident(n.nspname) || '.' || quote_ident(c.relname) AS qualified_name,
+       ARRAY(SELECT format('foreign key %I of %s', conname, conrelid::regclass)
+             FROM pg_constraint WHERE confrelid = c.oid ORDER BY 1) AS foreign_keys,
+       relreplident = 'd' AND EXISTS (SELECT FROM pg_publication) AS lacks_replica_identity,
        (SELECT json_agg(each) FROM ({_COLUMNS}) AS each) AS columns,
        has_column_privilege(c.oid, (relnatts + 1)::int2, 'SELECT') IS NOT NULL AS has_new_columns,
        pg_has_role(relowner, 'USAGE') AS is_owned, row_security_active(c.oid) AS filters_rows,
+       pg_get_userbyid(relowner) = current_user AS is_owned_outright,
        relkind IN ('r', 'm') AND NOT relrowsecurity AND NOT relhassubclass AS is_plain
 FROM json_array_elements_text($1::json) AS given CROSS JOIN to_regclass(given) AS found
 LEFT JOIN pg_class c ON c.oid = found LEFT JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -111,6 +123,9 @@ WHERE found IS NOT NULL
 
 def name_parts(session: Session, text: str) -> list[str]:
     """Split a name as SQL would. Text that SQL refuses, such as `my table`, is one name."""
+    if re.fullmatch(rf"{_PLAIN_NAME}(\.{_PLAIN_NAME})*", text):  # not worth a round trip
+        parts = re.findall(_PLAIN_NAME, text)
+        return [part[1:-1] if part.startswith('"') else part.lower() for part in parts]
     with ignoring(ParameterError.sqlstate), session.transaction():
         return json.loads(session.value("SELECT to_json(parse_ident($1))::text", text))
     return [text]
@@ -126,21 +141,24 @@ def table_name_parts(session: Session, text: str) -> list[str]:
     return parts
 
 
-def find_relations(session: Session, names: Sequence[str]) -> dict[str, Relation]:
-    """Return the relations that exist, by the quoted names given."""
-    relations = {}
-    for found in session.records(_RELATIONS, as_json(names)):
-        name = found.pop("given")
-        if found["oid"] is None:
-            raise StaleSnapshotError(name)
-        columns = tuple(Column(**column) for column in found.pop("columns") or ())
-        relations[name] = Relation(**found, columns=columns)
-    return relations
+def ask_relations(session: Session, names: Sequence[str]) -> Callable[[], dict[str, Relation]]:
+    """Ask for the relations that exist, by the quoted names given."""
+    records = session.ask_records(_RELATIONS, as_json(names))
+
+    def relations() -> Iterator[tuple[str, Relation]]:
+        for found in records():
+            name = found.pop("given")
+            if found["oid"] is None:
+                raise StaleSnapshotError(name)
+            columns = tuple(Column(**column) for column in found.pop("columns") or ())
+            yield name, Relation(**found, columns=columns)
+
+    return lambda: dict(relations())
 
 
 def find_relation(session: Session, parts: Sequence[str]) -> Relation | None:
     name = identifier(*parts)
-    return find_relations(session, [name]).get(name)
+    return ask_relations(session, [name])().get(name)
 
 
 def same_key(key: Sequence[Column], left: Iterable[str], right: Iterable[str]) -> str:
@@ -149,9 +167,13 @@ def same_key(key: Sequence[Column], left: Iterable[str], right: Iterable[str]) -
 
 
 def require_relation(session: Session, text: str) -> Relation:
-    parts = table_name_parts(session, text)
-    if relation := find_relation(session, parts):
+    if relation := find_relation(session, table_name_parts(session, text)):
         return relation
+    raise no_such_relation(session, text)
+
+
+def no_such_relation(session: Session, text: str) -> SourceError:
+    parts = table_name_parts(session, text)
     names = session.query(
         "SELECT lower(relname), c.oid::regclass::text FROM pg_class c"
         " WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND has_table_privilege(c.oid, 'SELECT')"
@@ -160,7 +182,7 @@ def require_relation(session: Session, text: str) -> Relation:
     close = get_close_matches(parts[-1].lower(), {name for name, _ in names}, n=2, cutoff=0.75)
     guesses = [label for guess in close for name, label in names if name == guess][:3]
     database = session.value("SELECT current_database()::text")
-    raise SourceError(
+    return SourceError(
         f"there is no table or view {text} in database {database}",
         f"Did you mean {' or '.join(guesses)}?"
         if guesses

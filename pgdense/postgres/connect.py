@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import psycopg
@@ -12,7 +12,8 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from pgdense.errors import DatabaseError, ParameterError
-from pgdense.postgres.session import NEVER_IDLE, Parameter, Row, Session, configuring, refusal
+from pgdense.postgres.pipeline import Reply, Row
+from pgdense.postgres.session import NEVER_IDLE, Session, configuring, refusal
 
 if TYPE_CHECKING:
     import sqlalchemy.orm
@@ -32,6 +33,7 @@ class ClientSession(Session):
     can_copy = True
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        super().__init__()
         if (version := connection.info.server_version // 10_000) < OLDEST_POSTGRESQL:
             raise DatabaseError(
                 f"pgdense needs PostgreSQL {OLDEST_POSTGRESQL} or later, and this is {version}",
@@ -43,7 +45,8 @@ class ClientSession(Session):
                 "the connection's client encoding is SQL_ASCII",
                 "Connect with client_encoding='utf8', or pass a URL.",
             )
-        self.connection = connection
+        self.connection, status = connection, connection.info.parameter_status
+        self.recodes_text = status("client_encoding") != status("server_encoding")
         self.joins_transaction = connection.info.transaction_status != TransactionStatus.IDLE
         self.own_settings: dict[str, str] = {}  # for each transaction that this session begins
         self.schema_translations: Mapping[str | None, str | None] = {}  # SQLAlchemy's
@@ -68,19 +71,19 @@ class ClientSession(Session):
                 "Check that the server is up and run again; an unfinished run leaves nothing.",
             ) from None
 
-    def _send(self, statements: Sequence[tuple[str, Sequence[Parameter]]]) -> list[list[Row]]:
+    def _send(self, batch: Sequence[Reply]) -> None:
         with self._errors():
-            if len(statements) == 1:
-                cursors = [self._execute(*statements[0])]
-            else:
-                with self._pipeline():
-                    cursors = [self._execute(*statement) for statement in statements]
-            return [[] if cursor.rownumber is None else cursor.fetchall() for cursor in cursors]
-
-    def _execute(self, statement: str, parameters: Sequence[Parameter]) -> psycopg.RawCursor[Row]:
-        # Binary results use the extended protocol, which also refuses a second statement.
-        # Nothing is prepared, as a pooler may lend the connection to another client.
-        return self._cursor().execute(statement, parameters, binary=True, prepare=False)
+            cursors = [self._cursor() for _ in batch]
+            try:
+                with self._pipeline() if len(batch) > 1 else nullcontext():
+                    for cursor, each in zip(cursors, batch, strict=True):
+                        # Binary results use the extended protocol, which refuses a second
+                        # statement. Nothing is prepared, as a pooler may lend the connection.
+                        cursor.execute(each.statement, each.parameters, binary=True, prepare=False)
+            finally:
+                for cursor, each in zip(cursors, batch, strict=True):
+                    if cursor.pgresult is not None:
+                        each.rows = [] if cursor.rownumber is None else cursor.fetchall()
 
     @contextmanager
     def _pipeline(self) -> Iterator[None]:
@@ -101,29 +104,28 @@ class ClientSession(Session):
         if first:
             raise first
 
-    def script(self, statements: Iterable[str]) -> None:
-        if text := ";\n".join(statements):
-            with self._errors():
-                self._cursor().execute(text, prepare=False)
+    def _run_script(self, text: str) -> None:
+        with self._errors():
+            self._cursor().execute(text, prepare=False)
 
-    @contextmanager
-    def transaction(
-        self, isolation: str | None = None, lock_first: str | None = None
-    ) -> Iterator[None]:
-        opening = []
-        if self.connection.info.transaction_status == TransactionStatus.IDLE:
-            opening += [f"SET LOCAL {name} = {value}" for name, value in NEVER_IDLE.items()]
-            if isolation:
-                opening.append(f"SET TRANSACTION ISOLATION LEVEL {isolation}")
-            if lock_first:
-                opening.append(f"LOCK {lock_first} IN ACCESS SHARE MODE")
-            if self.own_settings:  # last, as this takes the snapshot
-                opening.append(configuring(self.own_settings))
-        with self._errors(), self.connection.transaction():
-            self.script(opening)
-            yield
+    def _beginning(self, isolation: str | None, lock_first: str | None) -> list[str]:
+        connection = self.connection
+        if connection.info.transaction_status != TransactionStatus.IDLE:
+            return []
+        statements = []
+        if connection.autocommit:  # or else psycopg sends this
+            statements.append("BEGIN READ ONLY" if connection.read_only else "BEGIN")
+        statements += [f"SET LOCAL {name} = {value}" for name, value in NEVER_IDLE.items()]
+        if isolation:
+            statements.append(f"SET TRANSACTION ISOLATION LEVEL {isolation}")
+        if lock_first:
+            statements.append(f"LOCK {lock_first} IN ACCESS SHARE MODE")
+        if self.own_settings:  # last, as this takes the snapshot
+            statements.append(configuring(self.own_settings))
+        return statements
 
     def copy(self, table: str, chunks: Iterable[memoryview]) -> None:
+        self.flush()
         with self._errors(), self._cursor().copy(f"COPY {table} FROM STDIN BINARY") as stream:
             stream.write(_COPY_HEADER)
             for chunk in chunks:

@@ -93,7 +93,7 @@ def find_dependencies(
     scratch = Scratch(session, schema)
     with ignoring("42"), session.transaction():
         names = [scratch.view(each) if isinstance(each, str) else each.sql for each in others]
-        rows = session.query(_DEPENDENCIES, text_array(names), _HARMLESS)
+        rows = session.ask(_DEPENDENCIES, text_array(names), _HARMLESS)
         scratch.drop_all()
-        return found | {Dependency(*row) for row in rows}
+        return found | {Dependency(*row) for row in rows()}
     return found | {UNKNOWN}  # it reads a temporary table, or one that is gone

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from pgdense.errors import DatabaseError, StaleSnapshotError
 from pgdense.postgres.catalog import Relation
+from pgdense.postgres.pipeline import Reply
 from pgdense.postgres.session import SCRATCH_PREFIX, Session, configuring, ignoring
 
 Result = TypeVar("Result")
@@ -22,11 +23,6 @@ _FOR_A_ROW = 5
 _MORE_EACH_TRY = 50
 _LONGEST_PAUSE = 1000
 _POLL = 100
-
-_TIMEOUTS = """
-SELECT setting::int FROM pg_settings WHERE name IN ('deadlock_timeout', 'lock_timeout')
-ORDER BY name
-"""
 
 # Another run that waits for its turn holds nothing that we need.
 _HOLDS_OTHERS_UP = """
@@ -87,7 +83,7 @@ def retry_transaction(session: Session, isolation: str, work: Callable[[], Resul
             )
             if not may_retry or failures[is_stale] >= (_STALE_TRIES if is_stale else _OTHER_TRIES):
                 raise
-            if session.joins_transaction and session.has_one_snapshot():
+            if session.joins_transaction and session.facts.has_one_snapshot:
                 raise
             lock_first = getattr(error, "lock_first", None)
         session.commit()
@@ -111,7 +107,7 @@ def retry_on_lock(
     rows are too, once a row has got in the way. Work that `only_locks` may wait longer. It all
     gives up after `seconds`, or else after the session's own lock_timeout.
     """
-    deadlock_timeout, lock_timeout = (setting for (setting,) in session.query(_TIMEOUTS))
+    *_, deadlock_timeout, lock_timeout = session.facts
     deadline = time.monotonic() + (seconds or lock_timeout / 1000 or float("inf"))
     attempt = 0
     while True:
@@ -167,17 +163,21 @@ def _lock(session: Session, tables: str, mode: str, wait: int, afterwards: dict[
 def try_to_lock(session: Session, table: str) -> bool:
     """Lock a table exclusively, unless another session is using it."""
     with ignoring(LOCK_NOT_AVAILABLE), session.transaction():
-        session.script([f"LOCK {table} NOWAIT"])
+        session.query(f"LOCK {table} NOWAIT")
         return True
     return False
 
 
-def check_snapshot(session: Session, source: Relation) -> None:
-    """Raise if a table that we hold was emptied, swapped or redefined after our snapshot.
+def ask_changed_table(session: Session) -> Reply:
+    """Ask for a table that we hold, and that was emptied, swapped or redefined after our snapshot.
 
     Such a table would look empty. Those under a view, and partitions, are held too.
     """
-    if changed := session.value(_CHANGED_TABLE):
+    return session.ask(_CHANGED_TABLE)
+
+
+def check_snapshot(session: Session, source: Relation, changed_table: Reply | None = None) -> None:
+    for (changed,) in (changed_table or ask_changed_table(session))():
         may_lock = source.kind in "rpv" and session.value(
             "SELECT has_table_privilege(to_regclass($1), 'SELECT')", source.sql
         )

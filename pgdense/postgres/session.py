@@ -3,18 +3,15 @@
 import json
 import re
 import secrets
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 from psycopg import sql
 
-from pgdense.errors import DatabaseError, ParameterError
-
-Parameter: TypeAlias = str | bytes
-Statement: TypeAlias = str | tuple[Any, ...]  # SQL alone, or SQL and then its parameters
-Row: TypeAlias = tuple[Any, ...]
+from pgdense.errors import DatabaseError
+from pgdense.postgres.pipeline import Parameter, Pipeline, Row, Statement
 
 _REMEDIES = {
     "42501": "Ask the owner for that right. A run needs SELECT on the source, CREATE on the"
@@ -46,6 +43,23 @@ _VOLATILE = re.compile(
     r"CTE Scan on once|Foreign Scan|statement_timestamp\(|Sampling: (?!.*REPEATABLE)"
 )
 
+_FACTS = """
+SELECT (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis')
+           AS postgis,
+       current_setting('transaction_isolation') !~ '^read ' AS has_one_snapshot,
+       (1000 * date_part('epoch', current_setting('deadlock_timeout')::interval))::int8 AS deadlock,
+       (1000 * date_part('epoch', current_setting('lock_timeout')::interval))::int8 AS lock
+"""
+
+
+class Facts(NamedTuple):
+    """These hold for a whole transaction."""
+
+    postgis: str | None  # its schema, quoted
+    has_one_snapshot: bool  # whether all the statements see the same rows
+    deadlock_timeout: int  # milliseconds
+    lock_timeout: int  # the caller's own
+
 
 def identifier(*parts: str) -> str:
     return sql.Identifier(*parts).as_string()
@@ -74,7 +88,7 @@ def refusal(message: str, detail: str | None, hint: str | None, sqlstate: str) -
     )
 
 
-class Session(ABC):
+class Session(Pipeline):
     """A session runs statements whose parameters, $1 and so on, are text or bytea.
 
     Results hold only booleans, integers, floats, text and bytea, on which every way of reaching
@@ -82,39 +96,23 @@ class Session(ABC):
     """
 
     can_copy = False
+    recodes_text = False  # whether the connection has another encoding than the database
     joins_transaction = True  # whether the caller has one open, which is not ours to end
 
     def batch(self, statements: Iterable[Statement]) -> list[list[Row]]:
-        """Run statements in order in one round trip, and return the rows of each.
+        """Run statements in one round trip, and return the rows of each."""
+        return [reply() for reply in self.ask_all(statements)]
 
-        The first error is raised, and the statements after it do not run. Each statement sees the
-        tables, settings and locks that the earlier ones left.
-        """
-        split = [(s, ()) if isinstance(s, str) else (s[0], s[1:]) for s in statements]
-        return self._send(split) if split else []
-
-    @abstractmethod
-    def _send(self, statements: Sequence[tuple[str, Sequence[Parameter]]]) -> list[list[Row]]:
-        """Run a batch that is not empty."""
-
-    def parse(self, *queries: str) -> None:
-        """Raise unless each text is exactly one valid query. It may run, so it must be trivial."""
-        self.batch(queries)
-
-    @abstractmethod
     def script(self, statements: Iterable[str]) -> None:
-        """Run statements that hold no SQL of the user's."""
+        """Run texts that hold no SQL of the user's. Each may be several statements."""
+        if text := ";\n".join(statements):
+            self.flush()
+            self._run_script(text)
 
     @abstractmethod
-    def transaction(
-        self, isolation: str | None = None, lock_first: str | None = None
-    ) -> AbstractContextManager[None]:
-        """Open a transaction or, inside another, a savepoint at that one's isolation.
+    def _run_script(self, text: str) -> None: ...
 
-        A new transaction locks the table `lock_first` for reading before it takes its snapshot.
-        """
-
-    def commit(self) -> None:  # noqa: B027
+    def commit(self) -> None:
         """Show the transactions that have ended to other sessions, unless `joins_transaction`."""
 
     def copy(self, table: str, chunks: Iterable[memoryview]) -> None:
@@ -122,7 +120,7 @@ class Session(ABC):
         raise NotImplementedError
 
     def query(self, statement: str, *parameters: Parameter) -> list[Row]:
-        return self.batch([(statement, *parameters)])[0]
+        return self.ask(statement, *parameters)()
 
     def value(self, statement: str, *parameters: Parameter) -> Any:
         rows = self.query(statement, *parameters)
@@ -136,9 +134,15 @@ class Session(ABC):
         return self.query(f"SELECT {select_list(aggregates)} FROM {rows}", *parameters)[0]
 
     def records(self, statement: str, *parameters: Parameter) -> list[dict[str, Any]]:
-        """Return the rows as dictionaries, whose values may be anything that JSON can hold."""
+        return self.ask_records(statement, *parameters)()
+
+    def ask_records(
+        self, statement: str, *parameters: Parameter
+    ) -> Callable[[], list[dict[str, Any]]]:
+        """Ask for the rows as dictionaries, whose values may be anything that JSON can hold."""
         wrapped = f"SELECT coalesce(json_agg(q), '[]')::text FROM ({statement}) AS q"
-        return json.loads(self.value(wrapped, *parameters))
+        reply = self.ask(wrapped, *parameters)
+        return lambda: json.loads(reply()[0][0])
 
     def plan(self, statement: str) -> str:
         return "\n".join(line for (line,) in self.query(f"EXPLAIN {statement}"))
@@ -152,24 +156,31 @@ class Session(ABC):
         plan = self.plan(f"VERBOSE WITH once AS ({query}) SELECT * FROM once")
         return _VOLATILE.search(plan) is not None
 
-    def has_one_snapshot(self) -> bool:
-        """Return whether all the statements of this transaction see the same rows."""
-        return not self.value("SHOW transaction_isolation").startswith("read ")
+    def ask_facts(self) -> Callable[[], Facts]:
+        reply = self.ask_once(_FACTS)
+        return lambda: Facts(*reply()[0])
+
+    @property
+    def facts(self) -> Facts:
+        return self.ask_facts()()
 
     def lock(self, name: str, shared: bool = False) -> None:
-        """Wait for others who hold this name, and hold it until the transaction ends."""
+        """Make the next statements wait for others who hold this name, and then hold it."""
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
-        self.query(f"SELECT {function}(hashtextextended($1, 0))::text", f"pgdense {name}")
+        self.ask(f"SELECT {function}(hashtextextended($1, 0))::text", f"pgdense {name}")
 
-    def settings(self, names: Collection[str]) -> dict[str, str]:
-        return dict(zip(names, self.query(_showing(names))[0], strict=True))
+    def ask_settings(self, names: Collection[str]) -> Callable[[], dict[str, str]]:
+        shown = select_list(f"current_setting({literal(name)})" for name in names)
+        reply = self.ask(f"SELECT {shown}")
+        return lambda: dict(zip(names, reply()[0], strict=True))
 
     @contextmanager
     def pinned(self, settings: Mapping[str, str]) -> Iterator[None]:
         """Apply settings inside a transaction, and restore the caller's afterwards."""
-        [before], _ = self.batch([_showing(settings), configuring(settings)])
+        before = self.ask_settings(settings)
+        self.ask(configuring(settings))
         yield
-        self.query(configuring(dict(zip(settings, before, strict=True))))  # as a rollback would
+        self.ask(configuring(before())).may_fail = False  # as a rollback would
 
     def raised_work_mem(self) -> AbstractContextManager[None]:
         """Raise work_mem, as a bitmap that outgrows it makes PostgreSQL test whole pages."""
@@ -187,10 +198,6 @@ def ignoring(sqlstate: str) -> Iterator[None]:
             raise
 
 
-def _showing(names: Iterable[str]) -> str:
-    return f"SELECT {select_list(f'current_setting({literal(name)})' for name in names)}"
-
-
 def configuring(settings: Mapping[str, str]) -> str:
     """Set for the transaction only, as a pooler may lend the connection to another client."""
     calls = (f"set_config({literal(n)}, {literal(v)}, true)" for n, v in settings.items())
@@ -199,20 +206,6 @@ def configuring(settings: Mapping[str, str]) -> str:
 
 def select_list(expressions: Iterable[str]) -> str:
     return ", ".join(f"{sql} AS column_{index}" for index, sql in enumerate(expressions))
-
-
-def budget_bytes(session: Session, size: str, name: str = "memory") -> int:
-    # PostgreSQL's units are binary already, but it does not know them as MiB or M.
-    normalised = re.sub(r"([kmgt])(ib)?$", r"\1b", str(size).lower())
-    budget = 0
-    with ignoring(DATA_EXCEPTION):
-        budget = session.value("SELECT pg_size_bytes($1)", normalised)
-    if budget < 1024:
-        raise ParameterError(
-            f"{name} cannot be {size!r}",
-            "Write a size of 1 kB or more, such as '512 MB' or '2 GB'.",
-        )
-    return budget
 
 
 def callers_settings(recorded: Mapping[str, str]) -> dict[str, str]:
@@ -242,11 +235,11 @@ class Scratch:
 
     def _create(self, kind: str, query: str) -> str:
         name = identifier(self.schema, f"{SCRATCH_PREFIX}{secrets.token_hex(8)}")
-        self._session.query(f"CREATE {kind} {name} AS {query}")
+        self._session.ask(f"CREATE {kind} {name} AS {query}")
         # It may go sooner, with a savepoint that is rolled back.
         self._drops.append(f"DROP {kind.split()[-1]} IF EXISTS {name}")
         return name
 
     def drop_all(self) -> None:
-        self._session.script(reversed(self._drops))
+        self._session.ask_all(reversed(self._drops))
         self._drops.clear()

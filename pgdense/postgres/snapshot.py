@@ -63,9 +63,11 @@ def export_snapshot(selection: Selection) -> Snapshot:
     session = selection.session
     assert isinstance(session, ClientSession)
     info = session.connection.info
+    names = [*CALLER_SETTINGS, *PINNED_SETTINGS, "work_mem", "row_security", "role"]
+    settings = session.ask_settings(names)
     return Snapshot(
         make_conninfo(info.dsn, password=info.password or None),
         session.value("SELECT pg_export_snapshot()"),
-        session.settings([*CALLER_SETTINGS, *PINNED_SETTINGS, "work_mem", "row_security", "role"]),
+        settings(),
         selection.scratch.schema,
     )

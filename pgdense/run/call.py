@@ -17,12 +17,13 @@ from pgdense.postgres.results.label_column import LabelColumn
 from pgdense.postgres.results.output import Output, place_output
 from pgdense.postgres.results.stored import StoredResult, why_not_replayable
 from pgdense.postgres.selectables import Query, is_query
-from pgdense.postgres.session import Scratch, Session, budget_bytes
+from pgdense.postgres.session import Scratch, Session
 from pgdense.postgres.times import time_span
 from pgdense.registry import OPERATIONS, find
 from pgdense.run.task import Task
 from pgdense.spec.request import Request
 from pgdense.spec.tables import Table
+from pgdense.spec.units import parse_size
 
 
 class UpdatesSourceError(Exception):
@@ -43,15 +44,19 @@ class Call:
     earlier: StoredResult | None = None  # if this repeats its run
 
     def output(self, name: str, tables: Iterable[Table]) -> Output:
+        """Look for an output, which must then be claimed. Its tables come with the source's."""
         parts = [table.part for table in tables]
-        existing = ExistingResult(
-            self.session, *place_output(self.session, name, parts), True, OPERATIONS
-        )
-        output = Output(existing, parts, self.request.replace)
+        schema, table, qualified_name = place_output(self.session, name, parts)
+        existing = ExistingResult(self.session, schema, table, True, OPERATIONS)
+        return Output(existing, qualified_name, parts)
+
+    def claim(self, output: Output, source: Source) -> None:
+        """Check that the output may be written from this source."""
+        output.check_is_free(self.request.replace)
+        output.check_apart_from(source.relation)
         if not self.request.dry_run:
-            self.resources.enter_context(existing.past_row_security())
+            self.resources.enter_context(output.existing.past_row_security())
             output.check_is_latest()
-        return output
 
     def stored_result(self, name: str, for_writing: bool) -> StoredResult:
         """Find a result whose SQL is to be run again."""
@@ -99,7 +104,7 @@ class Call:
     def task(self, source: Source, scratch: Scratch, writes_keys: bool = True) -> Task:
         with self.progress.step("read"):
             request = self.timed(source)
-            budget = Budget(budget_bytes(self.session, request.memory), request.memory)
+            budget = Budget(parse_size("memory", request.memory), request.memory)
             selection = Selection(self.session, source, scratch, writes_keys)
         pool = self.resources.enter_context(Pool(request.threads, self.progress, budget))
         task = Task(selection, request, pool, self.resources, self.earlier)

@@ -41,7 +41,7 @@ def cluster(call: Call, keeps_ids: bool = False, recuts: bool = False) -> dict[s
         )
         scratch = Scratch(session, output.schema)
         source = call.source(scratch)
-        output.check_apart_from(source.relation)
+        call.claim(output, source)
         labels_layout = lay_out(labels, source)
         output.check_replaceable(labels_layout)
         disclosure = Disclosure(output.existing, source, request)
@@ -56,7 +56,7 @@ def cluster(call: Call, keeps_ids: bool = False, recuts: bool = False) -> dict[s
     if request.dry_run:
         plan = dry_run(task)
         scratch.drop_all()
-        return {"output": output.qualified_name(), "algorithm": declaration.name, "plan": plan}
+        return {"output": output.qualified_name, "algorithm": declaration.name, "plan": plan}
     if earlier and recuts and declaration.recut_from:
         with step("read"):
             stored = StoredLabels(task.selection, earlier.labels, labels_layout)
@@ -74,8 +74,9 @@ def cluster(call: Call, keeps_ids: bool = False, recuts: bool = False) -> dict[s
             scan, numbering, builder, task.pool, batch_rows, task.temporary_file
         )
         statistics = tables.statistics
-        fingerprint = record.fingerprint_of(task, scan, statistics)
-        if recuts and not record.has_same_rows(task, scan, fingerprint):
+        row_hash = statistics.totals["hashes"]
+        fingerprint = record.fingerprint_of(task, scan, row_hash, task.selection.key_hash())
+        if recuts and not record.has_same_rows(task, scan, row_hash):
             raise SourceChangedError
         for text in request.durations.values():
             check_seconds(source.measures["time"], text, statistics.largest_time)

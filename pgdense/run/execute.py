@@ -21,6 +21,7 @@ def execute(
 
     def attempt(may_update_source: bool) -> dict[str, Any]:
         with session.pinned(PINNED_SETTINGS), ExitStack() as resources:
+            session.ask_facts()  # with the first round trip
             report = run(Call(session, request, query, progress, resources, may_update_source))
         progress.finishing(report)
         return report

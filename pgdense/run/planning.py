@@ -26,6 +26,7 @@ from pgdense.run.task import Task
 MOST_POINTS = 12_000_000  # keeps what one statement returns far below PostgreSQL's 1 GB
 _SAMPLE_PER_BLOCK = 2000
 _BYTES_FOR_A_THIRD_AXIS = 60
+_COPIES_OF_A_KEY = 4  # while it is read and sorted
 _BYTES_PER_OBJECT = 500  # besides its coordinates
 # A block may outgrow MOST_BYTES by this much, as that is half of what PostgreSQL can return.
 _LEEWAY = 1.6
@@ -54,9 +55,14 @@ class Forecast(NamedTuple):
     blocks: int = 1
 
 
-def points_in_one_block(task: Task, excess: float) -> int:
+def key_bytes(task: Task) -> int:
+    """Return what a row takes besides, if its key is ranked in memory."""
+    return _COPIES_OF_A_KEY * task.selection.key_width
+
+
+def points_in_one_block(task: Task, excess: float, more_bytes: int = 0) -> int:
     in_one_statement = min(PointReader(task.selection, task.heights).most_rows, MOST_POINTS)
-    return min(int(task.budget / bytes_per_point(task, excess)), in_one_statement)
+    return min(int(task.budget / (bytes_per_point(task, excess) + more_bytes)), in_one_statement)
 
 
 def forecast(task: Task, of_points: bool, workers: int = 1, excess: float = 1.0) -> Forecast:

@@ -44,8 +44,8 @@ def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:
         scratch = Scratch(session, output.schema)
         own = {name: getattr(request, name) for name in ("source", "geometry", "key", "filter")}
         new_source = inspect_source(session, original.request.changed(**own), call.query, scratch)
-        for relation in (new_source.relation, stored.labels):
-            output.check_apart_from(relation)
+        call.claim(output, new_source)
+        output.check_apart_from(stored.labels)
         disclosure = Disclosure(output.existing, new_source, request)
         disclosure.add_result(stored.existing)
         new = Selection(session, new_source, scratch)

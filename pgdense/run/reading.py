@@ -26,7 +26,7 @@ from pgdense.postgres.reading.points import NotOnlyPointsError, PointReader
 from pgdense.postgres.reading.selection import Subset
 from pgdense.postgres.reading.source import resolve_predicate
 from pgdense.run.block import Block
-from pgdense.run.planning import Plan, forecast, locator_for, points_in_one_block
+from pgdense.run.planning import Plan, forecast, key_bytes, locator_for, points_in_one_block
 from pgdense.run.task import Task
 from pgdense.spec.parameters import FEATURES, METRICS, POINTS, SHAPES
 
@@ -78,10 +78,13 @@ def read_or_plan(
 ) -> Block | Plan:
     """Read the source if it is one block, and else plan its regions."""
     selection, request, step = task.selection, task.request, task.progress.step
-    reader, capacity = PointReader(selection, task.heights), points_in_one_block(task, excess)
+    reader, capacity = (
+        PointReader(selection, task.heights),
+        points_in_one_block(task, excess, key_bytes(task)),
+    )
     points = None
     # Most sources fit, and trying costs less than counting.
-    if of_points and not request.scheduler and selection.estimate_count() <= 1.2 * capacity:
+    if of_points and not request.scheduler and selection.may_have_at_most(1.2 * capacity):
         with step("read"):
             points = reader.read(Subset(limit=capacity))
     if not points:
@@ -89,6 +92,11 @@ def read_or_plan(
             if isinstance(request.predicate, str) and not selection.is_repeatable():
                 selection.stage()  # the predicate must be shown the shapes that were read
             expected = forecast(task, of_points, workers, excess)
+            if (
+                selection.key_width
+                and expected.peak + expected.rows * key_bytes(task) > task.budget
+            ):
+                selection.rank_in_database()
         if expected.plan:
             return expected.plan
         if not of_points:

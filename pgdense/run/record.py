@@ -20,7 +20,6 @@ from pgdense.compute.pool import Pool
 from pgdense.compute.rows import NONE, sum_of_hashes
 from pgdense.postgres.reading.groups import group_hashes
 from pgdense.postgres.reading.source import Source
-from pgdense.postgres.session import CALLER_SETTINGS
 from pgdense.run.results import BlockResult, Scan
 from pgdense.run.task import Task
 from pgdense.spec.request import Request
@@ -86,9 +85,9 @@ def _skip_reasons(block: BlockResult) -> dict[str, int]:
     return reasons
 
 
-def fingerprint_of(task: Task, scan: Scan, statistics: RunStatistics) -> str:
+def fingerprint_of(task: Task, scan: Scan, row_hash: int, key_hash: int) -> str:
     """A shape counts by its middle and, where all are in one block anyway, by every vertex."""
-    total, whole = statistics.totals["hashes"] + task.selection.key_hash(), scan.whole
+    total, whole = row_hash + key_hash, scan.whole
     if whole and (task.needs_all_rows or whole.features is not None):
         for values in (whole.shapes and whole.shapes.vertices, whole.features):
             if values is not None:
@@ -96,15 +95,16 @@ def fingerprint_of(task: Task, scan: Scan, statistics: RunStatistics) -> str:
     return f"{total % 2**64:016x}"
 
 
-def has_same_rows(task: Task, scan: Scan, fingerprint: str) -> bool:
-    """Compare with the earlier result. Releases before 0.3 hashed a real with only six digits."""
+def has_same_rows(task: Task, scan: Scan, row_hash: int) -> bool:
+    """Compare with the earlier result, by the fingerprint as the release that made it took it."""
     assert task.earlier is not None
-    earlier, measures = task.earlier.record, task.selection.source.measures
-    reals = [name for name, column in measures.items() if column.base == "float4"]
-    if reals and earlier["pgdense_version"].startswith(("0.1.", "0.2.")):
-        hashes = scan.map_all(_rounded_hashes, reals)
-        fingerprint = fingerprint_of(task, scan, RunStatistics(Counter(hashes=sum(hashes))))
-    return fingerprint == earlier["fingerprint"]
+    earlier, selection = task.earlier.record, task.selection
+    release = tuple(map(int, earlier["pgdense_version"].split(".")[:2]))
+    reals = [name for name, column in selection.source.measures.items() if column.base == "float4"]
+    if reals and release < (0, 3):  # a real had only six digits
+        row_hash = sum(scan.map_all(_rounded_hashes, reals))
+    key_hash = selection.key_hash_before_0_4() if release < (0, 4) else selection.key_hash()
+    return fingerprint_of(task, scan, row_hash, key_hash) == earlier["fingerprint"]
 
 
 def _rounded_hashes(block: BlockResult, pool: Pool, reals: list[str]) -> int:
@@ -142,7 +142,7 @@ def make_record(
         "fingerprint": fingerprint,
         "space": "features" if source.features else scan.space.name,
         "unit": "feature unit" if source.features else scan.space.unit,
-        "settings": task.selection.session.settings(CALLER_SETTINGS),
+        "settings": dict(source.settings),
         "counts": {"rows": rows, "clusters": clusters, **roles, "blocks": scan.blocks},
         "skipped": dict(+statistics.skipped),
         "candidate_pairs": totals["candidate_pairs"],

@@ -20,7 +20,7 @@ def tabulate(call: Call, compute: Callable[[Neighbours], dict[str, Any]]) -> dic
     scratch = Scratch(session, schema)
     source = call.source(scratch)
     if output:
-        output.check_apart_from(source.relation)
+        call.claim(output, source)
     task = call.task(source, scratch, writes_keys=False)
     block = read_whole(task)
     with task.progress.step("cluster"):

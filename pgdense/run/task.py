@@ -64,8 +64,11 @@ class Task:
 
     def crs(self) -> Crs | None:
         selection, srid = self.selection, self.selection.srid or 0
+        source = selection.source
         if srid not in self._systems:
-            self._systems[srid] = lookup_crs(selection.session, selection.source.postgis, srid)
+            self._systems[srid] = lookup_crs(
+                selection.session, source.postgis, srid, source.reference_systems
+            )
         return self._systems[srid]
 
     def space(self, extent: Floats | None) -> Space:

@@ -11,7 +11,7 @@ from pgdense.compute.rows import NONE
 from pgdense.compute.store import Columns
 from pgdense.postgres.catalog import Column
 from pgdense.postgres.reading.selection import Selection
-from pgdense.postgres.results.checksum import note_checksum
+from pgdense.postgres.results.checksum import ask_checksum, note_checksum
 from pgdense.postgres.results.differences import LabelWriter, end_other_clusters
 from pgdense.postgres.results.disclosure import Disclosure
 from pgdense.postgres.results.existing import ExistingResult
@@ -149,17 +149,20 @@ def write_result(
 
     def write() -> dict[str, Any]:
         with task.progress.step("write"):
+            # It leaves out the timings, so it need not wait for them.
+            checksum = record and ask_checksum(selection.session, record[1]())
             for table, fill in contents.items():
                 with output.filling(layouts[table.part]) as target:
                     fill(target)
             output.delete_old_rows()
             if label_column:
                 label_column.write(output.table("labels"), layouts["labels"])
+            selection.session.flush()
         report = record[1]() if record else {}
-        if record:
+        if checksum:
             with output.filling(layouts["run"]) as target:
                 records(selection, [report])(target)
-            note_checksum(selection.session, target.table, report)
+            note_checksum(selection.session, target.table, checksum)
         return report
 
     task.progress.show("write", None)  # the wait for locks comes before the step
@@ -169,7 +172,7 @@ def write_result(
     selection.scratch.drop_all()
     name = output.existing.name
     return report | {
-        "output": output.qualified_name(),
+        "output": output.qualified_name,
         "srid": selection.srid or 0,
         "tables": {part: each.describe(output.schema, name) for part, each in layouts.items()},
     }

@@ -8,16 +8,18 @@ import pickle
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 from pgdense.compute.progress import Progress
 from pgdense.errors import PgdenseError
-from pgdense.postgres.session import Parameter, Row, Session, as_json, budget_bytes, refusal
+from pgdense.postgres.pipeline import Reply, Row
+from pgdense.postgres.session import Session, as_json, refusal
 from pgdense.registry import find
 from pgdense.runners.outcome import failure, success
 from pgdense.spec.request import Request
+from pgdense.spec.units import parse_size
 from pgdense.version import __version__
 
 
@@ -25,6 +27,7 @@ class BackendSession(Session):
     """Statements run through SPI: in the caller's transaction, with the caller's rights."""
 
     def __init__(self, incoming: BinaryIO, outgoing: BinaryIO) -> None:
+        super().__init__()
         self._incoming, self._outgoing = incoming, outgoing
         self._lock = threading.Lock()  # a notice may come from a thread of the pool
 
@@ -35,7 +38,7 @@ class BackendSession(Session):
         pickle.dump(message, self._outgoing, protocol=4)
         self._outgoing.flush()
 
-    def request(self, *message: object) -> list[list[Row]]:
+    def request(self, *message: object) -> list[Row]:
         with self._lock:
             self.send(*message)
             reply = self.receive()
@@ -43,27 +46,12 @@ class BackendSession(Session):
             raise refusal(*reply)
         return reply
 
-    def _send(self, statements: Sequence[tuple[str, Sequence[Parameter]]]) -> list[list[Row]]:
-        return self.request("batch", statements)
+    def _send(self, batch: Sequence[Reply]) -> None:
+        for each in batch:
+            each.rows = self.request(each.verb, each.statement, each.parameters, each.depth)
 
-    def parse(self, *queries: str) -> None:
-        self.request("parse", queries)
-
-    def script(self, statements: Iterable[str]) -> None:
-        if text := ";\n".join(statements):
-            self.request("script", text)
-
-    @contextmanager
-    def transaction(
-        self, isolation: str | None = None, lock_first: str | None = None
-    ) -> Iterator[None]:
-        self.request("begin")
-        try:
-            yield
-        except Exception:
-            self.request("rollback")
-            raise
-        self.request("release")
+    def _run_script(self, text: str) -> None:
+        self.request("script", text)
 
     def commit(self) -> None:
         if not self.joins_transaction:
@@ -99,7 +87,7 @@ def _serve(session: Session, settings: Mapping[str, Any], name: str, given: str)
     if request.declaration.has("threads"):
         most = settings["max_threads"] or available_threads()
         request = request.changed(threads=min(request.threads or most, most))
-        if budget_bytes(session, request.memory) > settings["max_memory"]:
+        if parse_size("memory", request.memory) > settings["max_memory"]:
             request = request.changed(memory=f"{settings['max_memory']} bytes")
     return success(request.declaration, execute(session, request, Progress()))
 

@@ -1,4 +1,4 @@
-"""Distances and durations as people write them: `150m`, `500 feet`, `0.01 deg`, `30 days`."""
+"""Distances, durations and sizes as people write them: `150m`, `0.01 deg`, `30 days`, `2 GB`."""
 
 import math
 import re
@@ -14,6 +14,9 @@ DEGREES = "deg"
 # Squares of anything in this range neither overflow nor underflow.
 _SMALLEST, _LARGEST = 1e-150, 1e150
 _DISTANCE = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,4})?)\s*([^\d.,]*)", re.ASCII)
+_SIZE = re.compile(
+    r"\+?((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(?:([kmgtp])(?:i?b)?|b|bytes)?", re.ASCII
+)
 _OTHER_SPELLINGS = {"meter": "metre", "feet": "foot", "nmi": "nautical mile"}
 # PROJ rounds the survey units, and some of its releases have a decimetre of a centimetre.
 _SURVEY_FEET = {
@@ -92,6 +95,18 @@ def parse_duration(text: str) -> float | None:
     if any(unit not in _SECONDS_PER_UNIT for _, unit in terms):
         return None
     return float(sum(Fraction(amount) * _SECONDS_PER_UNIT[unit] for amount, unit in terms))
+
+
+def parse_size(name: str, value: object) -> int:
+    """Return the bytes in text such as `512 MB`. Units are binary, as PostgreSQL's are."""
+    match = _SIZE.fullmatch(str(value).strip().lower())
+    size = float(match[1]) * 1024 ** " kmgtp".index(match[2] or " ") if match else 0
+    if not 1024 <= size < 2**63:
+        raise ParameterError(
+            f"{name} cannot be {value!r}",
+            "Write a size of 1 kB or more, such as '512 MB' or '2 GB'.",
+        )
+    return round(size)
 
 
 def _respelled(unit: str) -> str:

@@ -1,63 +1,19 @@
-"""A batch runs in order, stops at its first error, and costs one round trip."""
+"""Statements run in the order of asking, and no error among them is lost."""
 
 import os
-import pickle
-import select
 import signal
-import socket
 import threading
-from contextlib import contextmanager
-from io import BytesIO
+from contextlib import suppress
 
 import psycopg
 import pytest
-from psycopg.conninfo import make_conninfo
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pgdense.errors import DatabaseError
+from pgdense.postgres.catalog import name_parts
 from pgdense.postgres.connect import open_session
-from pgdense.runners.child import BackendSession
-
-
-class Relay(threading.Thread):
-    """A relay to the test server counts how often its one client stops to wait for a reply."""
-
-    def __init__(self, db):
-        super().__init__(daemon=True)
-        self.round_trips, self._server = 0, db.connection.info
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.url = make_conninfo(db.url, host="127.0.0.1", port=self._listener.getsockname()[1])
-        self.start()
-
-    def _connect(self):
-        host, port = self._server.host, self._server.port
-        if not host.startswith("/"):
-            return socket.create_connection((host, port))
-        server = socket.socket(socket.AF_UNIX)
-        server.connect(f"{host}/.s.PGSQL.{port}")
-        return server
-
-    def run(self):
-        with self._listener, self._listener.accept()[0] as client, self._connect() as server:
-            held = b""
-            while True:
-                # The client's bytes are held back until it falls silent.
-                ready = select.select([client, server], [], [], 0.1 if held else None)[0]
-                if not ready:
-                    self.round_trips += 1
-                    server.sendall(held)
-                    held = b""
-                elif not (data := ready[0].recv(1 << 16)):
-                    return
-                elif ready[0] is client:
-                    held += data
-                else:
-                    client.sendall(data)
-
-    @contextmanager
-    def expecting(self, round_trips):
-        before = self.round_trips
-        yield
-        assert self.round_trips - before == round_trips
+from pgdense.postgres.session import ignoring
 
 
 @pytest.fixture
@@ -96,7 +52,7 @@ def test_the_first_error_is_raised_and_nothing_after_it_runs(session, caplog, sk
 
 def test_one_text_cannot_hold_two_statements(session):
     with pytest.raises(DatabaseError, match="multiple commands"), session.transaction():
-        session.parse("SELECT 1", "SELECT 1; SELECT 2")
+        session.parse("SELECT 1; SELECT 2")
 
 
 def test_a_batch_larger_than_the_sockets_buffers_does_not_deadlock(session):
@@ -109,7 +65,15 @@ def test_a_lost_connection_is_reported(session):
         session.batch(["SELECT pg_terminate_backend(pg_backend_pid())", "SELECT pg_sleep(5)::text"])
 
 
-def test_an_interrupted_batch_leaves_the_callers_connection_ready(db):
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupted_batch_leaves_the_callers_connection_ready(db, interruptible):
     interrupt = threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
     with psycopg.connect(db.url) as connection, open_session(connection) as session:
         interrupt.start()
@@ -118,24 +82,58 @@ def test_an_interrupted_batch_leaves_the_callers_connection_ready(db):
         assert connection.execute("SELECT 1").fetchall() == [(1,)]
 
 
-def test_round_trips(db):
-    relay = Relay(db)
-    with open_session(relay.url) as session, session.transaction():
-        for size, round_trips in ((0, 0), (1, 1), (50, 1)):
-            with relay.expecting(round_trips):
-                results = session.batch(("SELECT $1::int", str(n)) for n in range(size))
-            assert results == [[(n,)] for n in range(size)]
-        with relay.expecting(1):
-            session.parse("SELECT 1", "SELECT 2")
-        before = session.value("SHOW work_mem")
-        with relay.expecting(3), session.pinned({"work_mem": "123kB", "jit": "off"}):
-            assert session.value("SHOW work_mem") == "123kB"
-        assert session.value("SHOW work_mem") == before
+def test_a_reply_before_an_error_can_be_read_and_the_error_still_ends_the_transaction(session, db):
+    def work():
+        session.ask("CREATE TABLE t ()")
+        first, _ = session.ask("SELECT 1"), session.ask("SELECT 1 / 0")
+        assert first() == [(1,)]
+
+    with pytest.raises(DatabaseError, match="division by zero"), session.transaction():
+        work()
+    assert db.tables() == []
+    assert session.value("SELECT 2") == 2
 
 
-def test_a_child_sends_a_batch_to_its_backend_as_one_message():
-    sent = BytesIO()
-    session = BackendSession(BytesIO(pickle.dumps([[(1,)], []])), sent)
-    assert session.batch(["SELECT 1", ("SELECT $1 LIMIT 0", b"x")]) == [[(1,)], []]
-    message = ("batch", [("SELECT 1", ()), ("SELECT $1 LIMIT 0", (b"x",))])
-    assert pickle.loads(sent.getvalue()) == message
+def test_a_savepoint_cannot_swallow_an_error_from_before_it(session, db):
+    def work():
+        session.ask("CREATE TABLE t ()")
+        session.ask("SELECT 1 / 0")
+        with ignoring("22"), session.transaction():
+            session.ask("SELECT 1")
+
+    with pytest.raises(DatabaseError, match="division by zero"), session.transaction():
+        work()
+    assert db.tables() == []
+
+
+@pytest.mark.parametrize("is_sent", [False, True])
+def test_a_savepoint_undoes_only_what_was_asked_in_it(session, db, is_sent):
+    with session.transaction():
+        session.ask("CREATE TABLE a ()")
+        with suppress(KeyError), session.transaction():
+            session.ask("CREATE TABLE b ()")
+            if is_sent:
+                with session.transaction():  # whose release is still in the queue
+                    session.ask("CREATE TABLE c ()")
+            raise KeyError
+        with ignoring("22"), session.transaction():
+            session.ask("CREATE TABLE d AS SELECT 1 / 0")
+        session.ask("CREATE TABLE e ()")
+    assert db.tables() == ["a", "e"]
+
+
+@pytest.mark.parametrize("autocommit", [False, True])
+def test_a_read_only_connection_stays_so(db, autocommit):
+    with psycopg.connect(db.url, autocommit=autocommit) as connection:
+        connection.read_only = True
+        with open_session(connection) as session, session.transaction():
+            assert session.value("SHOW transaction_read_only") == "on"
+
+
+@given(st.text('aZ_9$."é ', max_size=7))
+def test_a_name_is_split_as_postgresql_would(session, db, text):
+    try:
+        expected = db.value("SELECT parse_ident(%s)", [text])
+    except psycopg.errors.InvalidParameterValue:
+        expected = [text]
+    assert name_parts(session, text) == expected

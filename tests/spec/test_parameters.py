@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 from pgdense import ParameterError
 from pgdense.postgres.catalog import Column
 from pgdense.postgres.connect import open_session
-from pgdense.postgres.session import budget_bytes
 from pgdense.postgres.times import time_span
 from pgdense.registry import OPERATIONS
-from pgdense.spec.units import parse_distance
+from pgdense.spec.units import parse_distance, parse_size
 
 
 @pytest.mark.parametrize(
@@ -81,7 +80,7 @@ def test_text_that_postgresql_parses_gives_a_value_or_our_own_error(db, text):
     time = Column("at", "date", "date", -1, None, True, None, None)
     with open_session(db.connection) as session:
         for name, parse in (
-            ("memory", budget_bytes),
+            ("memory", lambda s, t: parse_size("memory", t)),
             ("time_eps", lambda s, t: time_span(s, time, t)),
         ):
             [parameter] = [each.parameter for each in arguments if each.name == name]
@@ -89,3 +88,11 @@ def test_text_that_postgresql_parses_gives_a_value_or_our_own_error(db, text):
                 assert parse(session, parameter.check(name, text)) >= 0
             except ParameterError as error:
                 assert name in error.message  # noqa: PT017
+
+
+@pytest.mark.parametrize(
+    "text", ["1kB", "512 MB", " 1.5gb ", "1e4", "2048 bytes", "+3 TB", ".5 MB"]
+)
+def test_a_size_means_what_it_does_in_postgresql(db, text):
+    assert parse_size("memory", text) == db.value("SELECT pg_size_bytes(%s)", [text])
+    assert parse_size("memory", "2 GiB") == parse_size("memory", "2g") == 2**31

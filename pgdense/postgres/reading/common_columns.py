@@ -9,6 +9,7 @@ from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.rows import Rows
 from pgdense.geometry.shapes import Shapes
 from pgdense.postgres.packing import packed, packed_floats, unpack
+from pgdense.postgres.reading.keys import packed_keys, sort_keys
 from pgdense.postgres.reading.selection import Selection, Subset
 
 
@@ -36,24 +37,35 @@ def read_subset(
     block += f" WHERE {subset.where}"
     if subset.merges_duplicates:
         block, measures = _merge_duplicates(selection, block), list({*measures, "weight"})
-    own = ["count(*)", "count(shape)", packed("int8send(rank)")]
+    own = ["count(*)", "count(shape)", packed("int8send(rank)"), "NULL::text"]
+    if selection.key_width:
+        own[2:] = packed_keys(selection.source.key[0], "key_0"), selection.sum_of_key_hashes()
     own.append(packed("boolsend(owned IS TRUE)") if subset.owned else "NULL::bytea")
     own += [*selection.groups.aggregates(), *map(packed_floats, measures)]
     # The limit also keeps the planner from working out a value again for each use of it.
     limited = f"({block} LIMIT {'ALL OFFSET 0' if limit is None else limit + 1}) AS block"
-    count, geometries, keys, flags, *rest = selection.session.aggregate(
+    count, geometries, keys, key_hash, flags, *rest = selection.session.aggregate(
         [*own, *aggregates], limited
     )
     if limit is not None and count > limit:
         return None
-    keys = unpack(keys, ">i8")
+    order = None
+    if not selection.key_width:
+        keys = unpack(keys, ">i8")
+    elif in_order := sort_keys(selection.source.key[0], keys, count):
+        (selection.keys_in_memory, order), selection.hash_of_keys = in_order, int(key_hash)
+        keys = np.empty(count, np.int64)
+        keys[order] = np.arange(1, count + 1)
+    else:  # PostgreSQL can rank any key, or say what is wrong with it
+        selection.rank_in_database()
+        return read_subset(selection, values, aggregates, subset)
     if len(keys) < count:
         selection.refuse_key("is NULL in some rows")
     groups = selection.groups.encode([rest.pop(0) for _ in selection.source.groups])
     numbers = {name: unpack(rest.pop(0), ">f8") for name in measures}
     rows = Rows(keys, np.empty((count, 0)), numbers, groups)
     owned = unpack(flags, "?") if subset.owned else None
-    if (order := rows.key_order()) is not None:
+    if (order := rows.key_order() if order is None else order) is not None:
         rows, owned = rows.take(order), None if owned is None else owned[order]
     selection.check_unique(rows.keys)
     return Fetched(rows, count - geometries, owned), order, rest

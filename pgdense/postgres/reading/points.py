@@ -25,7 +25,7 @@ class PointReader:
     def most_rows(self) -> int:
         """Return the most rows that one statement may fetch."""
         numbers = 1 + len(self.axes) + len(self._source.measures)
-        return MOST_BYTES // (8 * numbers + self._selection.group_bytes)
+        return MOST_BYTES // (8 * numbers + self._selection.group_bytes + self._selection.key_width)
 
     def read_all(self, count: int) -> Fetched:
         """Read every point, in as many statements as `count` rows take."""

@@ -6,11 +6,16 @@ from itertools import pairwise
 from typing import NamedTuple, NoReturn
 
 from pgdense.compute.kernels import Ints
+from pgdense.compute.pool import chunks
 from pgdense.errors import SourceError
+from pgdense.postgres.pipeline import Row
 from pgdense.postgres.reading.groups import Groups
+from pgdense.postgres.reading.keys import Keys, decoded_key, hashed_key, key_width
 from pgdense.postgres.reading.row_query import group_aliases, key_aliases, select_rows
 from pgdense.postgres.reading.source import Source
-from pgdense.postgres.session import Row, Scratch, Session
+from pgdense.postgres.session import Scratch, Session
+
+_KEYS_PER_STATEMENT = 500_000
 
 
 class Subset(NamedTuple):
@@ -25,8 +30,10 @@ class Subset(NamedTuple):
 class Selection:
     """`sql` has the columns rank, key_N, place, group_N, features, and one for each measure.
 
-    It is the source itself until `stage` copies it. Only PostgreSQL can rank a key that is not
-    one integer. Such keys never leave the database, so they are staged at once if `writes_keys`.
+    It is the source itself until `stage` copies it. The rank of a key that is not one integer is
+    its place among the keys, from 1. A uuid or a text is ranked in memory by the one statement that
+    reads all the rows, and until staging `sql` has no rank for it. Any other key never leaves the
+    database, so it is staged at once if `writes_keys`.
     """
 
     def __init__(
@@ -40,24 +47,54 @@ class Selection:
         self.attributes = group_aliases(source) + [m for m in source.measures if m != "weight"]
         self.srid = source.srid
         self.staged = False
-        self._query = select_rows(source)
-        self.sql = f"({self._query}) AS selection"
-        if writes_keys and not source.integer_key:
+        self.key_width = key_width(source.key)  # 0 if `sql` has the ranks
+        self.keys_in_memory: Keys | None = None  # in order, once they have been read
+        self.hash_of_keys: int | None = None
+        self._writes_keys = writes_keys
+        self.sql = f"({select_rows(source, ranked=False)}) AS selection"
+        if not (source.integer_key or self.key_width):
+            self.rank_in_database()
+
+    def rank_in_database(self) -> None:
+        self.key_width, self.keys_in_memory, self.hash_of_keys = 0, None, None
+        self.sql = f"({select_rows(self.source)}) AS selection"
+        if self._writes_keys:
             self.stage()
 
     def stage(self) -> None:
         """Copy the rows, once, so that every later statement sees the same ones."""
         if not self.staged:
-            self.sql, self.staged = self.scratch.table(self._query), True
+            self.key_width, self.keys_in_memory, self.hash_of_keys = 0, None, None
+            self.sql, self.staged = self.scratch.table(select_rows(self.source)), True
+
+    def ranked_keys(self) -> str:
+        """Return a table of rank and key_N, to join with stored labels whose key is no integer."""
+        if (keys := self.keys_in_memory) is None:
+            self.stage()
+            return self.sql
+        table = self.scratch.table(f"SELECT 0::int8 AS rank, key_0 FROM {self.sql} LIMIT 0")
+        key = decoded_key(self.source.key[0], "$1::bytea", keys.itemsize, "n")
+        for start, stop in chunks(len(keys), _KEYS_PER_STATEMENT):
+            rows = f"SELECT {start + 1} + n, {key} FROM generate_series(0, {stop - start - 1}) AS n"
+            self.session.ask(f"INSERT INTO {table} {rows}", keys[start:stop].tobytes())
+        return table
 
     def is_repeatable(self) -> bool:
-        """Return whether several statements will all see the same rows."""
+        """Return whether several statements will all see the same rows, with the same ranks."""
         return self.staged or (
-            self.session.has_one_snapshot() and not self.session.is_volatile(self._query)
+            not self.key_width
+            and self.session.facts.has_one_snapshot
+            and not self.session.is_volatile(select_rows(self.source))
         )
 
     def index_serves(self, range_query: str) -> bool:
         return self.session.uses_spatial_index(f"SELECT FROM {self.sql} WHERE {range_query}")
+
+    def may_have_at_most(self, count: float) -> bool:
+        """Guess from the table's statistics or, where those leave it open, from the planner's."""
+        if 0 <= self.source.relation.rows <= count:
+            return True
+        return self.estimate_count() <= count
 
     def estimate_count(self) -> int:
         return int(re.findall(r"rows=(\d+)", self.session.plan(f"SELECT FROM {self.sql}"))[0])
@@ -76,6 +113,8 @@ class Selection:
 
         The rows are staged if the statements that read the ranges could see different ones.
         """
+        if self.key_width:
+            self.rank_in_database()
         if not self.is_repeatable():
             self.stage()
         if self.staged:
@@ -119,12 +158,28 @@ class Selection:
             )
         self.srid = found[0] if found else None
 
+    def sum_of_key_hashes(self) -> str:
+        """Return the aggregate that gives `key_hash`."""
+        key = self.source.key
+        return _sum(hashed_key(key[0], "key_0") if key_width(key) else self._hashed_with_rank)
+
     def key_hash(self) -> int:
         """Hash the keys for the fingerprint, if they are not their own ranks."""
         if self.source.integer_key:
             return 0
-        hashed = f'sum(hashtextextended(ROW({self.keys})::text COLLATE "C", rank))'
-        return int(self.session.value(f"SELECT coalesce({hashed}, 0)::text FROM {self.sql}"))
+        if self.hash_of_keys is None:
+            self.hash_of_keys = int(self.session.aggregate([self.sum_of_key_hashes()], self.sql)[0])
+        return self.hash_of_keys
+
+    def key_hash_before_0_4(self) -> int:
+        if self.source.integer_key:
+            return 0
+        rows = self.sql if self.staged else f"({select_rows(self.source)}) AS ranked"
+        return int(self.session.aggregate([_sum(self._hashed_with_rank)], rows)[0])
+
+    @property
+    def _hashed_with_rank(self) -> str:
+        return f'hashtextextended(ROW({self.keys})::text COLLATE "C", rank)'
 
     def check_unique(self, keys: Ints) -> None:
         repeated = keys[1:][keys[1:] == keys[:-1]]
@@ -142,3 +197,7 @@ class Selection:
             f"the key ({names}) {problem}",
             "Name a column, or several, that identify every row with key.",
         )
+
+
+def _sum(value: str) -> str:
+    return f"coalesce(sum({value}), 0)::text"

@@ -1,6 +1,7 @@
 """Work out which table and columns a call means, and check them before any row is read."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,19 +12,36 @@ from pgdense.postgres.catalog import (
     NUMBERS,
     Column,
     Relation,
+    ask_relations,
     name_parts,
+    no_such_relation,
     require_column,
     require_columns,
-    require_relation,
+    table_name_parts,
 )
-from pgdense.postgres.locks import check_snapshot, retry_on_lock
+from pgdense.postgres.locks import ask_changed_table, check_snapshot, retry_on_lock
+from pgdense.postgres.pipeline import Reply, Row
 from pgdense.postgres.reading.features import check_features
 from pgdense.postgres.selectables import Query
-from pgdense.postgres.session import Scratch, Session, identifier
+from pgdense.postgres.session import CALLER_SETTINGS, Scratch, Session, identifier
 from pgdense.postgres.times import TIME_TYPES
 from pgdense.spec.request import Request
 
 _IS_BOOLEAN = "SELECT prorettype = 'bool'::regtype FROM pg_proc WHERE oid = to_regprocedure($1)"
+_TYPE_MODIFIER = re.compile(r"\((\w+)(?:,(\d+))?\)$")
+
+_REFERENCE_SYSTEMS = """
+SELECT srid, auth_name || ':' || auth_srid AS code, srtext::text, proj4text::text
+FROM {}.spatial_ref_sys WHERE srid = ANY (ARRAY(SELECT {}))
+"""
+_SRIDS = """
+{}.postgis_typmod_srid(atttypmod) FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+WHERE attrelid = to_regclass($1) AND typname IN ('geometry', 'geography')
+"""
+
+
+class _MissingError(Exception):
+    """There is no such source. Similar names can be sought once its statements are rolled back."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +63,8 @@ class Source(SourceColumns):
     condition: str  # the filter, checked and in parentheses
     srid: int | None  # as the column declares it
     shape: str  # as the column declares it, less any Z or M; "Geometry" for any
+    settings: Mapping[str, str]  # the caller's, under which the filter is read
+    reference_systems: Sequence[Row]  # that its columns declare, for `lookup_crs`
 
     @property
     def geography(self) -> bool:
@@ -59,28 +79,39 @@ def inspect_source(
     session: Session, request: Request, query: Query | None, scratch: Scratch
 ) -> Source:
     """The source, and all that it reads, then stays locked against being reloaded."""
-    postgis = postgis_schema(session)
+    postgis, settings = postgis_schema(session), session.ask_settings(CALLER_SETTINGS)
 
-    def lock() -> tuple[Relation, str, str]:
-        name = scratch.view(query.sql) if query else request.source
-        relation = require_relation(session, name)
+    def lock() -> tuple[Relation, str, str, Reply, Reply]:
+        name = (
+            identifier(*table_name_parts(session, request.source))
+            if not query
+            else scratch.view(query.sql)
+        )
+        found, condition = ask_relations(session, [name]), _condition(session, name, request.filter)
+        changed_table = ask_changed_table(session)
+        systems = session.ask(_REFERENCE_SYSTEMS.format(postgis, _SRIDS.format(postgis)), name)
+        if not (relation := found().get(name)):
+            raise _MissingError
         label = request.source if query else relation.label
         if relation.kind not in "rpvmf":
             raise SourceError(f"{label} is not a table or view", "Name a table or view.", "42809")
-        return relation, label, _condition(session, relation, request.filter)
+        return relation, label, condition(relation), changed_table, systems
 
-    relation, label, condition = retry_on_lock(session, lock, only_locks=True)
-    check_snapshot(session, relation)
+    try:
+        relation, label, condition, changed_table, systems = retry_on_lock(
+            session, lock, only_locks=True
+        )
+    except _MissingError:
+        raise no_such_relation(session, request.source) from None
+    check_snapshot(session, relation, changed_table)
     names = request.features
     features = require_columns(session, relation, "features", names) if names else ()
     check_features(features)
     geometry = None
     if not features or request.geometry or any(c.is_spatial for c in relation.columns):
         geometry = _geometry(session, relation, label, request.geometry)
-    modifier = geometry.modifier if geometry else -1
-    shape, srid = session.row(
-        f"{postgis}.postgis_typmod_{part}({modifier})" for part in ("type", "srid")
-    )
+    declared = _TYPE_MODIFIER.search(geometry.base_type if geometry else "")
+    shape, srid = declared.groups() if declared else ("Geometry", None)
     groups = request.group_by
     return Source(
         postgis=postgis,
@@ -88,12 +119,14 @@ def inspect_source(
         groups=require_columns(session, relation, "group_by", groups) if groups else (),
         measures=_measures(session, relation, label, request),
         relation=relation,
-        name=query.sql if query else qualified_name(session, relation.schema, relation.name),
+        name=query.sql if query else relation.qualified_name,
         geometry=geometry,
         features=features,
         condition=condition,
-        srid=srid or None,
+        srid=int(srid or 0) or None,
         shape=shape.rstrip("ZM"),
+        settings=settings(),
+        reference_systems=systems(),
     )
 
 
@@ -114,14 +147,8 @@ def resolve_predicate(session: Session, source: Source, text: str) -> tuple[str,
     )
 
 
-def qualified_name(session: Session, schema: str, name: str) -> str:
-    return session.value("SELECT format('%I.%I', $1::text, $2::text)", schema, name)
-
-
 def postgis_schema(session: Session) -> str:
-    schema = session.value(
-        "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'"
-    )
+    schema = session.facts.postgis
     if schema is None:
         database = session.value("SELECT current_database()::text")
         raise SourceError(
@@ -132,15 +159,15 @@ def postgis_schema(session: Session) -> str:
     return schema
 
 
-def lookup_crs(session: Session, postgis: str, srid: int) -> Crs | None:
+def lookup_crs(
+    session: Session, postgis: str, srid: int, declared: Sequence[Row] = ()
+) -> Crs | None:
+    """Load a reference system, unless it is unknown. It may be among those `declared` already."""
     if srid == 0:
         return None
-    known = session.query(
-        "SELECT auth_name || ':' || auth_srid, srtext::text, proj4text::text"
-        f" FROM {postgis}.spatial_ref_sys WHERE srid = $1::int",
-        str(srid),
-    )
-    definitions = [definition for row in known for definition in row if definition]
+    known = [row for row in declared if row[0] == srid]
+    known = known or session.ask_once(_REFERENCE_SYSTEMS.format(postgis, "$1::int"), str(srid))()
+    definitions = [definition for _, *row in known for definition in row if definition]
     return load_crs(*definitions) if definitions else None
 
 
@@ -203,21 +230,24 @@ def _measures(
     return columns
 
 
-def _condition(session: Session, relation: Relation, text: str | None) -> str:
-    """Planning a query is also what locks the tables that it reads."""
-    if text is None:
-        session.parse(f"SELECT FROM {relation.sql} LIMIT 0")
-        return "true"
-    try:
-        # Text that parses both inside CASE and inside parentheses closes neither, so it is one
-        # expression. The line ends keep a trailing -- comment to itself.
-        bracketed = (f"CASE WHEN {text}\nTHEN true END", f"({text}\n)")
-        session.parse(*(f"SELECT FROM {relation.sql} WHERE {each} LIMIT 0" for each in bracketed))
-    except DatabaseError as error:
-        if not error.sqlstate.startswith(("42", "22", "0A", "08P")) or error.sqlstate == "42501":
-            raise
-        raise ParameterError(
-            f"filter is not a boolean expression on {relation.label}: {error.message}",
-            "Write only what would follow WHERE, such as year = 2025.",
-        ) from None
-    return f"({text}\n)"
+def _condition(session: Session, table: str, text: str | None) -> Callable[[Relation], str]:
+    """Ask for the filter to be checked. Planning a query also locks the tables that it reads."""
+    # Text that parses both inside CASE and inside parentheses closes neither, so it is one
+    # expression. The line ends keep a trailing -- comment to itself.
+    forms = ["true"] if text is None else [f"CASE WHEN {text}\nTHEN true END", f"({text}\n)"]
+    *_, parsed = [session.parse(f"SELECT FROM {table} WHERE {each} LIMIT 0") for each in forms]
+
+    def checked(relation: Relation) -> str:
+        try:
+            parsed()
+        except DatabaseError as error:
+            is_malformed = error.sqlstate.startswith(("42", "22", "0A", "08P"))
+            if text is None or not is_malformed or error.sqlstate == "42501":
+                raise
+            raise ParameterError(
+                f"filter is not a boolean expression on {relation.label}: {error.message}",
+                "Write only what would follow WHERE, such as year = 2025.",
+            ) from None
+        return forms[-1]
+
+    return checked

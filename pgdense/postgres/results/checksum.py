@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 from pgdense.errors import OutputError
 from pgdense.postgres.catalog import Relation
+from pgdense.postgres.pipeline import Reply
 from pgdense.postgres.results.layout import table_comment
 from pgdense.postgres.session import Session, as_json, literal, text_array
 
 # The fingerprint keeps anyone who can read only the comment from trying out guesses at the rest.
 _COVERED = ("algorithm", "source", "parameters", "settings", "fingerprint")
-_CHECKSUM = (
-    f"encode(sha256(convert_to(jsonb_build_array({', '.join(_COVERED)})::text, 'UTF8')), 'hex')"
-)
+_CHECKSUM = "encode(sha256(convert_to({}::text, 'UTF8')), 'hex')"
 
 # For a record from before 0.3, which has no checksum. It is the owner's if the transaction that
 # wrote it also made a primary key, as only an owner can; or if no other role may write it.
@@ -67,17 +66,22 @@ def read_record(session: Session, table: Relation) -> Record | None:
     if not set(_COVERED) <= {column.name for column in table.columns}:
         return None
     # One statement, so that the values cannot change between being read and being checked.
+    checksum = _CHECKSUM.format(f"jsonb_build_array({', '.join(_COVERED)})")
     rows = session.records(
-        f"SELECT to_json(record) AS values, {_CHECKSUM} AS checksum, xmin::text AS writer"
+        f"SELECT to_json(record) AS values, {checksum} AS checksum, xmin::text AS writer"
         f" FROM {table.only} AS record LIMIT 2"
     )
     return Record(table, **rows[0]) if len(rows) == 1 else None
 
 
-def note_checksum(session: Session, table: str, values: Mapping[str, Any]) -> None:
+def ask_checksum(session: Session, values: Mapping[str, Any]) -> Reply:
     # From the values, as another role may be writing a row of its own to the table.
-    ours = f"SELECT {_CHECKSUM} FROM jsonb_populate_record(NULL::{table}, $1::jsonb)"
-    session.query(_comment_statement(table, session.value(ours, as_json(values))))
+    covered = as_json([values[name] for name in _COVERED])
+    return session.ask(f"SELECT {_CHECKSUM.format('$1::jsonb')}", covered)
+
+
+def note_checksum(session: Session, table: str, checksum: Reply) -> None:
+    session.ask(_comment_statement(table, checksum()[0][0]))
 
 
 def _comment_statement(table: str, checksum: str) -> str:

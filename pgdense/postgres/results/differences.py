@@ -34,7 +34,7 @@ class LabelWriter:
                 write_rows(target, self._selection, batch)
             return
         stored = stored or StoredLabels(self._selection, target.old, target.layout)
-        unseen = _LOWEST_KEY
+        unseen, self._ranked = _LOWEST_KEY, stored.ranked
         for whole in batches:
             for batch, old in stored.beside(whole):
                 self._delete_between(unseen, int(batch["key"][0]) - 1)
@@ -42,7 +42,7 @@ class LabelWriter:
                 unseen = int(batch["key"][-1]) + 1
         self._delete_between(unseen, _HIGHEST_KEY)
         if not self._source.integer_key:
-            is_selected = f"SELECT FROM {self._selection.sql} AS own"
+            is_selected = f"SELECT FROM {self._ranked} AS own"
             target.delete_later(
                 f"NOT EXISTS ({is_selected} WHERE {target.same_key(self._staged_key)})"
             )
@@ -64,7 +64,7 @@ class LabelWriter:
     def _delete(self, condition: str, *parameters: str, using: str = "") -> None:
         target, tables = self._target, [using] if using else []
         if not self._source.integer_key:
-            tables.append(f"{self._selection.sql} AS own")
+            tables.append(f"{self._ranked} AS own")
             condition += f" AND {target.same_key(self._staged_key)}"
         target.delete_later(condition, *parameters, using=", ".join(tables))
 

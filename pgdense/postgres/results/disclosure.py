@@ -115,7 +115,7 @@ class Disclosure:
 
         if (remaining := by_default - lost if labels else admitted) != by_default:
             comment += f"{_BY_DEFAULT}{as_json(sorted(remaining))}" if remaining else ""
-            session.query(f"COMMENT ON TABLE {existing.table('labels')} IS {literal(comment)}")
+            session.ask(f"COMMENT ON TABLE {existing.table('labels')} IS {literal(comment)}")
         notes = [_REVOKED.format(", ".join(sorted(lost)))] if lost else []
         return [*notes, _GUARDED] if unguarded else notes
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 
 from pgdense.errors import StaleSnapshotError
-from pgdense.postgres.catalog import NAME_BYTES, Column, Relation, find_relations
+from pgdense.postgres.catalog import NAME_BYTES, Column, Relation, ask_relations
 from pgdense.postgres.locks import retry_on_lock
 from pgdense.postgres.results.checksum import Record, read_record
 from pgdense.postgres.results.layout import MARK, recorded_names
@@ -27,21 +27,36 @@ class ExistingResult:
     ) -> None:
         self.session, self.schema, self.name = session, schema, name
         self._declarations = declarations
-        if for_writing or not session.has_one_snapshot():
+        if for_writing or not session.facts.has_one_snapshot:
             session.lock(identifier(schema, name), shared=not for_writing)
         self.look()
 
     def look(self) -> None:
-        """Set `parts` to our tables, and `others` to whatever else has the name of a part."""
+        """Ask which tables there are now."""
         # PostgreSQL would cut a name that is too long, perhaps to that of another table.
         fitting = [part for part in PARTS if len(self._name(part).encode()) <= NAME_BYTES]
-        found = find_relations(self.session, [self.table(part) for part in fitting])
-        named = {part: found[self.table(part)] for part in fitting if self.table(part) in found}
-        self.parts = {part: table for part, table in named.items() if is_ours(table, part)}
-        self.others = {part: table for part, table in named.items() if part not in self.parts}
-        for table in self.parts.values():
-            if table.has_new_columns:
-                raise StaleSnapshotError(table.label)
+        relations = ask_relations(self.session, [self.table(part) for part in fitting])
+
+        def named() -> dict[str, Relation]:
+            found = relations()
+            tables = {
+                part: found[self.table(part)] for part in fitting if self.table(part) in found
+            }
+            for part, table in tables.items():
+                if is_ours(table, part) and table.has_new_columns:
+                    raise StaleSnapshotError(table.label)
+            return tables
+
+        self._named = cache(named)
+
+    @property
+    def parts(self) -> dict[str, Relation]:
+        return {part: table for part, table in self._named().items() if is_ours(table, part)}
+
+    @property
+    def others(self) -> dict[str, Relation]:
+        """These have the name of a part, and are not ours."""
+        return {part: table for part, table in self._named().items() if not is_ours(table, part)}
 
     def _name(self, part: str) -> str:
         return self.name + PARTS[part].suffix

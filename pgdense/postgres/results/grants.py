@@ -97,7 +97,7 @@ def revoke_unauthorised(
         if lacks_access:
             holders.revoked.add(holder)
             revocations.append(f"REVOKE ALL ON {table} FROM {holder} CASCADE")
-    session.script(revocations)
+    session.ask_all(revocations)
     return holders
 
 
@@ -108,7 +108,7 @@ def revoke_escalating_rights(
     statements = [f"REVOKE TRIGGER ON {', '.join(tables)}"]
     if record in tables:
         statements.append(f"REVOKE INSERT, UPDATE, DELETE, TRUNCATE ON {record}")
-    session.script(f"{statement} FROM {', '.join(roles)}" for statement in statements if roles)
+    session.ask_all(f"{statement} FROM {', '.join(roles)}" for statement in statements if roles)
 
 
 def check_triggers(session: Session, tables: Sequence[str]) -> None:

@@ -8,12 +8,12 @@ from pgdense.errors import DatabaseError, OutputError, ParameterError, StaleSnap
 from pgdense.postgres.catalog import (
     NAME_BYTES,
     Relation,
-    find_relations,
+    ask_relations,
     require_relation,
     table_name_parts,
 )
-from pgdense.postgres.locks import check_snapshot, retry_on_lock
-from pgdense.postgres.reading.source import qualified_name
+from pgdense.postgres.locks import ask_changed_table, check_snapshot, retry_on_lock
+from pgdense.postgres.pipeline import Reply
 from pgdense.postgres.results.disclosure import Disclosure
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.grants import check_triggers
@@ -25,14 +25,17 @@ from pgdense.spec.tables import PARTS
 
 Result = TypeVar("Result")
 
-_MAY_CREATE = """
-SELECT CASE WHEN $1 = 'pg_temp' THEN has_database_privilege(current_database(), 'TEMPORARY')
-       ELSE (SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1) END
+_PLACE = """
+SELECT schema, quote_ident(schema) || '.' || quote_ident($2) AS qualified_name,
+       CASE WHEN schema = 'pg_temp' THEN has_database_privilege(current_database(), 'TEMPORARY')
+       ELSE (SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = schema)
+       END AS allowed
+FROM (SELECT coalesce(nullif($1, ''), current_schema()::text)) AS given(schema)
 """
 
 
-def place_output(session: Session, text: str, parts: Collection[str]) -> tuple[str, str]:
-    """Return the schema and the name of an output that may be written."""
+def place_output(session: Session, text: str, parts: Collection[str]) -> tuple[str, str, str]:
+    """Return the schema, the name and the qualified name of an output that may be written."""
     *schemas, name = table_name_parts(session, text)
     room = NAME_BYTES - max(len(PARTS[part].suffix) for part in ("clusters", *parts))
     if len(name.encode()) > room:
@@ -40,8 +43,7 @@ def place_output(session: Session, text: str, parts: Collection[str]) -> tuple[s
             f"output {name} is too long to take suffixes such as _clusters",
             f"Use a name of at most {room} bytes.",
         )
-    schema = schemas[0] if schemas else session.value("SELECT current_schema()::text")
-    allowed = schema and session.value(_MAY_CREATE, schema)
+    [(schema, qualified_name, allowed)] = session.query(_PLACE, "".join(schemas), name)
     if not allowed:
         problem = "you may not create tables in" if allowed is False else "there is no"
         raise OutputError(
@@ -49,22 +51,30 @@ def place_output(session: Session, text: str, parts: Collection[str]) -> tuple[s
             "Put a schema where you have CREATE in front of the output: myschema.name.",
             "42501" if allowed is False else "3F000",
         )
-    return schema, name
+    return schema, name, qualified_name
 
 
 class Output:
     """An output is the tables that a run is to write. It refuses those that are not ours."""
 
-    def __init__(self, existing: ExistingResult, parts: Collection[str], replace: bool) -> None:
+    def __init__(
+        self, existing: ExistingResult, qualified_name: str, parts: Collection[str]
+    ) -> None:
         self._session, self.existing, self._parts = existing.session, existing, parts
-        self.schema, self.table = existing.schema, existing.table
+        self.schema, self.table, self.qualified_name = (
+            existing.schema,
+            existing.table,
+            qualified_name,
+        )
         self._keeps_ids = False
         self._targets: list[Target] = []
         self.notes: list[str] = []  # for the run's summary
+
+    def check_is_free(self, replace: bool) -> None:
         self._check_names()
-        if existing.parts and not replace:
+        if self.existing.parts and not replace:
             raise OutputError(
-                f"the result {self.qualified_name()} already exists",
+                f"the result {self.qualified_name} already exists",
                 "Use replace to overwrite it, or choose another output.",
                 "42P07",
             )
@@ -85,18 +95,22 @@ class Output:
                     "42501",
                 )
 
-    def qualified_name(self) -> str:
-        return qualified_name(self._session, self.schema, self.existing.name)
-
     def check_is_latest(self) -> None:
         """Another run may have finished while this one, its snapshot taken, waited its turn."""
-        if record := self.existing.parts.get("run"):
-            try:
-                self._session.query(f"SELECT FROM {record.only} FOR KEY SHARE")
-            except DatabaseError as error:
-                if error.sqlstate == StaleSnapshotError.sqlstate:
-                    raise StaleSnapshotError(record.label) from None
-                raise
+        session, record = self._session, self.existing.parts.get("run")
+
+        def lock() -> None:
+            assert record is not None
+            session.ask(f"SELECT FROM {record.only} FOR KEY SHARE")
+            _ = self.existing.record  # it is needed later, and can share the round trip
+
+        try:
+            if record:
+                retry_on_lock(session, lock, only_locks=True)
+        except DatabaseError as error:
+            if record and error.sqlstate == StaleSnapshotError.sqlstate:
+                raise StaleSnapshotError(record.label) from None
+            raise
 
     def check_apart_from(self, source: Relation) -> None:
         if any(table.oid == source.oid for table in self.existing.parts.values()):
@@ -120,6 +134,7 @@ class Output:
     ) -> Result:
         """Call `work`, which fills each layout's table, until no other session is in its way."""
         session, existing, self._keeps_ids = self._session, self.existing, keeps_ids
+        held = [*existing.parts.values()]
         old = [each for each in layouts if each.part in existing.parts]
         old_tables = [self.table(each.part) for each in old]
         altered = [self.table(each.part) for each in old if Refill(existing, each).changes_columns]
@@ -128,9 +143,10 @@ class Output:
         new_dependencies = disclosure.new_dependencies() if old else set()
 
         def attempt() -> Result:
-            self._begin(source)
+            changed_table = self._begin(source, held)
             new = [self.table(each.part) for each in layouts if each.part not in existing.parts]
             result = work()
+            check_snapshot(session, source, changed_table)
             self.notes = disclosure.restrict(old_tables, new, new_dependencies)
             if is_temporary(self.schema):
                 self.notes.append("The result is temporary, and goes when this connection closes.")
@@ -141,17 +157,20 @@ class Output:
             altered, updated = label_column.altered + altered, label_column.updated + updated
         return retry_on_lock(session, attempt, altered=altered, updated=updated)
 
-    def _begin(self, source: Relation) -> None:
+    def _begin(self, source: Relation, held: Sequence[Relation]) -> Reply:
         """Look again under a lock: someone may have added to the tables during the run."""
         session, existing, self._targets = self._session, self.existing, []
-        if held := [table.only for table in existing.parts.values()]:
-            session.script([f"LOCK {', '.join(held)} IN ROW EXCLUSIVE MODE"])
-            existing.look()
-            check_triggers(session, [table.sql for table in existing.parts.values()])
+        if not held:
+            return ask_changed_table(session)
+        session.ask(f"LOCK {', '.join(table.only for table in held)} IN ROW EXCLUSIVE MODE")
+        existing.look()
+        changed_table = ask_changed_table(session)
+        check_triggers(session, [table.sql for table in held])
         self._check_names()
-        check_snapshot(session, source)
+        check_snapshot(session, source, changed_table)
         for part in existing.parts.keys() - set(self._parts):
             drop_if_unmodified(existing, part)
+        return changed_table
 
     @contextmanager
     def filling(self, layout: Layout) -> Iterator[Target]:
@@ -166,7 +185,7 @@ class Output:
 
     def delete_old_rows(self) -> None:
         """Delete in the reverse order of filling, as a user's foreign keys would have it."""
-        self._session.batch(each for target in self._targets[::-1] for each in target.deletions)
+        self._session.ask_all(each for target in self._targets[::-1] for each in target.deletions)
         self._targets.clear()
 
 
@@ -174,7 +193,7 @@ def drop_result(session: Session, text: str) -> list[str]:
     *schema, name = table_name_parts(session, text)
     # Any part that is left leads to the others.
     names = [identifier(*schema, name + table.suffix) for table in PARTS.values()]
-    left = find_relations(session, names)
+    left = ask_relations(session, names)()
     found = next((left[n] for n in names if n in left), None) or require_relation(session, text)
     tables = ExistingResult(session, found.schema, name, True, {}).parts.values()
     if not tables:

@@ -7,14 +7,14 @@ older than our commit would find it empty.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from pgdense.errors import OutputError
 from pgdense.postgres.catalog import Column, Relation, same_key
 from pgdense.postgres.locks import try_to_lock
+from pgdense.postgres.pipeline import Parameter
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.layout import MARK, Field, Layout, column_list, table_comment
-from pgdense.postgres.session import Parameter, Session, literal, text_array
+from pgdense.postgres.session import Session, literal, text_array
 
 # With fewer rows, building the primary key anew saves too little to be worth a lock.
 _MANY_ROWS = 50_000
@@ -38,11 +38,6 @@ WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::oid AND attname = ANY
 ORDER BY 1
 """
 
-_FOREIGN_KEYS = """
-SELECT format('foreign key %I of %s', conname, conrelid::regclass)
-FROM pg_constraint WHERE confrelid = $1::oid ORDER BY 1
-"""
-
 # Its name, and whether it can be made again just as it is. A view's GROUP BY may rest on it, and
 # a deferred trigger would bar adding it.
 _PRIMARY_KEY = """
@@ -55,10 +50,6 @@ SELECT quote_ident(conname), NOT indisreplident AND NOT indisclustered
        AND NOT EXISTS (SELECT FROM pg_inherits WHERE conrelid IN (inhparent, inhrelid))
 FROM pg_constraint c JOIN pg_index ON indexrelid = conindid
 WHERE conrelid = $1::oid AND contype = 'p'
-"""
-
-_LACKS_REPLICA_IDENTITY = """
-SELECT relreplident = 'd' AND EXISTS (SELECT FROM pg_publication) FROM pg_class WHERE oid = $1::oid
 """
 
 
@@ -78,12 +69,12 @@ class Target:
         columns = column_list(self.layout.fields)
         insert = f"INSERT INTO {self.table} ({columns})"
         if self.old is None:
-            self.session.query(f"{insert} {query}", *parameters)
+            self.session.ask(f"{insert} {query}", *parameters)
             return
         values = self.layout.fields[self.layout.key_length :]
         old, new = (", ".join(f"{side}.{f.sql}" for f in values) for side in ("old", "new"))
         same = self.same_key([f"new.{each.sql}" for each in self.layout.key])
-        self.session.query(
+        self.session.ask(
             f"WITH new ({columns}) AS ({query}), updated AS ("
             f" UPDATE {self.old.only} AS old SET ({column_list(values)}) = ({new}) FROM new"
             # As text, since a geometry's operators need not be on the search path.
@@ -114,7 +105,7 @@ def creating(session: Session, table: str, layout: Layout) -> Iterator[Target]:
         f"COMMENT ON TABLE {table} IS {literal(table_comment(layout.part))}",
         *_comments(table, layout.fields),
     ]
-    session.script(statements if layout.key else [*statements, _replica_identity(table)])
+    session.ask_all(statements if layout.key else [*statements, _replica_identity(table)])
     yield Target(session, table, layout.required)
     _add_primary_key(session, table, layout)
 
@@ -129,6 +120,7 @@ class Refill:
         self._missing = [each for each in layout.fields if each.name not in own]
         self._retyped = [f for f in layout.fields if f.name in own and not _fits(own[f.name], f)]
         self._obsolete = [own[name] for name in own.keys() - {each.name for each in layout.fields}]
+        self._foreign_keys = self.old.foreign_keys if layout.key else []
         self._dropped_key: str | None = None  # the constraint's name
         # Whether a key stands for the same thing as before, so that what refers to it stays true.
         self._keys_are_stable = layout.part == "labels" or (
@@ -141,10 +133,6 @@ class Refill:
 
     def _names(self, query: str, *parameters: str) -> list[str]:
         return [name for (name,) in self._session.query(query, str(self.old.oid), *parameters)]
-
-    @cached_property
-    def _foreign_keys(self) -> list[str]:
-        return self._names(_FOREIGN_KEYS) if self._layout.key else []
 
     def check(self) -> None:
         """Refuse if filling the table would cost the user anything."""
@@ -173,29 +161,25 @@ class Refill:
         if rows_stay or (may_merge and not self.changes_columns):
             yield Target(session, table, layout, self.old)
         else:
-            oid = str(self.old.oid)
-            if not self.old.primary_key and session.value(_LACKS_REPLICA_IDENTITY, oid):
-                session.query(_replica_identity(table))
-            self._alter(self._empty())
+            if not self.old.primary_key and self.old.lacks_replica_identity:
+                session.ask(_replica_identity(table))
+            self._empty()
+            self._alter()
             yield Target(session, table, layout.required)
         if self._dropped_key or not self.old.primary_key:
             _add_primary_key(session, table, layout, self._dropped_key)
 
-    def _empty(self) -> int:
-        """Delete the rows that hold no values of the user's, and return how many went."""
+    def _empty(self) -> None:
+        """Delete the rows that hold no values of the user's."""
         optional = [each for each in self._layout.fields if each.declared.is_optional]
         kept = [each.sql for each in optional if each not in self._missing]
         kept += [column.sql for column in self._added if not column.is_generated]
         is_ours = f"num_nonnulls({', '.join(kept)}) = 0" if kept else "true"
-        count = self._session.value(
-            f"WITH gone AS (DELETE FROM {self.old.only} WHERE {is_ours} RETURNING 1)"
-            " SELECT count(*) FROM gone"
-        )
+        self._session.ask(f"DELETE FROM {self.old.only} WHERE {is_ours}")
         # Someone may have written one since the check.
         _refuse(self.old, "its rows are made anew", self._user_values())
-        return count
 
-    def _alter(self, rows_gone: int) -> None:
+    def _alter(self) -> None:
         """Give the emptied table its new columns."""
         session, table = self._session, self.old.sql
         changes = [f"DROP COLUMN {column.sql}" for column in self._obsolete]
@@ -203,14 +187,14 @@ class Refill:
         changes += [f"ALTER COLUMN {f.sql} TYPE {f.full_type} USING NULL" for f in self._retyped]
         old_key = [column.name for column in self.old.primary_key]
         key_changes = old_key != [each.name for each in self._layout.key]
-        if old_key and (key_changes or (rows_gone >= _MANY_ROWS and not self._keeps_ids)):
+        if old_key and (key_changes or (self.old.rows >= _MANY_ROWS and not self._keeps_ids)):
             [(name, is_free)] = session.query(_PRIMARY_KEY, str(self.old.oid))
             # Loading is three times as fast without the key, but not worth waiting for a reader.
             if key_changes or (is_free and try_to_lock(session, self.old.only)):
                 changes, self._dropped_key = [f"DROP CONSTRAINT {name}", *changes], name
         if changes:
             alter = f"ALTER TABLE {table} {', '.join(changes)}"
-            session.script([alter, *_comments(table, self._missing)])
+            session.ask_all([alter, *_comments(table, self._missing)])
 
 
 def drop_if_unmodified(existing: ExistingResult, part: str) -> None:
@@ -219,7 +203,7 @@ def drop_if_unmodified(existing: ExistingResult, part: str) -> None:
     obstacles = _listed(existing.user_columns(part))
     obstacles += _values_in(session, old, kept)
     _refuse(old, "the new result has no such table", obstacles)
-    session.query(f"DROP TABLE {old.sql}")
+    session.ask(f"DROP TABLE {old.sql}")
 
 
 def _values_in(session: Session, table: Relation, columns: Sequence[Column]) -> list[str]:
@@ -263,7 +247,7 @@ def _add_primary_key(session: Session, table: str, layout: Layout, name: str | N
     # One sort at the end is far cheaper than an index insertion for each row.
     if layout.key:
         named = f"CONSTRAINT {name}" if name else ""
-        session.query(f"ALTER TABLE {table} ADD {named} PRIMARY KEY ({column_list(layout.key)})")
+        session.ask(f"ALTER TABLE {table} ADD {named} PRIMARY KEY ({column_list(layout.key)})")
 
 
 def _fits(column: Column, field: Field) -> bool:

@@ -18,8 +18,7 @@ from pgdense.spec.tables import FORMAT_VERSION
 
 def why_not_replayable(existing: ExistingResult) -> OutputError | None:
     """Its source, filter and search path would run with our rights, so they must be ours."""
-    owns = "SELECT pg_get_userbyid(relowner) = current_user FROM pg_class WHERE oid = $1::oid"
-    if not existing.session.value(owns, str(existing.parts["run"].oid)):
+    if not existing.parts["run"].is_owned_outright:
         return OutputError(
             f"only the owner of {existing.parts['labels'].label} can run its stored parameters"
             " again",

@@ -45,6 +45,7 @@ class StoredLabels:
                     f"the source's key has another type now than in {table.label}",
                     "Alter the result's key to match, or run its algorithm again, with replace.",
                 )
+        self.ranked = "" if selection.source.integer_key else selection.ranked_keys()
         self._last_read: dict[tuple[int, int], Columns] = {}
 
     def beside(self, batch: Columns) -> Iterator[tuple[Columns, Columns]]:
@@ -117,7 +118,7 @@ class StoredLabels:
         """Read the ranks and these columns. `rest` follows WHERE."""
         selection, rows = self._selection, f"{self._table.only} AS old"
         if not selection.source.integer_key:
-            rows += f" JOIN {selection.sql} AS own ON {self._has_key('own', self._key)}"
+            rows += f" JOIN {self.ranked} AS own ON {self._has_key('own', self._key)}"
         values = {"key": (f"int8send({self._rank})", ">i8")}
         for index, column in enumerate(columns):
             fields = self._columns[column]
@@ -130,9 +131,7 @@ class StoredLabels:
             elif column.type == OTHER_ROW:
                 if not selection.source.integer_key:
                     other = f"other_{index}"
-                    rows += (
-                        f" LEFT JOIN {selection.sql} AS {other} ON {self._has_key(other, fields)}"
-                    )
+                    rows += f" LEFT JOIN {self.ranked} AS {other} ON {self._has_key(other, fields)}"
                     # No row has rank 0, which stands for one that has left the source.
                     value = f"CASE WHEN {value} IS NOT NULL THEN coalesce({other}.rank, 0) END"
                 values[column.name] = (f"int8send(coalesce({value}, {self._rank}))", ">i8")

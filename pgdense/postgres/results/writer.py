@@ -9,6 +9,7 @@ from pgdense.compute.kernels import Flags
 from pgdense.compute.pool import chunks
 from pgdense.postgres.catalog import INTEGER_BYTES
 from pgdense.postgres.packing import array_literal
+from pgdense.postgres.reading.keys import decoded_key
 from pgdense.postgres.reading.row_query import key_aliases
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.results.binary_copy import FixedWidth, copy_chunks
@@ -19,6 +20,7 @@ from pgdense.postgres.times import from_seconds
 from pgdense.spec import tables
 from pgdense.spec.tables import GROUP, JSON, KEY, MEMBER, OTHER_ROW, POINT, POLYGONS, TIME, Column
 
+FEWEST_TO_COPY = 2**16  # COPY takes round trips of its own, which fewer rows do not make up for
 _VALUES_PER_STATEMENT = 6_000_000
 _RANKS = (KEY, MEMBER, OTHER_ROW)
 _WIDTHS = {
@@ -36,14 +38,8 @@ def write_rows(target: Target, selection: Selection, batch: Mapping[str, Any]) -
     columns = target.layout.columns
     batch = {column.name: _typed(column, batch[column.name]) for column in columns}
     count = len(next(iter(batch.values())))
-    if count and _can_copy(target, selection, batch):
-        key_bytes = INTEGER_BYTES[selection.source.key[0].base]
-        fields = [
-            FixedWidth(
-                batch[c.name], is_present(c, batch), _WIDTHS.get(c.type, key_bytes), c.type.values
-            )
-            for c in columns
-        ]
+    if count >= FEWEST_TO_COPY and _can_copy(target, selection, batch):
+        fields = [_to_copy(column, selection, batch) for column in columns]
         into = f"{target.table} ({column_list(target.layout.fields)})"
         target.session.copy(into, copy_chunks(fields))
         return
@@ -75,15 +71,26 @@ def _typed(column: Column, values: Any) -> Any:
 
 
 def _can_copy(target: Target, selection: Selection, batch: Mapping[str, Any]) -> bool:
-    types = [column.type for column in target.layout.columns if not column.type.values]
+    session, keys = target.session, selection.keys_in_memory
+    has_keys = keys is not None and not (keys.dtype.kind == "S" and session.recodes_text)
     return (
-        target.session.can_copy
+        session.can_copy
         and target.old is None
-        and selection.source.integer_key
-        and len(types) + 1 >= len(batch)
-        and all(kind in _WIDTHS or kind in _RANKS for kind in types)
+        and (selection.source.integer_key or has_keys)
+        and all(
+            c.type in _WIDTHS or c.type in _RANKS or c.type.values for c in target.layout.columns
+        )
         and all(isinstance(values, np.ndarray) for values in batch.values())
     )
+
+
+def _to_copy(column: Column, selection: Selection, batch: Mapping[str, Any]) -> FixedWidth:
+    values, kind, present = batch[column.name], column.type, is_present(column, batch)
+    if kind not in _RANKS:
+        return FixedWidth(values, present, _WIDTHS.get(kind, 0), kind.values)
+    if (keys := selection.keys_in_memory) is None:
+        return FixedWidth(values, present, INTEGER_BYTES[selection.source.key[0].base])
+    return FixedWidth(keys.take(values - 1), present, keys.itemsize)
 
 
 class _Select:
@@ -120,7 +127,16 @@ class _Select:
         if kind in _WHOLE_NUMBERS:  # quicker than writing NULL into the text
             value = f"nullif({self._array(np.maximum(values, -1))}, -1)"
             return [f"{value} = 1" if kind == tables.BOOLEAN else value]
-        value = self._array(values, is_present(column, self._batch))
+        present = is_present(column, self._batch)
+        if kind in _RANKS and (keys := self._selection.keys_in_memory) is not None:
+            data = f"{self._parameter(keys.take(values - 1).tobytes())}::bytea"
+            position = (
+                self._array(np.arange(len(values)), present)
+                if present is not None
+                else self._each(f"generate_series(0, {len(values) - 1})")
+            )
+            return [decoded_key(self._source.key[0], data, keys.itemsize, f"{position}::int")]
+        value = self._array(values, present)
         if kind in _RANKS and not self._source.integer_key:
             return self._key_of(value, column)
         return [from_seconds(self._source.measures["time"], value) if kind == TIME else value]

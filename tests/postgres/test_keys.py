@@ -1,0 +1,98 @@
+"""A uuid or a text key is ranked in memory, just as PostgreSQL would rank it."""
+
+import uuid
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pgdense
+from pgdense import PgdenseError
+from pgdense.postgres.reading import common_columns
+from pgdense.postgres.results import writer
+
+# Long runs of equal bytes make ties among the first eight that vary.
+TEXTS = st.lists(st.sampled_from(["a", "B", "é", "€", " ", "\\", '"', "0" * 9]), max_size=4).map(
+    "".join
+)
+UUIDS = st.lists(
+    st.sampled_from([b"\0" * 4, b"\xff" * 4, b"\0\1\0\0"]), min_size=4, max_size=4
+).map(lambda words: uuid.UUID(bytes=b"".join(words)))
+
+
+def is_staged(statements):
+    return any("pgdense_scratch" in statement for statement in statements)
+
+
+@pytest.mark.parametrize(("kind", "values"), [("uuid", UUIDS), ("text", TEXTS)])
+@settings(max_examples=12)
+@given(data=st.data(), copies=st.booleans())
+def test_the_tables_equal_those_of_a_staged_run(db, statements, kind, values, data, copies):
+    keys = data.draw(st.lists(values, min_size=8, max_size=30, unique=True))
+    db.points([n % 7 * 3 + n % 2 for n in range(len(keys))], k=(kind, keys))
+    arguments = {"key": "k", "min_points": 2, "replace": True}
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(writer, "FEWEST_TO_COPY", 1 if copies else 100)
+        statements.clear()
+        ours = pgdense.optics(db.url, "t", output="ours", **arguments)
+        assert not is_staged(statements)
+        monkeypatch.setattr(common_columns, "sort_keys", lambda *_: None)
+        staged = pgdense.optics(db.url, "t", output="staged", **arguments)
+        assert is_staged(statements)
+    assert ours.counts == staged.counts
+    for table in ("", "_clusters", "_tree"):
+        assert db.rows(f"TABLE ours{table} ORDER BY 1") == db.rows(
+            f"TABLE staged{table} ORDER BY 1"
+        )
+    assert db.value("SELECT a.fingerprint = b.fingerprint FROM ours_run a, staged_run b")
+
+
+@pytest.mark.parametrize("odd", ["x" * 65, "a\1b", ""])
+def test_an_odd_text_is_a_key_like_any_other(db, odd):
+    db.points([0, 1, 50], k=("text", [odd, "m", "z"]))
+    db.dbscan(eps=2, min_points=2, key="k")
+    assert dict(db.rows("SELECT k, cluster_id FROM r")) == {odd: 1, "m": 1, "z": None}
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys", "message"),
+    [
+        ("text", ["a\1b", None, "c"], "is NULL"),
+        ("text", ["a", "b", "a"], "a is repeated"),
+        ("uuid", [uuid.UUID(int=1), None, uuid.UUID(int=2)], "is NULL"),
+        ("uuid", [uuid.UUID(int=1)] * 3, "0001 is repeated"),
+    ],
+)
+def test_a_key_must_identify_each_row(db, kind, keys, message):
+    db.points([0, 1, 2], k=(kind, keys))
+    with pytest.raises(PgdenseError, match=message):
+        db.dbscan(eps=2, key="k")
+
+
+@pytest.mark.parametrize("kind", ["uuid", "varchar(40)"])
+def test_a_refresh_follows_keys_that_come_and_go(db, kind):
+    keys = [str(uuid.UUID(int=int(n))) for n in np.random.default_rng(0).integers(2**62, size=7)]
+    db.points([0, 1, 2, 50, 51, 52, 53], k=(kind, keys))
+    db.dbscan(eps=2, min_points=2, key="k", filter="id <> 7")
+    db.run("ALTER TABLE r ADD note text; UPDATE r SET note = k")
+    db.run("DELETE FROM t WHERE id = 1; UPDATE t SET id = 8 WHERE id = 7")
+    pgdense.refresh(db.url, "r")
+    found = db.rows("SELECT cluster_id, note FROM r LEFT JOIN t USING (k) ORDER BY id")
+    assert [note for _, note in found] == [*keys[1:6], None]
+    assert (
+        len({cluster for cluster, _ in found[:2]})
+        == len({cluster for cluster, _ in found[2:]})
+        == 1
+    )
+    assert db.tables() == ["r", "r_changes", "r_clusters", "r_run", "t"]
+
+
+@pytest.mark.parametrize("fewest_to_copy", [1, 100])
+def test_text_in_another_encoding(db, monkeypatch, fewest_to_copy):
+    db.points([0, 1], k=("text", ["é", "ü"]))
+    monkeypatch.setattr(writer, "FEWEST_TO_COPY", fewest_to_copy)
+    latin = db.session()
+    latin.execute("SET client_encoding = 'LATIN1'")
+    pgdense.dbscan(latin, "t", output="r", eps=2, min_points=2, key="k")
+    assert db.value("SELECT count(*) FROM r JOIN t USING (k)") == 2

@@ -1,0 +1,33 @@
+"""Each operation waits for a distant server only a few times."""
+
+import pytest
+
+import pgdense
+from benchmarks.data import city
+from benchmarks.relay import Relay
+
+DBSCAN = {"source": "t", "output": "r", "eps": "2 km"}
+
+
+@pytest.mark.parametrize(
+    ("operation", "arguments", "most"),
+    [
+        ("dbscan", DBSCAN | {"output": "new"}, 6),
+        ("dbscan", DBSCAN | {"output": "new", "key": "code"}, 6),
+        ("dbscan", DBSCAN | {"output": "new", "filter": "id > 5", "group_by": "lot"}, 8),
+        ("hdbscan", {"source": "t", "output": "new"}, 6),
+        ("dbscan", DBSCAN | {"replace": True}, 8),
+        ("refresh", {"result": "r"}, 12),
+        ("assign", {"result": "r", "source": "t"}, 20),
+        ("suggest", {"source": "t"}, 4),
+        ("drop", {"result": "r"}, 5),
+    ],
+)
+def test_round_trips_after_connecting(db, operation, arguments, most):
+    codes, lots = [f"n{n}" for n in range(500)], "ab" * 250
+    db.points(city(500), code=("text", codes), lot=("text", lots))
+    pgdense.dbscan(db.url, **DBSCAN)
+    with Relay(db.url) as relay, db.session(relay.url) as connection:
+        connecting = relay.round_trips
+        getattr(pgdense, operation)(connection, **arguments)
+        assert 2 <= relay.round_trips - connecting <= most
