@@ -124,10 +124,14 @@ def retry_on_lock(
                 if locks and attempt > 1:
                     # Only a wait this long makes autovacuum yield, and it holds up no query.
                     mode = "SHARE UPDATE EXCLUSIVE"
-                    _lock(session, ", ".join(locks), mode, deadlock_timeout + 200, settings)
-                for position, wanted in enumerate(locks.items()):
-                    # While we hold no lock yet, no wait can close a cycle.
-                    _lock(session, *wanted, safe_wait if position else wait, settings)
+                    _lock(session, ", ".join(locks), mode, deadlock_timeout + 200, settings)()
+                # While we hold no lock yet, no wait can close a cycle.
+                asked = {
+                    lock: _lock(session, *lock, safe_wait if position else wait, settings)
+                    for position, lock in enumerate(locks.items())
+                }
+                for wanted in asked:
+                    asked[wanted]()
                 wanted = None
                 return work()
         except DatabaseError as error:
@@ -154,10 +158,12 @@ def _pause(session: Session, milliseconds: int) -> None:
     time.sleep(random.uniform(0.5, 1) * min(milliseconds, _LONGEST_PAUSE) / 1000)
 
 
-def _lock(session: Session, tables: str, mode: str, wait: int, afterwards: dict[str, str]) -> None:
-    """Wait so many milliseconds for a lock, and then put back the settings `afterwards`."""
+def _lock(session: Session, tables: str, mode: str, wait: int, afterwards: dict[str, str]) -> Reply:
+    """Ask to wait so many milliseconds for a lock, and then put back the settings `afterwards`."""
     lock = f"LOCK {tables} IN {mode} MODE"
-    session.batch([configuring({"lock_timeout": str(wait)}), lock, configuring(afterwards)])
+    return session.ask_all(
+        [configuring({"lock_timeout": str(wait)}), lock, configuring(afterwards)]
+    )[1]
 
 
 def try_to_lock(session: Session, table: str) -> bool:

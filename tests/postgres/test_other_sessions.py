@@ -12,6 +12,7 @@ import pgdense
 from pgdense import PgdenseError
 from pgdense.api.functions import perform
 from pgdense.compute.progress import Progress
+from pgdense.run.call import Call
 from tests.support.database import wait_until
 
 LEVELS = ("READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE")
@@ -195,18 +196,18 @@ def test_a_callers_snapshot_that_is_older_than_a_reload_is_refused(db):
     assert db.labels() == [1, 1, 1]
 
 
-def test_a_table_that_is_reloaded_at_every_try_is_given_up(db):
+def test_a_table_that_is_reloaded_at_every_try_is_given_up(db, monkeypatch):
     db.points([0, 1, 2])
     db.run("CREATE TABLE wanted AS SELECT id FROM t")
 
-    class Reloader(Progress):
-        def show(self, label, fraction):
-            if label == "check":
-                db.run("TRUNCATE wanted; INSERT INTO wanted SELECT id FROM t")
+    def reload_first(*arguments, source=Call.source):
+        db.run("TRUNCATE wanted; INSERT INTO wanted SELECT id FROM t")
+        return source(*arguments)
 
+    monkeypatch.setattr(Call, "source", reload_first)
     arguments = REPLACE | {"eps": 1, "filter": "id IN (TABLE wanted)"}
     with pytest.raises(PgdenseError, match="wanted has changed"):
-        perform("dbscan", db.url, arguments, Reloader())
+        pgdense.dbscan(db.url, **arguments)
     assert db.tables() == ["t", "wanted"]
 
 
