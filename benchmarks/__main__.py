@@ -7,6 +7,7 @@ from benchmarks import (
     budgets,
     calls,
     hierarchies,
+    network,
     objects,
     points,
     scale,
@@ -19,6 +20,7 @@ available = {
     benchmark.__name__: benchmark
     for benchmark in (
         *points.BENCHMARKS,
+        *network.BENCHMARKS,
         *calls.BENCHMARKS,
         *objects.BENCHMARKS,
         *hierarchies.BENCHMARKS,

@@ -66,7 +66,7 @@ def real(bench: Bench) -> None:
         ("ships", "AIS positions", "500 m", 0.005),
     ):
         peer = bench.st_clusterdbscan(table, degrees)
-        versus(f"{name}, {eps} ({degrees} deg)", ours(bench, table, eps), peer, "1x")
+        versus(f"{name}, {eps} ({degrees} deg)", ours(bench, table, eps), peer, "2.5x")
 
 
 def small(bench: Bench) -> None:
@@ -85,7 +85,7 @@ def variants(bench: Bench) -> None:
     bench.derive(
         "varied",
         "SELECT id, geom, (id % 100000)::int AS lot, 'lot ' || id % 100000 AS lot_name,"
-        " md5(id::text)::uuid AS uuid, id % 3 AS weight,"
+        " id % 3 AS weight,"
         " ST_Transform(geom, 4326)::geography(Point, 4326) AS geog,"
         " ST_Transform(geom, 3857)::geometry(Point, 3857) AS mercator FROM city",
     )
@@ -104,7 +104,6 @@ def variants(bench: Bench) -> None:
         ("100,000 groups, text", "varied", {"group_by": "lot_name"}),
         ("100,000 groups, each a cluster", "stops", {"group_by": "lot"}),
         ("weights", "varied", {"weight": "weight"}),
-        ("uuid key", "varied", {"key": "uuid"}),
         ("geography", "varied", {"geometry": "geog"}),
         ("Web Mercator, on the spheroid", "varied", {"geometry": "mercator"}),
         ("`memory => '50 MB'`, indexed", "city", {"memory": "50 MB"}),

@@ -1,7 +1,9 @@
 """Open sessions over psycopg, from every kind of `db` that a user may pass."""
 
+import math
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -25,13 +27,13 @@ Database: TypeAlias = (
 
 OLDEST_POSTGRESQL = 14
 
+_ROUND_TRIPS_OF_COPY = 3  # it cannot be pipelined
+_SECONDS_THAT_COPY_SAVES = 6e-7  # for each row
 _COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _COPY_TRAILER = b"\xff\xff"
 
 
 class ClientSession(Session):
-    can_copy = True
-
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         super().__init__()
         if (version := connection.info.server_version // 10_000) < OLDEST_POSTGRESQL:
@@ -48,6 +50,7 @@ class ClientSession(Session):
         self.connection, status = connection, connection.info.parameter_status
         self.recodes_text = status("client_encoding") != status("server_encoding")
         self.joins_transaction = connection.info.transaction_status != TransactionStatus.IDLE
+        self._round_trip = math.inf  # seconds, of the quickest so far
         self.own_settings: dict[str, str] = {}  # for each transaction that this session begins
         self.schema_translations: Mapping[str | None, str | None] = {}  # SQLAlchemy's
 
@@ -73,7 +76,7 @@ class ClientSession(Session):
 
     def _send(self, batch: Sequence[Reply]) -> None:
         with self._errors():
-            cursors = [self._cursor() for _ in batch]
+            cursors, started = [self._cursor() for _ in batch], time.perf_counter()
             try:
                 with self._pipeline() if len(batch) > 1 else nullcontext():
                     for cursor, each in zip(cursors, batch, strict=True):
@@ -81,6 +84,7 @@ class ClientSession(Session):
                         # statement. Nothing is prepared, as a pooler may lend the connection.
                         cursor.execute(each.statement, each.parameters, binary=True, prepare=False)
             finally:
+                self._round_trip = min(self._round_trip, time.perf_counter() - started)
                 for cursor, each in zip(cursors, batch, strict=True):
                     if cursor.pgresult is not None:
                         each.rows = [] if cursor.rownumber is None else cursor.fetchall()
@@ -123,6 +127,9 @@ class ClientSession(Session):
         if self.own_settings:  # last, as this takes the snapshot
             statements.append(configuring(self.own_settings))
         return statements
+
+    def should_copy(self, rows: int) -> bool:
+        return rows * _SECONDS_THAT_COPY_SAVES > _ROUND_TRIPS_OF_COPY * self._round_trip
 
     def copy(self, table: str, chunks: Iterable[memoryview]) -> None:
         self.flush()

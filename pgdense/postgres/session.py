@@ -95,7 +95,6 @@ class Session(Pipeline):
     the server agrees. Their columns need distinct names, because PL/Python keys rows by name.
     """
 
-    can_copy = False
     recodes_text = False  # whether the connection has another encoding than the database
     joins_transaction = True  # whether the caller has one open, which is not ours to end
 
@@ -115,8 +114,12 @@ class Session(Pipeline):
     def commit(self) -> None:
         """Show the transactions that have ended to other sessions, unless `joins_transaction`."""
 
+    def should_copy(self, rows: int) -> bool:
+        """Return whether `copy` is there, and is quicker than INSERT for so many rows."""
+        return False
+
     def copy(self, table: str, chunks: Iterable[memoryview]) -> None:
-        """Load tuples in COPY's binary format, if `can_copy`."""
+        """Load tuples in COPY's binary format."""
         raise NotImplementedError
 
     def query(self, statement: str, *parameters: Parameter) -> list[Row]:

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import pgdense
 from pgdense import PgdenseError
+from pgdense.postgres.connect import ClientSession
 from pgdense.postgres.reading import common_columns
-from pgdense.postgres.results import writer
 
 # Long runs of equal bytes make ties among the first eight that vary.
 TEXTS = st.lists(st.sampled_from(["a", "B", "é", "€", " ", "\\", '"', "0" * 9]), max_size=4).map(
@@ -33,7 +33,7 @@ def test_the_tables_equal_those_of_a_staged_run(db, statements, kind, values, da
     db.points([n % 7 * 3 + n % 2 for n in range(len(keys))], k=(kind, keys))
     arguments = {"key": "k", "min_points": 2, "replace": True}
     with pytest.MonkeyPatch.context() as monkeypatch:
-        monkeypatch.setattr(writer, "FEWEST_TO_COPY", 1 if copies else 100)
+        monkeypatch.setattr(ClientSession, "should_copy", lambda _, rows: copies and rows > 0)
         statements.clear()
         ours = pgdense.optics(db.url, "t", output="ours", **arguments)
         assert not is_staged(statements)
@@ -88,10 +88,10 @@ def test_a_refresh_follows_keys_that_come_and_go(db, kind):
     assert db.tables() == ["r", "r_changes", "r_clusters", "r_run", "t"]
 
 
-@pytest.mark.parametrize("fewest_to_copy", [1, 100])
-def test_text_in_another_encoding(db, monkeypatch, fewest_to_copy):
+@pytest.mark.parametrize("copies", [False, True])
+def test_text_in_another_encoding(db, monkeypatch, copies):
     db.points([0, 1], k=("text", ["é", "ü"]))
-    monkeypatch.setattr(writer, "FEWEST_TO_COPY", fewest_to_copy)
+    monkeypatch.setattr(ClientSession, "should_copy", lambda _, rows: copies and rows > 0)
     latin = db.session()
     latin.execute("SET client_encoding = 'LATIN1'")
     pgdense.dbscan(latin, "t", output="r", eps=2, min_points=2, key="k")

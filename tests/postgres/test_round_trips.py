@@ -5,6 +5,7 @@ import pytest
 import pgdense
 from benchmarks.data import city
 from benchmarks.relay import Relay
+from pgdense.postgres.connect import ClientSession
 
 DBSCAN = {"source": "t", "output": "r", "eps": "2 km"}
 
@@ -18,7 +19,7 @@ DBSCAN = {"source": "t", "output": "r", "eps": "2 km"}
         ("hdbscan", {"source": "t", "output": "new"}, 6),
         ("dbscan", DBSCAN | {"replace": True}, 8),
         ("refresh", {"result": "r"}, 13),
-        ("assign", {"result": "r", "source": "t"}, 15),
+        ("assign", {"result": "r", "source": "t"}, 16),
         ("suggest", {"source": "t"}, 4),
         ("drop", {"result": "r"}, 5),
     ],
@@ -31,3 +32,20 @@ def test_round_trips_after_connecting(db, operation, arguments, most):
         connecting = relay.round_trips
         getattr(pgdense, operation)(connection, **arguments)
         assert 2 <= relay.round_trips - connecting <= most
+
+
+@pytest.mark.parametrize("key", ["int2", "int4", "int8"])
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("optics", {}), ("hdbscan", {}), ("fuzzy_dbscan", {"eps_high": 9000})]
+)
+def test_copy_stores_what_insert_does(db, monkeypatch, key, name, arguments):
+    db.points([*map(tuple, city(200).tolist()), None], k=(key, range(-100, 101)))
+    tables = {}
+    for copies in (False, True):
+        monkeypatch.setattr(ClientSession, "should_copy", lambda _, n, yes=copies: yes and n > 0)
+        getattr(pgdense, name)(db.url, "t", output="r", key="k", **arguments)
+        written = sorted(set(db.tables()) - {"t", "r_run"})
+        tables[copies] = [db.rows(f"TABLE {table} ORDER BY 1, 2") for table in written]
+        pgdense.drop(db.url, "r")
+    assert tables[True] == tables[False]
+    assert len(tables[True][0]) == 201

@@ -100,8 +100,12 @@ class Target:
 
 @contextmanager
 def creating(session: Session, table: str, layout: Layout) -> Iterator[Target]:
+    # NOT NULL spares the primary key a scan.
+    fields = (
+        f"{f.definition} NOT NULL" if f in layout.key else f.definition for f in layout.fields
+    )
     statements = [
-        f"CREATE TABLE {table} ({', '.join(each.definition for each in layout.fields)})",
+        f"CREATE TABLE {table} ({', '.join(fields)})",
         f"COMMENT ON TABLE {table} IS {literal(table_comment(layout.part))}",
         *_comments(table, layout.fields),
     ]

@@ -20,7 +20,6 @@ from pgdense.postgres.times import from_seconds
 from pgdense.spec import tables
 from pgdense.spec.tables import GROUP, JSON, KEY, MEMBER, OTHER_ROW, POINT, POLYGONS, TIME, Column
 
-FEWEST_TO_COPY = 2**16  # COPY takes round trips of its own, which fewer rows do not make up for
 _VALUES_PER_STATEMENT = 6_000_000
 _RANKS = (KEY, MEMBER, OTHER_ROW)
 _WIDTHS = {
@@ -38,7 +37,7 @@ def write_rows(target: Target, selection: Selection, batch: Mapping[str, Any]) -
     columns = target.layout.columns
     batch = {column.name: _typed(column, batch[column.name]) for column in columns}
     count = len(next(iter(batch.values())))
-    if count >= FEWEST_TO_COPY and _can_copy(target, selection, batch):
+    if target.session.should_copy(count) and _can_copy(target, selection, batch):
         fields = [_to_copy(column, selection, batch) for column in columns]
         into = f"{target.table} ({column_list(target.layout.fields)})"
         target.session.copy(into, copy_chunks(fields))
@@ -74,8 +73,7 @@ def _can_copy(target: Target, selection: Selection, batch: Mapping[str, Any]) ->
     session, keys = target.session, selection.keys_in_memory
     has_keys = keys is not None and not (keys.dtype.kind == "S" and session.recodes_text)
     return (
-        session.can_copy
-        and target.old is None
+        target.old is None
         and (selection.source.integer_key or has_keys)
         and all(
             c.type in _WIDTHS or c.type in _RANKS or c.type.values for c in target.layout.columns

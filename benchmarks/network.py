@@ -1,0 +1,77 @@
+"""A database across a network, and the keys that applications have."""
+
+from functools import partial
+from itertools import cycle
+
+import numpy as np
+import psycopg
+
+import pgdense
+from benchmarks import data
+from benchmarks.harness import Bench, heading, row, seconds, versus
+from benchmarks.points import COLUMNS, load_city, ours
+from benchmarks.relay import Relay
+
+
+def _peer(bench: Bench, url: str, table: str, geometry: str, eps: float, repeats: int) -> float:
+    def run() -> None:
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(
+                "SET work_mem = '1GB'; CREATE TABLE peer AS"
+                f" SELECT id, ST_ClusterDBSCAN({geometry}, {eps}, 10) OVER () FROM {table}"
+            )
+
+    drop = partial(bench.sql, "DROP TABLE IF EXISTS peer")
+    return seconds(run, warm_up=False, repeats=repeats, before=drop)
+
+
+def distant(bench: Bench) -> None:
+    places = data.geonames_places()
+    in_europe = (np.abs(places - [7, 48]) < [12, 7]).all(axis=1)
+    some = np.random.default_rng(0).choice(np.flatnonzero(in_europe), 52_000, replace=False)
+    bench.load("towns", places[np.sort(some)], 4326)
+    columns = (*COLUMNS[:-1], "Round trips", "Target")
+    heading("52,000 European places at 5 km, with 30 ms to the server and back", *columns)
+    with Relay(bench.url, round_trip=0.03) as relay:
+        peer = _peer(bench, relay.url, "towns", "ST_Transform(geom, 3035)", 5000, 5)
+        call = partial(pgdense.dbscan, relay.url, "towns", output="ours", min_points=10)
+        distances = cycle(["6 km", "5 km"])
+        for name, work, before, most in (
+            ("A new output", partial(call, eps="5 km"), partial(bench.drop, "ours"), 10),
+            ("`replace`", lambda: call(eps=next(distances), replace=True), lambda: None, 14),
+        ):
+            took = seconds(work, repeats=5, before=before)
+            before()
+            counted = relay.round_trips
+            work()
+            counted = relay.round_trips - counted
+            row(name, took, peer, f"{peer / took:.1f}x", counted, f"1x; {most} round trips")
+
+
+def narrow(bench: Bench) -> None:
+    load_city(bench)
+    heading("City 1M at 50 m, over 100 Mbit/s with 30 ms to the server and back", *COLUMNS)
+    with Relay(bench.url, round_trip=0.03, bits_per_second=1e8) as relay:
+        call = partial(pgdense.dbscan, relay.url, "city", output="ours", eps=50, min_points=10)
+        peer = _peer(bench, relay.url, "city", "geom", 50, 1)
+        versus("A new output", bench.seconds_to_write(call), peer, "2x")
+
+
+def keys(bench: Bench) -> None:
+    load_city(bench)
+    heading("Keys, city 1M at 50 m", "Key", "Seconds", "Of an integer key", "Target")
+    plain = ours(bench, "city", 50)
+    row("bigint", plain, "", "")
+    for number, (name, key, target) in enumerate(
+        [
+            ("uuid", "md5(id::text)::uuid", 1.4),
+            ("text, such as order-123456", "'order-' || id", 1.8),
+            ("text, 32 random characters", "md5(id::text)", 1.8),
+        ]
+    ):
+        bench.derive(f"keyed_{number}", f"SELECT {key} AS id, geom FROM city")
+        took = ours(bench, f"keyed_{number}", 50)
+        row(name, took, f"{took / plain:.2f}", f"at most {target}")
+
+
+BENCHMARKS = (distant, narrow, keys)
