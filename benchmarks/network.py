@@ -59,9 +59,11 @@ def narrow(bench: Bench) -> None:
 
 def keys(bench: Bench) -> None:
     load_city(bench)
-    heading("Keys, city 1M at 50 m", "Key", "Seconds", "Of an integer key", "Target")
+    heading(
+        "Keys, city 1M at 50 m", "Key", "Seconds", "Of an integer key", "Target", "`refresh`, s"
+    )
     plain = ours(bench, "city", 50)
-    row("bigint", plain, "", "")
+    row("bigint", plain, "", "", seconds(partial(pgdense.refresh, bench.url, "ours")))
     for number, (name, key, target) in enumerate(
         [
             ("uuid", "md5(id::text)::uuid", 1.4),
@@ -71,7 +73,8 @@ def keys(bench: Bench) -> None:
     ):
         bench.derive(f"keyed_{number}", f"SELECT {key} AS id, geom FROM city")
         took = ours(bench, f"keyed_{number}", 50)
-        row(name, took, f"{took / plain:.2f}", f"at most {target}")
+        again = seconds(partial(pgdense.refresh, bench.url, "ours"))
+        row(name, took, f"{took / plain:.2f}", f"at most {target}", again)
 
 
 BENCHMARKS = (distant, narrow, keys)

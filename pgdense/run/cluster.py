@@ -21,6 +21,7 @@ from pgdense.run.call import Call, UpdatesSourceError
 from pgdense.run.hints import hints
 from pgdense.run.identities import match_clusters, sum_overlaps
 from pgdense.run.merge import Numbering, number_clusters
+from pgdense.run.planning import has_room_for_keys
 from pgdense.run.results import Scan
 from pgdense.run.scan import dry_run, scan_source
 from pgdense.run.summaries import Tables, summarise_blocks
@@ -53,6 +54,8 @@ def cluster(call: Call, keeps_ids: bool = False, recuts: bool = False) -> dict[s
             raise UpdatesSourceError(label_column)
 
     task = replace(call.task(source, scratch), keeps_ids=keeps_ids)
+    if task.selection.key_width and not has_room_for_keys(task, output.existing.most_rows):
+        task.selection.rank_in_database()  # the old rows may have to be compared with the new
     if request.dry_run:
         plan = dry_run(task)
         scratch.drop_all()

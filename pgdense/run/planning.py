@@ -26,6 +26,7 @@ from pgdense.run.task import Task
 MOST_POINTS = 12_000_000  # keeps what one statement returns far below PostgreSQL's 1 GB
 _SAMPLE_PER_BLOCK = 2000
 _BYTES_FOR_A_THIRD_AXIS = 60
+_BYTES_PER_LABEL = 100  # at most, with the columns of OPTICS
 _COPIES_OF_A_KEY = 4  # while it is read and sorted
 _BYTES_PER_OBJECT = 500  # besides its coordinates
 # A block may outgrow MOST_BYTES by this much, as that is half of what PostgreSQL can return.
@@ -58,6 +59,12 @@ class Forecast(NamedTuple):
 def key_bytes(task: Task) -> int:
     """Return what a row takes besides, if its key is ranked in memory."""
     return _COPIES_OF_A_KEY * task.selection.key_width
+
+
+def has_room_for_keys(task: Task, stored_rows: float) -> bool:
+    """Return whether so many stored rows can be read at once, with their keys."""
+    in_one_statement = stored_rows * (task.selection.key_width + _BYTES_PER_LABEL) <= MOST_BYTES
+    return in_one_statement and stored_rows * (task.bytes_per_row + key_bytes(task)) <= task.budget
 
 
 def points_in_one_block(task: Task, excess: float, more_bytes: int = 0) -> int:

@@ -1,8 +1,8 @@
 """A uuid or a text key is ranked in memory, just as PostgreSQL would rank it."""
 
 import uuid
+from functools import partial
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import pgdense
 from pgdense import PgdenseError
 from pgdense.postgres.connect import ClientSession
-from pgdense.postgres.reading import common_columns
+from pgdense.postgres.reading import selection
 
 # Long runs of equal bytes make ties among the first eight that vary.
 TEXTS = st.lists(st.sampled_from(["a", "B", "é", "€", " ", "\\", '"', "0" * 9]), max_size=4).map(
@@ -37,7 +37,7 @@ def test_the_tables_equal_those_of_a_staged_run(db, statements, kind, values, da
         statements.clear()
         ours = pgdense.optics(db.url, "t", output="ours", **arguments)
         assert not is_staged(statements)
-        monkeypatch.setattr(common_columns, "sort_keys", lambda *_: None)
+        monkeypatch.setattr(selection, "key_order", lambda *_: None)
         staged = pgdense.optics(db.url, "t", output="staged", **arguments)
         assert is_staged(statements)
     assert ours.counts == staged.counts
@@ -70,22 +70,43 @@ def test_a_key_must_identify_each_row(db, kind, keys, message):
         db.dbscan(eps=2, key="k")
 
 
-@pytest.mark.parametrize("kind", ["uuid", "varchar(40)"])
-def test_a_refresh_follows_keys_that_come_and_go(db, kind):
-    keys = [str(uuid.UUID(int=int(n))) for n in np.random.default_rng(0).integers(2**62, size=7)]
-    db.points([0, 1, 2, 50, 51, 52, 53], k=(kind, keys))
-    db.dbscan(eps=2, min_points=2, key="k", filter="id <> 7")
-    db.run("ALTER TABLE r ADD note text; UPDATE r SET note = k")
-    db.run("DELETE FROM t WHERE id = 1; UPDATE t SET id = 8 WHERE id = 7")
-    pgdense.refresh(db.url, "r")
-    found = db.rows("SELECT cluster_id, note FROM r LEFT JOIN t USING (k) ORDER BY id")
-    assert [note for _, note in found] == [*keys[1:6], None]
-    assert (
-        len({cluster for cluster, _ in found[:2]})
-        == len({cluster for cluster, _ in found[2:]})
-        == 1
+@pytest.mark.parametrize(("kind", "values"), [("uuid", UUIDS), ("varchar(80)", TEXTS)])
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("optics", {"min_points": 2}), ("fuzzy_dbscan", {"eps_high": 3})]
+)
+@settings(max_examples=5)
+@given(data=st.data())
+def test_a_refresh_follows_keys_that_come_and_go(
+    db, statements, kind, values, name, arguments, data
+):
+    keys = data.draw(st.lists(values, min_size=12, max_size=24, unique=True))
+    keys[0] = (
+        keys[0] if kind == "uuid" else data.draw(st.sampled_from(["?" * 65, "x" * 70, "\1", "q"]))
     )
-    assert db.tables() == ["r", "r_changes", "r_clusters", "r_run", "t"]
+    shown = [
+        True,
+        *data.draw(st.lists(st.booleans(), min_size=len(keys) - 1, max_size=len(keys) - 1)),
+    ]
+    db.points([n % 4 * 9 + n % 3 for n in range(len(keys))], k=(kind, keys), shown=("bool", shown))
+    run = partial(getattr(pgdense, name), db.url, "t", key="k", filter="shown", **arguments)
+    run(output="r")
+    db.run("ALTER TABLE r ADD note text; UPDATE r SET note = 'kept'")
+    db.run("UPDATE t SET shown = id > 1 AND (id % 2 = 0 OR NOT shown)")
+    statements.clear()
+    pgdense.refresh(db.url, "r")
+    assert not any("CREATE UNLOGGED" in statement for statement in statements)
+    run(output="fresh")
+
+    def rows(table):  # whose clusters may have other ids
+        query = f"SELECT (to_jsonb(r) - 'cluster_id' - 'note')::text FROM {table} r"
+        return sorted(db.column(query))
+
+    for suffix in ("", "_memberships")[: 1 + (name != "optics")]:
+        assert rows(f"r{suffix}") == rows(f"fresh{suffix}")
+    stayed = sum(shown[1::2])
+    assert db.value("SELECT count(note) FROM r") == stayed
+    for result in ("r", "fresh"):
+        pgdense.drop(db.url, result)
 
 
 @pytest.mark.parametrize("copies", [False, True])

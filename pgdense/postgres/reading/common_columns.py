@@ -9,7 +9,7 @@ from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.rows import Rows
 from pgdense.geometry.shapes import Shapes
 from pgdense.postgres.packing import packed, packed_floats, unpack
-from pgdense.postgres.reading.keys import packed_keys, sort_keys
+from pgdense.postgres.reading.keys import packed_keys
 from pgdense.postgres.reading.selection import Selection, Subset
 
 
@@ -50,16 +50,13 @@ def read_subset(
     if limit is not None and count > limit:
         return None
     order = None
-    if not selection.key_width:
-        keys = unpack(keys, ">i8")
-    elif in_order := sort_keys(selection.source.key[0], keys, count):
-        (selection.keys_in_memory, order), selection.hash_of_keys = in_order, int(key_hash)
+    if selection.key_width:
+        if (order := selection.rank_in_memory(keys, count, key_hash)) is None:
+            selection.rank_in_database()  # which can rank any key, or say what is wrong with it
+            return read_subset(selection, values, aggregates, subset)
         keys = np.empty(count, np.int64)
         keys[order] = np.arange(1, count + 1)
-    else:  # PostgreSQL can rank any key, or say what is wrong with it
-        selection.rank_in_database()
-        return read_subset(selection, values, aggregates, subset)
-    if len(keys) < count:
+    elif len(keys := unpack(keys, ">i8")) < count:
         selection.refuse_key("is NULL in some rows")
     groups = selection.groups.encode([rest.pop(0) for _ in selection.source.groups])
     numbers = {name: unpack(rest.pop(0), ">f8") for name in measures}

@@ -5,16 +5,15 @@ that it would give.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pgdense.compute.kernels import Bytes, Ints
+from pgdense.compute.kernels import Ints
 from pgdense.postgres.catalog import Column
 from pgdense.postgres.packing import packed
 
-Keys = NDArray[Any]  # uuids as raw bytes, or texts padded with zeros, which no text can hold
+Keys = NDArray[np.bytes_]  # the bytes of uuids, or of texts padded with zeros, which none can hold
 
 _LONGEST_TEXT = 64  # bytes; each key takes the room of the longest
 _WIDTHS = {"uuid": 16, "text": _LONGEST_TEXT, "varchar": _LONGEST_TEXT}
@@ -26,13 +25,32 @@ def key_width(key: Sequence[Column]) -> int:
     return _WIDTHS.get(key[0].base, 0) if len(key) == 1 else 0
 
 
+def fits_in_memory(key: Column, value: str) -> str:
+    """Return a condition on one key. It is NULL for NULL."""
+    if key.base == "uuid":
+        return f"{value} IS NOT NULL"
+    has_no_end = f"""strpos({value} COLLATE "C", chr({_END})) = 0"""
+    return f"octet_length({value}) <= {_LONGEST_TEXT} AND {has_no_end}"
+
+
 def packed_keys(key: Column, value: str) -> str:
+    """Return an aggregate for `unpack_keys`. A text that does not fit comes as one too long."""
     if key.base == "uuid":
         return packed(f"uuid_send({value})")
-    fits = f"octet_length({value}) <= {_LONGEST_TEXT}"
-    # A key that is left out adds an end, like one that holds that byte, so neither goes unnoticed.
-    texts = f"string_agg(CASE WHEN {fits} THEN {value} ELSE chr({_END}) END, chr({_END}))"
-    return f"convert_to({texts} || chr({_END}), getdatabaseencoding())"
+    too_long = f"repeat('?', {_LONGEST_TEXT + 1})"
+    text = f"CASE WHEN {fits_in_memory(key, value)} THEN {value} ELSE {too_long} END"
+    return f"convert_to(string_agg({text}, chr({_END})) || chr({_END}), getdatabaseencoding())"
+
+
+def unpack_keys(key: Column, packed_bytes: bytes | None) -> Keys:
+    if key.base == "uuid":
+        return np.frombuffer(packed_bytes or b"", "S16")
+    data = np.frombuffer(packed_bytes or b"", np.uint8)
+    lengths = np.diff(np.flatnonzero(data == _END), prepend=-1) - 1
+    width = max(int(lengths.max(initial=0)), 1)
+    matrix = np.zeros((len(lengths), width), np.uint8)
+    matrix[np.tri(width + 1, width, -1, np.bool_).take(lengths, axis=0)] = data[data != _END]
+    return matrix.view(f"S{width}").ravel()
 
 
 def hashed_key(key: Column, value: str) -> str:
@@ -41,18 +59,36 @@ def hashed_key(key: Column, value: str) -> str:
     return f"""hashtextextended({value} COLLATE "C", 0)"""
 
 
-def sort_keys(key: Column, data: bytes | None, count: int) -> tuple[Keys, Ints] | None:
-    """Return the keys in order and their positions, unless one is NULL, repeated or too long."""
-    matrix = _as_matrix(key, np.frombuffer(data or b"", np.uint8), count)
-    if matrix is None:
+def key_order(keys: Keys, count: int) -> Ints | None:
+    """Return the positions that sort so many keys, unless one is NULL, repeated or too long.
+
+    It sorts by the first eight bytes that vary, and then only the ties by the rest.
+    """
+    if len(keys) != count or keys.itemsize > _LONGEST_TEXT:
         return None
-    kind = "V" if key.base == "uuid" else "S"
-    order = _order(matrix)
-    return (
-        None
-        if order is None
-        else (matrix.view(f"{kind}{matrix.shape[1]}").ravel().take(order), order)
+    columns, heads = (
+        keys.view(np.uint8).reshape(-1, keys.itemsize).T,
+        np.zeros((count, 8), np.uint8),
     )
+    varying = (column for column in columns if (column != column[:1]).any())
+    for place, column in zip(range(7, -1, -1), varying, strict=False):
+        heads[:, place] = column
+    numbers = heads.view("<u8").ravel()
+    order = np.argsort(numbers)
+    firsts = np.flatnonzero(np.diff(numbers[order]) == 0)
+    tied = np.union1d(firsts, firsts + 1)
+    order[tied] = order[tied[np.argsort(keys[order[tied]])]]
+    return None if (keys[order[firsts]] == keys[order[firsts + 1]]).any() else order
+
+
+def ranks_among(in_order: Keys, keys: Keys) -> Ints:
+    """Return the rank of each key, from 1, or 0 if it is not among those `in_order`."""
+    if np.array_equal(in_order, keys):
+        return np.arange(1, len(keys) + 1)
+    if not len(in_order):
+        return np.zeros(len(keys), np.int64)
+    ranks = np.searchsorted(in_order, keys, "right")
+    return np.where(in_order[ranks - 1] == keys, ranks, 0)
 
 
 def decoded_key(key: Column, keys: str, width: int, position: str) -> str:
@@ -62,36 +98,3 @@ def decoded_key(key: Column, keys: str, width: int, position: str) -> str:
         return f"encode({data}, 'hex')::uuid"
     text = f"convert_from(btrim({data}, decode('00', 'hex')), getdatabaseencoding())"
     return f"({text} COLLATE {key.collation})"
-
-
-def _as_matrix(key: Column, data: Bytes, count: int) -> Bytes | None:
-    if key.base == "uuid":
-        return data.reshape(count, 16) if len(data) == 16 * count else None
-    lengths = np.diff(np.flatnonzero(data == _END), prepend=-1) - 1
-    if len(lengths) != count:
-        return None
-    width = max(int(lengths.max(initial=0)), 1)
-    matrix = np.zeros((count, width), np.uint8)
-    is_used = np.tri(width + 1, width, -1, np.bool_).take(lengths, axis=0)
-    matrix[is_used] = data[data != _END]
-    return matrix
-
-
-def _order(matrix: Bytes) -> Ints | None:
-    """Sort by the first eight bytes that vary, and then only the ties by the rest."""
-    varying = (c for c in range(matrix.shape[1]) if (matrix[:, c] != matrix[:1, c]).any())
-    heads = np.zeros((len(matrix), 8), np.uint8)
-    for place, column in zip(range(7, -1, -1), varying, strict=False):
-        heads[:, place] = matrix[:, column]
-    numbers = heads.view("<u8").ravel()
-    order = np.argsort(numbers)
-    is_tied = np.diff(numbers[order]) == 0
-    tied = (
-        np.flatnonzero(np.append(is_tied, False) | np.append(False, is_tied))
-        if is_tied.any()
-        else order[:0]
-    )
-    whole = matrix[order[tied]].view(f"S{matrix.shape[1]}").ravel()
-    among_tied = np.argsort(whole)
-    order[tied], whole = order[tied[among_tied]], whole[among_tied]
-    return None if (whole[1:] == whole[:-1]).any() else order

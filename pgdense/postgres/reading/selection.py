@@ -6,16 +6,13 @@ from itertools import pairwise
 from typing import NamedTuple, NoReturn
 
 from pgdense.compute.kernels import Ints
-from pgdense.compute.pool import chunks
 from pgdense.errors import SourceError
 from pgdense.postgres.pipeline import Row
 from pgdense.postgres.reading.groups import Groups
-from pgdense.postgres.reading.keys import Keys, decoded_key, hashed_key, key_width
+from pgdense.postgres.reading.keys import Keys, hashed_key, key_order, key_width, unpack_keys
 from pgdense.postgres.reading.row_query import group_aliases, key_aliases, select_rows
 from pgdense.postgres.reading.source import Source
 from pgdense.postgres.session import Scratch, Session
-
-_KEYS_PER_STATEMENT = 500_000
 
 
 class Subset(NamedTuple):
@@ -49,14 +46,21 @@ class Selection:
         self.staged = False
         self.key_width = key_width(source.key)  # 0 if `sql` has the ranks
         self.keys_in_memory: Keys | None = None  # in order, once they have been read
-        self.hash_of_keys: int | None = None
+        self._key_hash: int | None = None
         self._writes_keys = writes_keys
         self.sql = f"({select_rows(source, ranked=False)}) AS selection"
         if not (source.integer_key or self.key_width):
             self.rank_in_database()
 
+    def rank_in_memory(self, packed: bytes | None, count: int, key_hash: str) -> Ints | None:
+        """Keep the keys of all the rows, and return the positions that sort them, if any do."""
+        keys = unpack_keys(self.source.key[0], packed)
+        if (order := key_order(keys, count)) is not None:
+            self.keys_in_memory, self._key_hash = keys.take(order), int(key_hash)
+        return order
+
     def rank_in_database(self) -> None:
-        self.key_width, self.keys_in_memory, self.hash_of_keys = 0, None, None
+        self.key_width, self.keys_in_memory, self._key_hash = 0, None, None
         self.sql = f"({select_rows(self.source)}) AS selection"
         if self._writes_keys:
             self.stage()
@@ -64,20 +68,8 @@ class Selection:
     def stage(self) -> None:
         """Copy the rows, once, so that every later statement sees the same ones."""
         if not self.staged:
-            self.key_width, self.keys_in_memory, self.hash_of_keys = 0, None, None
+            self.key_width, self.keys_in_memory, self._key_hash = 0, None, None
             self.sql, self.staged = self.scratch.table(select_rows(self.source)), True
-
-    def ranked_keys(self) -> str:
-        """Return a table of rank and key_N, to join with stored labels whose key is no integer."""
-        if (keys := self.keys_in_memory) is None:
-            self.stage()
-            return self.sql
-        table = self.scratch.table(f"SELECT 0::int8 AS rank, key_0 FROM {self.sql} LIMIT 0")
-        key = decoded_key(self.source.key[0], "$1::bytea", keys.itemsize, "n")
-        for start, stop in chunks(len(keys), _KEYS_PER_STATEMENT):
-            rows = f"SELECT {start + 1} + n, {key} FROM generate_series(0, {stop - start - 1}) AS n"
-            self.session.ask(f"INSERT INTO {table} {rows}", keys[start:stop].tobytes())
-        return table
 
     def is_repeatable(self) -> bool:
         """Return whether several statements will all see the same rows, with the same ranks."""
@@ -167,9 +159,9 @@ class Selection:
         """Hash the keys for the fingerprint, if they are not their own ranks."""
         if self.source.integer_key:
             return 0
-        if self.hash_of_keys is None:
-            self.hash_of_keys = int(self.session.aggregate([self.sum_of_key_hashes()], self.sql)[0])
-        return self.hash_of_keys
+        if self._key_hash is None:
+            self._key_hash = int(self.session.aggregate([self.sum_of_key_hashes()], self.sql)[0])
+        return self._key_hash
 
     def key_hash_before_0_4(self) -> int:
         if self.source.integer_key:

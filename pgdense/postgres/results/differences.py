@@ -8,6 +8,7 @@ from pgdense.compute.kernels import Ints
 from pgdense.compute.store import Columns
 from pgdense.postgres.catalog import Column
 from pgdense.postgres.packing import array_literal
+from pgdense.postgres.reading.keys import decoded_key, fits_in_memory
 from pgdense.postgres.reading.row_query import key_aliases
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.results.refill import Target
@@ -23,8 +24,8 @@ class LabelWriter:
     def __init__(self, target: Target, selection: Selection) -> None:
         self._target, self._selection, self._source = target, selection, selection.source
         self._staged_key = [f"own.{alias}" for alias in key_aliases(self._source)]
-        own_key = f"old.{target.layout.key[0].sql}"
-        self._old_rank = own_key if self._source.integer_key else "own.rank"
+        self._old_key = f"old.{target.layout.key[0].sql}"
+        self._old_rank = self._old_key if self._source.integer_key else "own.rank"
 
     def write(self, batches: Iterable[Columns], stored: StoredLabels | None = None) -> None:
         """The batches are in key order. `stored` may have read the table's rows already."""
@@ -34,22 +35,25 @@ class LabelWriter:
                 write_rows(target, self._selection, batch)
             return
         stored = stored or StoredLabels(self._selection, target.old, target.layout)
-        unseen, self._ranked = _LOWEST_KEY, stored.ranked
+        unseen = _LOWEST_KEY
         for whole in batches:
             for batch, old in stored.beside(whole):
-                self._delete_between(unseen, int(batch["key"][0]) - 1)
+                self._delete_between(stored, unseen, int(batch["key"][0]) - 1)
                 self._merge(batch, old, stored.positions(batch, old))
                 unseen = int(batch["key"][-1]) + 1
-        self._delete_between(unseen, _HIGHEST_KEY)
-        if not self._source.integer_key:
-            is_selected = f"SELECT FROM {self._ranked} AS own"
+        self._delete_between(stored, unseen, _HIGHEST_KEY)
+        if self._selection.keys_in_memory is not None:
+            if self._source.key[0].base != "uuid":
+                target.delete_later(f"NOT ({fits_in_memory(self._source.key[0], self._old_key)})")
+        elif not self._source.integer_key:
+            is_selected = f"SELECT FROM {self._selection.sql} AS own"
             target.delete_later(
                 f"NOT EXISTS ({is_selected} WHERE {target.same_key(self._staged_key)})"
             )
 
     def _merge(self, batch: Columns, old: Columns, positions: Ints) -> None:
         is_same, columns = positions >= 0, self._target.layout.columns
-        self._delete_rows(old["key"][~is_same], old["cluster_id"][~is_same])
+        self._delete_rows({name: column[~is_same] for name, column in old.items()})
         new = {column.name: batch[column.name][positions] for column in columns}
         for column in columns:
             agrees = new[column.name] == old[column.name]
@@ -64,24 +68,36 @@ class LabelWriter:
     def _delete(self, condition: str, *parameters: str, using: str = "") -> None:
         target, tables = self._target, [using] if using else []
         if not self._source.integer_key:
-            tables.append(f"{self._ranked} AS own")
+            tables.append(f"{self._selection.sql} AS own")
             condition += f" AND {target.same_key(self._staged_key)}"
         target.delete_later(condition, *parameters, using=", ".join(tables))
 
-    def _delete_between(self, first: int, last: int) -> None:
+    def _delete_between(self, stored: StoredLabels, first: int, last: int) -> None:
+        if self._selection.keys_in_memory is not None:
+            self._delete_rows(stored.between(first, last))
         # Every rank of a staged key has a label, so those have no gaps.
-        has_gaps = self._source.integer_key or self._target.layout.part != "labels"
-        if has_gaps and first <= last:
+        elif first <= last and (self._source.integer_key or self._target.layout.part != "labels"):
             self._delete(f"{self._old_rank} BETWEEN '{first}'::int8 AND '{last}'::int8")
 
-    def _delete_rows(self, keys: Ints, clusters: Ints) -> None:
-        if len(keys):
+    def _delete_rows(self, old: Columns) -> None:
+        if not len(clusters := old["cluster_id"]):
+            return
+        in_cluster = "coalesce(old.cluster_id, -1) = gone.cluster_id"
+        if (keys := old.get("stored_key")) is None:
             self._delete(
-                f"{self._old_rank} = gone.rank AND coalesce(old.cluster_id, -1) = gone.cluster_id",
-                array_literal(keys),
+                f"{self._old_rank} = gone.rank AND {in_cluster}",
+                array_literal(old["key"]),
                 array_literal(clusters),
                 using="unnest($1::int8[], $2::int8[]) AS gone(rank, cluster_id)",
             )
+            return
+        key = decoded_key(self._source.key[0], "$1::bytea", keys.itemsize, "(gone.n::int - 1)")
+        self._target.delete_later(
+            f"{self._target.same_key([key])} AND {in_cluster}",
+            keys.tobytes(),
+            array_literal(clusters),
+            using="unnest($2::int8[]) WITH ORDINALITY AS gone(cluster_id, n)",
+        )
 
 
 def end_other_clusters(target: Target, ids: Ints, changes: str, kept: Sequence[Column]) -> None:

@@ -88,6 +88,11 @@ class ExistingResult:
         return [column for column in unmarked if column.name not in ours]
 
     @property
+    def most_rows(self) -> float:
+        """This is about the number of rows in the longest table."""
+        return max((table.rows for table in self.parts.values()), default=0)
+
+    @property
     def srid(self) -> int:
         """This is the SRID of the clusters, or 0."""
         columns = self.parts["clusters"].columns if "clusters" in self.parts else ()

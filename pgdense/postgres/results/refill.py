@@ -62,7 +62,7 @@ class Target:
     layout: Layout
     old: Relation | None = None  # if the rows are to be merged with those that it holds
     # A user's foreign keys may need the rows that go until the other parts are written.
-    deletions: list[tuple[str, ...]] = field(default_factory=list)
+    deletions: list[tuple[Parameter, ...]] = field(default_factory=list)
 
     def load(self, query: str, *parameters: Parameter) -> None:
         """Store the rows of a query that has the layout's columns. No others are touched."""
@@ -91,7 +91,7 @@ class Target:
         key = [by_name[each.name] for each in self.layout.key[: len(values)]]
         return same_key(key, [f"old.{column.sql}" for column in key], values)
 
-    def delete_later(self, condition: str, *parameters: str, using: str = "") -> None:
+    def delete_later(self, condition: str, *parameters: Parameter, using: str = "") -> None:
         assert self.old is not None
         others = f"USING {using}" if using else ""
         statement = f"DELETE FROM {self.old.only} AS old {others} WHERE {condition}"

@@ -3,7 +3,9 @@
 Rows are matched by *rank*: an integer key itself, or any other key's place in the selection.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from pgdense.compute.store import Columns
 from pgdense.errors import DamagedResultError, OutputError, SourceChangedError
 from pgdense.postgres.catalog import INTEGER_BYTES, Column, Relation, same_key
 from pgdense.postgres.packing import packed, unpack
+from pgdense.postgres.reading.keys import packed_keys, ranks_among, unpack_keys
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.results.layout import Field, Layout
 from pgdense.postgres.session import select_list
@@ -22,6 +25,7 @@ from pgdense.spec.tables import BOOLEAN, FINITE, FLOAT, KEY, OTHER_ROW, ROLES
 MOST_ROWS = 2_000_000  # in one statement
 _ROWS_PER_READ = 12_000_000  # keeps what one statement returns far below PostgreSQL's 1 GB
 _FEW_ROWS = 65_536
+_KEY = "key"  # in place of a dtype
 
 _ROLE_OF_INITIAL = np.full(256, len(ROLES), np.uint8)
 _ROLE_OF_INITIAL[[ord(role[0]) for role in ROLES]] = range(len(ROLES))
@@ -45,7 +49,10 @@ class StoredLabels:
                     f"the source's key has another type now than in {table.label}",
                     "Alter the result's key to match, or run its algorithm again, with replace.",
                 )
-        self.ranked = "" if selection.source.integer_key else selection.ranked_keys()
+        self._in_memory = selection.keys_in_memory
+        self._joins_ranks = not selection.source.integer_key and self._in_memory is None
+        if self._joins_ranks:
+            selection.stage()
         self._last_read: dict[tuple[int, int], Columns] = {}
 
     def beside(self, batch: Columns) -> Iterator[tuple[Columns, Columns]]:
@@ -54,7 +61,9 @@ class StoredLabels:
         # The memberships of one row stay together.
         middle = keys.searchsorted(keys[len(keys) // 2]) or keys.searchsorted(keys[0], "right")
         can_halve, stored = middle < len(keys), None
-        if len(keys) <= MOST_ROWS or not can_halve:
+        if self._in_memory is not None:
+            stored = self.between(int(keys[0]), int(keys[-1]))
+        elif len(keys) <= MOST_ROWS or not can_halve:
             # The source may have shrunk, and left far more stored rows than the budget allows for.
             limit = 2 * len(keys) + _FEW_ROWS if can_halve else None
             stored = self._read(int(keys[0]), int(keys[-1]), limit)
@@ -63,6 +72,25 @@ class StoredLabels:
             return
         for half in (slice(middle), slice(middle, None)):
             yield from self.beside({name: column[half] for name, column in batch.items()})
+
+    def between(self, first: int, last: int) -> Columns:
+        """Return the stored rows in a range of ranks, if the keys are in memory.
+
+        Rank 0 has the rows whose key has left the source, and `stored_key` has each row's key.
+        """
+        ranks = self._whole["key"]
+        span = slice(ranks.searchsorted(first), ranks.searchsorted(last, "right"))
+        return {name: column[span] for name, column in self._whole.items()}
+
+    @cached_property
+    def _whole(self) -> Columns:
+        assert self._in_memory is not None
+        stored = self._select(self._columns, f"num_nulls(old.{self._key[0].sql}) = 0")
+        stored["stored_key"] = stored["key"]
+        for name in ("key", *(column.name for column in self._columns if column.type == OTHER_ROW)):
+            stored[name] = ranks_among(self._in_memory, stored[name])
+        order = np.argsort(stored["key"], kind="stable")
+        return {name: column.take(order) for name, column in stored.items()}
 
     def positions(self, batch: Columns, stored: Columns) -> Ints:
         """Return for each stored row the row of the batch with the same primary key, or -1."""
@@ -106,20 +134,19 @@ class StoredLabels:
             stored = self._select(self._columns, rest)
             if len(stored["key"]) == limit:
                 return None
-            stored["role"] = _ROLE_OF_INITIAL[stored["role"]]
             self._last_read = {(first, last): stored}
         return self._last_read[first, last]
 
     @property
     def _rank(self) -> str:
-        return f"old.{self._key[0].sql}" if self._selection.source.integer_key else "own.rank"
+        return "own.rank" if self._joins_ranks else f"old.{self._key[0].sql}"
 
     def _select(self, columns: Iterable[tables.Column], rest: str) -> Columns:
         """Read the ranks and these columns. `rest` follows WHERE."""
         selection, rows = self._selection, f"{self._table.only} AS old"
-        if not selection.source.integer_key:
-            rows += f" JOIN {self.ranked} AS own ON {self._has_key('own', self._key)}"
-        values = {"key": (f"int8send({self._rank})", ">i8")}
+        if self._joins_ranks:
+            rows += f" JOIN {selection.sql} AS own ON {self._has_key('own', self._key)}"
+        values = {"key": (self._rank, _KEY)}
         for index, column in enumerate(columns):
             fields = self._columns[column]
             value = f"old.{fields[0].sql}"
@@ -129,23 +156,40 @@ class StoredLabels:
                 null = "Infinity" if column.type.finite else "NaN"
                 values[column.name] = (f"float8send(coalesce({value}, '{null}'))", ">f8")
             elif column.type == OTHER_ROW:
-                if not selection.source.integer_key:
+                if self._joins_ranks:
                     other = f"other_{index}"
-                    rows += f" LEFT JOIN {self.ranked} AS {other} ON {self._has_key(other, fields)}"
+                    rows += (
+                        f" LEFT JOIN {selection.sql} AS {other} ON {self._has_key(other, fields)}"
+                    )
                     # No row has rank 0, which stands for one that has left the source.
                     value = f"CASE WHEN {value} IS NOT NULL THEN coalesce({other}.rank, 0) END"
-                values[column.name] = (f"int8send(coalesce({value}, {self._rank}))", ">i8")
+                values[column.name] = (f"coalesce({value}, {self._rank})", _KEY)
             else:
                 number = f"{value}::int" if column.type == BOOLEAN else value
                 values[column.name] = (f"int8send(coalesce({number}, -1))", ">i8")
         selected = select_list(sql for sql, _ in values.values())
-        found = selection.session.aggregate(
-            [packed(f"column_{index}") for index in range(len(values))],
-            f"(SELECT {selected} FROM {rows} WHERE {rest}) AS stored",
+        aggregates, unpackers = zip(
+            *(
+                self._packing(f"column_{index}", dtype)
+                for index, (_, dtype) in enumerate(values.values())
+            ),
+            strict=True,
         )
-        return {
-            name: unpack(data, values[name][1]) for name, data in zip(values, found, strict=True)
+        found = selection.session.aggregate(
+            aggregates, f"(SELECT {selected} FROM {rows} WHERE {rest}) AS stored"
+        )
+        stored = {
+            name: each(data) for name, each, data in zip(values, unpackers, found, strict=True)
         }
+        return stored | {"role": _ROLE_OF_INITIAL[stored["role"]]} if "role" in stored else stored
+
+    def _packing(self, value: str, dtype: str) -> tuple[str, Callable[[bytes | None], Any]]:
+        """Return the aggregate of a column, and what reads it."""
+        if dtype != _KEY:
+            return packed(value), partial(unpack, dtype=dtype)
+        if self._in_memory is None:
+            return packed(f"int8send({value})"), partial(unpack, dtype=">i8")
+        return packed_keys(self._key[0], value), partial(unpack_keys, self._key[0])
 
     def _has_key(self, selected: str, columns: Sequence[Column | Field]) -> str:
         keys = [f"{selected}.key_{index}" for index in range(len(self._key))]

@@ -71,7 +71,9 @@ def _typed(column: Column, values: Any) -> Any:
 
 def _can_copy(target: Target, selection: Selection, batch: Mapping[str, Any]) -> bool:
     session, keys = target.session, selection.keys_in_memory
-    has_keys = keys is not None and not (keys.dtype.kind == "S" and session.recodes_text)
+    has_keys = keys is not None and (
+        selection.source.key[0].base == "uuid" or not session.recodes_text
+    )
     return (
         target.old is None
         and (selection.source.integer_key or has_keys)
@@ -88,6 +90,8 @@ def _to_copy(column: Column, selection: Selection, batch: Mapping[str, Any]) -> 
         return FixedWidth(values, present, _WIDTHS.get(kind, 0), kind.values)
     if (keys := selection.keys_in_memory) is None:
         return FixedWidth(values, present, INTEGER_BYTES[selection.source.key[0].base])
+    # A uuid's last bytes may be zeros, and are no padding.
+    keys = keys.view("V16") if selection.source.key[0].base == "uuid" else keys
     return FixedWidth(keys.take(values - 1), present, keys.itemsize)
 
 
