@@ -49,7 +49,8 @@ def tables(bench: Bench) -> None:
     load_city(bench)
     heading("Table to table, city 1M, beside ST_ClusterDBSCAN", *COLUMNS)
     for eps, target in ((20, "5x"), (50, "10x"), (200, "50x")):
-        peer = bench.st_clusterdbscan("city", eps)
+        once = {"repeats": 1} if eps == 200 else {}  # it takes minutes
+        peer = bench.st_clusterdbscan("city", eps, **once)
         versus(f"Python, eps {eps}", ours(bench, "city", eps), peer, target)
         if eps == 50:
             command = f"dbscan city --output ours --eps {eps} --min-points 10 --db"
