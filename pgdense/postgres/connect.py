@@ -27,6 +27,7 @@ Database: TypeAlias = (
 
 OLDEST_POSTGRESQL = 14
 
+_ACCESS_MODES = {None: "", True: "READ ONLY", False: "READ WRITE"}
 _ROUND_TRIPS_OF_COPY = 3  # it cannot be pipelined
 _SECONDS_THAT_COPY_SAVES = 6e-7  # for each row
 _COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
@@ -46,6 +47,10 @@ class ClientSession(Session):
             raise ParameterError(
                 "the connection's client encoding is SQL_ASCII",
                 "Connect with client_encoding='utf8', or pass a URL.",
+            )
+        if connection.pgconn.pipeline_status:
+            raise ParameterError(
+                "the connection is in pipeline mode", "Call pgdense outside the pipeline's block."
             )
         self.connection, status = connection, connection.info.parameter_status
         self.recodes_text = status("client_encoding") != status("server_encoding")
@@ -118,7 +123,7 @@ class ClientSession(Session):
             return []
         statements = []
         if connection.autocommit:  # or else psycopg sends this
-            statements.append("BEGIN READ ONLY" if connection.read_only else "BEGIN")
+            statements.append(f"BEGIN {_ACCESS_MODES[connection.read_only]}")
         statements += [f"SET LOCAL {name} = {value}" for name, value in NEVER_IDLE.items()]
         if isolation:
             statements.append(f"SET TRANSACTION ISOLATION LEVEL {isolation}")

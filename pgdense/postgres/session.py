@@ -44,11 +44,13 @@ _VOLATILE = re.compile(
 )
 
 _FACTS = """
-SELECT (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis')
-           AS postgis,
+SELECT extnamespace::regnamespace::text AS postgis,
+       (SELECT has_table_privilege(oid, 'SELECT') FROM pg_class
+        WHERE relname = 'spatial_ref_sys' AND relnamespace = extnamespace) AS may_read,
        current_setting('transaction_isolation') !~ '^read ' AS has_one_snapshot,
        (1000 * date_part('epoch', current_setting('deadlock_timeout')::interval))::int8 AS deadlock,
        (1000 * date_part('epoch', current_setting('lock_timeout')::interval))::int8 AS lock
+FROM (SELECT) AS one_row LEFT JOIN pg_extension ON extname = 'postgis'
 """
 
 
@@ -56,6 +58,7 @@ class Facts(NamedTuple):
     """These hold for a whole transaction."""
 
     postgis: str | None  # its schema, quoted
+    may_read_reference_systems: bool | None
     has_one_snapshot: bool  # whether all the statements see the same rows
     deadlock_timeout: int  # milliseconds
     lock_timeout: int  # the caller's own

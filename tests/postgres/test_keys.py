@@ -117,3 +117,10 @@ def test_text_in_another_encoding(db, monkeypatch, copies):
     latin.execute("SET client_encoding = 'LATIN1'")
     pgdense.dbscan(latin, "t", output="r", eps=2, min_points=2, key="k")
     assert db.value("SELECT count(*) FROM r JOIN t USING (k)") == 2
+
+
+def test_a_key_need_not_pass_its_domains_newer_checks(db):
+    db.run("CREATE DOMAIN code AS text")
+    db.points([0, 1], k=("code", "ab"))
+    db.run("ALTER DOMAIN code ADD CHECK (VALUE <> 'a') NOT VALID")
+    assert db.dbscan(eps=2, min_points=2, key="k").counts["core"] == 2

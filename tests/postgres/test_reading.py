@@ -58,3 +58,11 @@ def test_suggest_takes_a_text_key_in_a_read_only_session(db, in_callers_transact
         db.run("UPDATE t SET k = 'k7' WHERE id = 1")
         with pytest.raises(PgdenseError, match="k7 is repeated"):
             pgdense.suggest(reader, "t", key="k")
+
+
+def test_rows_with_no_srid_need_no_right_to_the_reference_systems(new_database):
+    db = new_database("REVOKE SELECT ON spatial_ref_sys FROM PUBLIC", postgis=True)
+    db.points([0, 1], srid=0)
+    role, url = db.role()
+    db.run(f"GRANT SELECT ON t TO {role}")
+    assert pgdense.dbscan(url, "t", output="r", eps=2, min_points=2).counts["core"] == 2

@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgdense.errors import DatabaseError
+import pgdense
+from pgdense.errors import DatabaseError, PgdenseError
 from pgdense.postgres.catalog import name_parts
 from pgdense.postgres.connect import open_session
 from pgdense.postgres.session import ignoring
@@ -123,11 +124,18 @@ def test_a_savepoint_undoes_only_what_was_asked_in_it(session, db, is_sent):
 
 
 @pytest.mark.parametrize("autocommit", [False, True])
-def test_a_read_only_connection_stays_so(db, autocommit):
-    with psycopg.connect(db.url, autocommit=autocommit) as connection:
-        connection.read_only = True
+@pytest.mark.parametrize("read_only", [False, True])
+def test_a_connections_access_mode_holds(db, autocommit, read_only):
+    default = f"-c default_transaction_read_only={not read_only}"
+    with psycopg.connect(db.url, autocommit=autocommit, options=default) as connection:
+        connection.read_only = read_only
         with open_session(connection) as session, session.transaction():
-            assert session.value("SHOW transaction_read_only") == "on"
+            assert session.value("SHOW transaction_read_only") == ("on" if read_only else "off")
+
+
+def test_a_callers_pipeline_is_refused(db):
+    with db.connection.pipeline(), pytest.raises(PgdenseError, match="pipeline mode"):
+        pgdense.dbscan(db.connection, "t", output="r", eps=1)
 
 
 @given(st.text('aZ_9$."é ', max_size=7))

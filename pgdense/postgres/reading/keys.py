@@ -22,7 +22,8 @@ _END = 1  # the byte that follows each text
 
 def key_width(key: Sequence[Column]) -> int:
     """Return the most bytes that one key takes in memory, or 0 if only PostgreSQL can rank it."""
-    return _WIDTHS.get(key[0].base, 0) if len(key) == 1 else 0
+    # A domain would check its values again as they are written, and old ones may not pass.
+    return _WIDTHS.get(key[0].base, 0) if len(key) == 1 and key[0].type == key[0].base_type else 0
 
 
 def fits_in_memory(key: Column, value: str) -> str:

@@ -81,7 +81,7 @@ def inspect_source(
     """The source, and all that it reads, then stays locked against being reloaded."""
     postgis, settings = postgis_schema(session), session.ask_settings(CALLER_SETTINGS)
 
-    def lock() -> tuple[Relation, str, str, Reply, Reply]:
+    def lock() -> tuple[Relation, str, str, Reply, Callable[[], list[Row]]]:
         name = (
             identifier(*table_name_parts(session, request.source))
             if not query
@@ -89,7 +89,9 @@ def inspect_source(
         )
         found, condition = ask_relations(session, [name]), _condition(session, name, request.filter)
         changed_table = ask_changed_table(session)
-        systems = session.ask(_REFERENCE_SYSTEMS.format(postgis, _SRIDS.format(postgis)), name)
+        systems: Callable[[], list[Row]] = list  # a run with no SRID needs no such right
+        if session.facts.may_read_reference_systems:
+            systems = session.ask(_REFERENCE_SYSTEMS.format(postgis, _SRIDS.format(postgis)), name)
         if not (relation := found().get(name)):
             raise _MissingError
         label = request.source if query else relation.label
