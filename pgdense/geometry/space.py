@@ -111,6 +111,16 @@ class Space:
         assert self.crs is not None
         return self.crs
 
+    @property
+    def metres_per_coordinate(self) -> float:
+        """This is the length of a unit of x or y, which for an angle is that on the equator."""
+        crs = self.ground
+        return crs.unit_size * (crs.geod.a if crs.geographic else 1)
+
+    @property
+    def eps_in_coordinates(self) -> float:
+        return self.eps / self.metres_per_coordinate if self.on_spheroid else self.eps
+
     def lonlat(self, places: Floats, pool: Pool) -> Floats:
         """Return degrees of longitude and latitude, and metres of height if `places` has any."""
         crs = self.ground

@@ -131,7 +131,7 @@ def _vertices(
         counts[np.unique(row_hashes(clusters, block.rows.places), return_index=True)[1]] = 1
     else:
         # A vertex that only shows the course of a long edge takes a sixth as much.
-        added = Tracer(block.shapes, builder.space).added_vertices()
+        added = Tracer(block.shapes, builder.space).added_vertices(np.arange(len(clusters)))
         counts = np.diff(block.shapes.starts) + added // 6
     totals = np.bincount(clusters[clusters != NONE], counts[clusters != NONE]).astype(np.int64)
     return np.flatnonzero(totals), totals[totals > 0]

@@ -1,29 +1,69 @@
-"""An outline is drawn on a plane. That needs no kernels, so another process can do it."""
+"""This module draws outlines on a plane."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import shapely
 
 from pgdense.compute import killable
+from pgdense.compute.kernels import Floats
+from pgdense.geometry.outlines.concave import concave_rings
+from pgdense.geometry.outlines.discs import QUARTER_SEGMENTS, Polygons, disc_unions
+from pgdense.geometry.outlines.drawing import Canvas
+from pgdense.geometry.outlines.hulls import PointSets
+from pgdense.geometry.outlines.multipolygons import covered, from_polygons, polygonal, vertices_of
 
-_SECONDS_PER_VERTEX = {"convex": 0.0, "concave": 11e-6, "dissolve": 35e-6}
+_SECONDS_TO_UNITE_A_VERTEX = 5e-6
 
 
-def draw_flat(shape: Any, style: str, eps: float, margin: float) -> Any:
-    seconds = _SECONDS_PER_VERTEX[style] * shapely.get_num_coordinates(shape)
-    return killable.call(seconds, _draw, shape, style, eps, margin)
-
-
-def _draw(shape: Any, style: str, eps: float, margin: float) -> Any:
-    if style == "dissolve":
-        parts = shapely.make_valid(shapely.get_parts(shape))
-        return shapely.union_all(shapely.buffer(parts, max(eps / 2, margin), quad_segs=4))
+def draw_flat(shape: Any, canvas: Canvas, eps: float) -> Any:
+    """Return the outline of one geometry. `eps` and the canvas's margin are in its coordinates."""
+    [margin] = canvas.margins
+    if canvas.style == "dissolve":
+        return _buffer(shape, max(eps / 2, margin), canvas)
     hull = shape.convex_hull
-    if style == "concave" and hull.area > margin * hull.length:
-        # Bays wider than two eps are cut out. GEOS takes that as a share of the Delaunay edges.
-        ends = shapely.get_coordinates(shapely.delaunay_triangles(shape, only_edges=True))
-        edges = np.hypot(*(ends[::2] - ends[1::2]).T)
-        share = (2 * eps - edges.min()) / max(np.ptp(edges), margin)
-        hull = shapely.concave_hull(shape, min(max(share, 0), 1))
+    if canvas.style == "concave" and hull.area > margin * hull.length:
+        sets = vertices_of(np.array([shape]))
+        hull = concave_hulls(sets, sets.points, 2 * eps, np.ones(1), canvas)[0] or hull
     return hull if hull.area else hull.buffer(margin, cap_style="square")
+
+
+def concave_hulls(
+    sets: PointSets, ground: Floats, longest: float, widths: Floats, canvas: Canvas
+) -> Any:
+    """Return a multipolygon round each set, as for `concave_rings`. A collinear set has None."""
+    rings, slack = concave_rings(sets, ground, longest, widths, canvas.abandoned)
+    hulls, drawn = np.full(len(slack), None), np.flatnonzero(np.diff(rings.starts))
+    if len(drawn):
+        rings, sets = rings.take(drawn), sets.take(drawn)
+        each = np.arange(len(drawn) + 1)
+        hulls[drawn] = polygonal(from_polygons(Polygons(rings, each, each)))
+        loose = drawn[np.unique(sets.owners()[~covered(hulls[drawn], sets)])]
+        pads = slack[loose] + canvas.margins[loose] / 100
+        hulls[loose] = polygonal(shapely.buffer(hulls[loose], pads, join_style="mitre"))
+    return hulls
+
+
+def union_of(areas: Any) -> Any:
+    seconds = _SECONDS_TO_UNITE_A_VERTEX * shapely.get_num_coordinates(areas).sum()
+    return killable.call(seconds, shapely.union_all, areas)
+
+
+def line_through(points: Floats) -> Any:
+    """Return a line that has the same hulls as the points, and is far cheaper to make."""
+    return shapely.linestrings(np.vstack([points, points[:1]]))
+
+
+def _buffer(shape: Any, radius: float, canvas: Canvas) -> Any:
+    parts = shapely.get_parts(shape)
+    is_point = shapely.get_dimensions(parts) == 0
+    others = shapely.make_valid(parts[~is_point])
+    seconds = _SECONDS_TO_UNITE_A_VERTEX * shapely.get_num_coordinates(others).sum()
+    grow = partial(shapely.buffer, quad_segs=QUARTER_SEGMENTS)
+    areas = killable.call(seconds, grow, others, radius)
+    if len(points := shapely.get_coordinates(parts[is_point])):
+        sets = PointSets(points, np.array([0, len(points)]))
+        discs = from_polygons(disc_unions(sets, np.array([radius]), canvas.abandoned))
+        areas = np.append(areas, polygonal(discs))
+    return areas[0] if len(areas) == 1 else union_of(areas)

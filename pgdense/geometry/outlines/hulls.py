@@ -24,6 +24,10 @@ class PointSets(NamedTuple):
     def members(self, index: int) -> Floats:
         return self.points[self.starts[index] : self.starts[index + 1]]
 
+    def take(self, chosen: Ints) -> "PointSets":
+        entries, starts = ranges(self.starts, chosen)
+        return PointSets(self.points.take(entries, axis=0), starts)
+
     def owners(self) -> Ints:
         """Return the set that each point is in."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))

@@ -1,7 +1,8 @@
 """This module draws outlines round clusters of lines and polygons."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,14 @@ import shapely
 
 from pgdense.compute.kernels import Flags, Floats, Ints, kernel
 from pgdense.compute.pool import Pool, chunks
-from pgdense.compute.ragged import grouped, owners_of
-from pgdense.geometry.outlines.drawing import (
-    EDGE_DEGREES,
-    Hulls,
-    draw_on_the_ground,
-    draw_round,
-    line_through,
-)
-from pgdense.geometry.outlines.globe import LocalMap, polygonal
+from pgdense.compute.ragged import grouped, owners_of, ranges
+from pgdense.geometry.outlines.areas import EDGE_DEGREES
+from pgdense.geometry.outlines.drawing import Canvas, Hulls
+from pgdense.geometry.outlines.flat import line_through, union_of
+from pgdense.geometry.outlines.globe import LocalMap, draw_on_the_ground, draw_round
 from pgdense.geometry.outlines.hulls import PointSets, convex_rings, hull_candidates
+from pgdense.geometry.outlines.multipolygons import POLYGONAL, parts_of, polygonal
+from pgdense.geometry.outlines.of_points import draw_together
 from pgdense.geometry.outlines.tracing import Tracer, bounding_points
 from pgdense.geometry.shapes import Shapes, take_shapes
 from pgdense.geometry.space import Space
@@ -82,51 +81,43 @@ class ShapeMembers:
             _mark_near(PointSets(traced.vertices, traced.starts), bends, hulls, rings, near[batch])
         return near
 
-    def redraw(self, cluster: int, centre: Floats, style: str, margin: float) -> Any:
-        rows = self._members[self._starts[cluster] : self._starts[cluster + 1]]
-        has_arcs = self._tracer.have_arcs(rows)
-        if style == "convex":
-            outline = self._hull_on_the_ground(rows, centre)
-            outline = outline or self._hull_on_the_map(rows, has_arcs, centre, margin)
+    def vertex_counts(self) -> Ints:
+        counts = np.diff(self._shapes.starts)[self._members] + self._tracer.added_vertices(
+            self._members
+        )
+        return np.add.reduceat(counts, self._starts[:-1])
+
+    def redraw(self, clusters: Ints, canvas: Canvas) -> Any:
+        entries, starts = ranges(self._starts, clusters)
+        rows = self._members[entries]
+        owners, has_arcs = owners_of(starts, np.arange(len(rows))), self._tracer.have_arcs(rows)
+        if canvas.style == "convex":
+            outlines = np.empty(len(clusters), object)
+            for index, (first, stop) in enumerate(pairwise(starts)):
+                own, single = rows[first:stop], canvas.of([index])
+                outline = self._hull_on_the_ground(own, single)
+                outlines[index] = outline or self._hull_on_the_map(
+                    own, has_arcs[first:stop], single
+                )
             # Either holds every arc, which leaves the straight edges to be checked.
-            shapes, has_arcs = take_shapes(self._shapes, rows[~has_arcs]), has_arcs[~has_arcs]
-            if not len(has_arcs):
-                return polygonal(outline)
+            shapes = take_shapes(self._shapes, rows[~has_arcs])
+            owners, has_arcs = owners[~has_arcs], has_arcs[~has_arcs]
         else:
             shapes = self._tracer.trace(rows)
+        parts, of_part = self._parts(shapes, owners, has_arcs, canvas)
         # A union's own corners are rounded, and would leave its members by up to this.
-        rounding = 1e-10 * np.abs(shapes.vertices).max() + 1e-150
-        if style == "dissolve":
-            parts = self._parts(shapes, np.arange(len(rows)), has_arcs, centre, margin)
-            outline = self._dissolved(parts, centre, margin).buffer(rounding, join_style="mitre")
-        elif style == "concave":
-            line = line_through(shapes.vertices)
-            outline = draw_round(line, centre, style, self._space, margin)
-            if self._space.on_spheroid and not has_arcs.any():
-                # A straight edge is bent on the ground, where a hull would take in its bay.
-                outline = polygonal(outline & line.convex_hull.buffer(margin, join_style="mitre"))
-        # The outline is patched wherever it misses a member. Boxes settle most members.
-        shapely.prepare(outline)
-        low, high = PointSets(shapes.vertices, shapes.starts).bounds()
-        boxes = shapely.box(*(low - rounding).T, *(high + rounding).T)
-        unsure = np.flatnonzero(~shapely.covers(outline, boxes))
-        parts = shapely.make_valid(self._parts(shapes, unsure, has_arcs, centre, margin))
-        if len(missed := parts[~shapely.covers(outline, parts)]):
-            patches = shapely.buffer(missed, max(rounding, margin / 100), quad_segs=1)
-            outline = shapely.union_all([outline, *patches]).buffer(rounding, join_style="mitre")
-        return polygonal(outline)
+        rounding = np.full(len(clusters), 1e-150)
+        np.maximum.at(rounding, of_part, 1e-10 * np.abs(shapely.bounds(parts)).max(axis=1))
+        if canvas.style == "dissolve":
+            outlines = _dissolved(parts, of_part, rounding, canvas)
+        elif canvas.style == "concave":
+            sets = PointSets(shapes.vertices, shapes.starts[starts])
+            outlines = _concave(sets, np.logical_or.reduceat(has_arcs, starts[:-1]), canvas)
+        return polygonal(_patched(polygonal(outlines), parts, of_part, rounding, canvas))
 
-    def _dissolved(self, parts: Any, centre: Floats, margin: float) -> Any:
-        """Return the union of the polygons, and of buffers round the parts that have no area."""
-        areas = [polygonal(part) for part in parts]
-        if thin := [part for part, area in zip(parts, areas, strict=True) if area.is_empty]:
-            collection = shapely.GeometryCollection(thin)
-            areas.append(draw_round(collection, centre, "dissolve", self._space, margin))
-        return shapely.union_all(areas)
-
-    def _hull_on_the_ground(self, rows: Ints, centre: Floats) -> Any:
+    def _hull_on_the_ground(self, rows: Ints, canvas: Canvas) -> Any:
         crs, corners = self._space.ground, []
-        local = LocalMap(crs, centre)
+        local = LocalMap(crs, canvas.centres)
 
         def project(places: Floats) -> Floats:
             return local.project(crs.to_lonlat(places))
@@ -142,27 +133,81 @@ class ShapeMembers:
             if np.hypot(*projected.T).max() > local.widest:
                 return None
             corners.append(traced.vertices[np.isin(projected[:, 0], _corners(projected)[:, 0])])
-        return draw_on_the_ground(line_through(np.vstack(corners)), centre, "convex", self._space)
+        return draw_on_the_ground(line_through(np.vstack(corners)), canvas)
 
-    def _hull_on_the_map(self, rows: Ints, has_arcs: Flags, centre: Floats, margin: float) -> Any:
+    def _hull_on_the_map(self, rows: Ints, has_arcs: Flags, canvas: Canvas) -> Any:
         corners = [take_shapes(self._shapes, rows).vertices]
         for _, traced in self._tracer.batches(rows[has_arcs], _STEPS_FOR_A_HULL):
             corners.append(_corners(bounding_points(traced, self._space)))
         plane = replace(self._space, on_spheroid=False)
-        return draw_round(line_through(np.vstack(corners)), centre, "convex", plane, margin)
+        return draw_round(line_through(np.vstack(corners)), canvas._replace(space=plane))
 
     def _parts(
-        self, shapes: Shapes, chosen: Ints, has_arcs: Flags, centre: Floats, margin: float
-    ) -> Any:
-        """Return points, lines and polygons that show these shapes on the source's plane."""
-        geometries, space = np.array([shapes.geometry(row) for row in chosen], object), self._space
-        parts, owners = shapely.get_parts(geometries, return_index=True)
-        for index in np.flatnonzero(has_arcs[chosen[owners]]):
-            part = parts[index]
-            steps = np.abs(np.diff(space.ground.to_lonlat(shapely.get_coordinates(part))[:, 0]))
-            if (steps > 180).any():  # an edge that goes round the back
-                parts[index] = draw_round(part, centre, "dissolve", replace(space, eps=0.0), margin)
-        return parts
+        self, shapes: Shapes, owners: Ints, has_arcs: Flags, canvas: Canvas
+    ) -> tuple[Any, Ints]:
+        """Return points, lines and polygons that show shapes on the source's plane, with owners."""
+        (parts, rows), space = parts_of(shapes), self._space
+        owners, bent = owners[rows], np.flatnonzero(has_arcs[rows])
+        if len(bent):
+            points, of_point = shapely.get_coordinates(parts[bent], return_index=True)
+            jumps = np.abs(np.diff(space.ground.to_lonlat(points)[:, 0])) > 180
+            hugging = canvas._replace(style="dissolve", space=replace(space, eps=0.0))
+            # These have an edge that goes round the back.
+            for index in bent[np.unique(of_point[1:][jumps & (np.diff(of_point) == 0)])]:
+                parts[index] = draw_round(parts[index], hugging.of([owners[index]]))
+        return parts, owners
+
+
+def _dissolved(parts: Any, owners: Ints, rounding: Floats, canvas: Canvas) -> Any:
+    """Return the unions of the polygons, and of buffers round the parts that have no area."""
+    areas, is_thin = parts.copy(), shapely.get_dimensions(parts) < 2
+    invalid = np.flatnonzero(~is_thin)[~shapely.is_valid(parts[~is_thin])]
+    areas[invalid] = polygonal(parts[invalid])
+    is_thin |= shapely.is_empty(areas)
+    outlines = np.empty(len(rounding), object)
+    for index, own in _runs(owners):
+        if is_thin[own].any():
+            thin = shapely.geometrycollections(parts[own][is_thin[own]])
+            outlines[index] = draw_round(thin, canvas.of([index]))
+        if not is_thin[own].all():
+            union = union_of(np.append(areas[own][~is_thin[own]], outlines[index]))
+            outlines[index] = shapely.buffer(union, rounding[index], join_style="mitre")
+    return outlines
+
+
+def _concave(vertices: PointSets, has_arcs: Flags, canvas: Canvas) -> Any:
+    outlines = draw_together(vertices, canvas)
+    for index in np.flatnonzero(shapely.is_missing(outlines)).tolist():
+        line = line_through(vertices.members(index))
+        outlines[index] = draw_round(line, canvas.of([index]))
+        if canvas.space.on_spheroid and not has_arcs[index]:
+            # A straight edge is bent on the ground, where a hull would take in its bay.
+            outlines[index] &= line.convex_hull.buffer(canvas.margins[index], join_style="mitre")
+    return outlines
+
+
+def _patched(outlines: Any, parts: Any, owners: Ints, rounding: Floats, canvas: Canvas) -> Any:
+    """Add to each outline the parts that it misses."""
+    shapely.prepare(outlines)
+    invalid = ~shapely.is_valid(parts)
+    parts[invalid] = shapely.make_valid(parts[invalid])
+    missed = ~shapely.covers(outlines[owners], parts)
+    shapely.destroy_prepared(outlines)
+    parts, owners = parts[missed], owners[missed]
+    thin = ~np.isin(shapely.get_type_id(parts), POLYGONAL)
+    widths = np.maximum(rounding, canvas.margins / 100)[owners[thin]]
+    parts[thin] = shapely.buffer(parts[thin], widths, quad_segs=1)
+    for index, own in _runs(owners):
+        union = union_of(np.append(outlines[index], parts[own]))
+        outlines[index] = shapely.buffer(union, rounding[index], join_style="mitre")
+    return outlines
+
+
+def _runs(owners: Ints) -> Iterator[tuple[int, slice]]:
+    """Yield each of some sorted owners, and where its entries are."""
+    firsts = np.flatnonzero(np.diff(owners, prepend=-1)).tolist()
+    for first, stop in pairwise([*firsts, len(owners)]):
+        yield owners[first], slice(first, stop)
 
 
 def _corners(points: Floats) -> Floats:

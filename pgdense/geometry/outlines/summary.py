@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import shapely
 
 from pgdense.compute.kernels import Floats, Ints, kernel
 from pgdense.compute.pool import Pool
 from pgdense.compute.rows import Rows
 from pgdense.geometry.outlines.drawing import Members, OutlineBuilder, PointMembers
 from pgdense.geometry.outlines.hulls import PointSets
-from pgdense.geometry.outlines.of_shapes import ShapeMembers
 from pgdense.geometry.outlines.totals import Totals, quotients, total_up, value_of
 from pgdense.geometry.shapes import Shapes
 from pgdense.geometry.space import Space
@@ -20,6 +18,7 @@ from pgdense.geometry.spheroid import lonlat_above
 from pgdense.spec.tables import Aggregate
 
 _POSITION, _HEIGHT, _PLACED = (Aggregate("sum", f"the {name}") for name in ("xy", "z", "count"))
+_WKB_POINT = {2: 1, 3: 0x8000_0001}  # the type in extended WKB, by the number of axes
 
 # The columns of OUTPUT_clusters by name, and under "aggregates" the values of each aggregate.
 Summary = dict[str, Any]
@@ -41,6 +40,15 @@ class Wkb:
         lengths = np.zeros(count, np.int64)
         lengths[positions] = np.fromiter(map(len, values), np.int64, len(values))
         return cls(b"".join(values), lengths)
+
+    @classmethod
+    def of_points(cls, points: Floats, positions: Ints, count: int) -> "Wkb":
+        axes = points.shape[1]
+        values = np.empty(len(points), [("order", "u1"), ("type", "<u4"), ("at", "<f8", axes)])
+        values["order"], values["type"], values["at"] = 1, _WKB_POINT[axes], points
+        lengths = np.zeros(count, np.int64)
+        lengths[positions] = values.itemsize
+        return cls(values.tobytes(), lengths)
 
 
 class Nearest(NamedTuple):
@@ -104,7 +112,9 @@ class Clusters:
     def drawable(self) -> Members:
         if self.shapes is None:
             points = np.ascontiguousarray(self._places[:, :2])
-            return PointMembers(PointSets(points, self._placed_starts), self.space)
+            return PointMembers(PointSets(points, self._placed_starts))
+        from pgdense.geometry.outlines.of_shapes import ShapeMembers
+
         return ShapeMembers(self.shapes, self._placed, self._placed_starts, self.space)
 
 
@@ -138,7 +148,7 @@ def summary_of(
     return {
         "cluster_id": ids,
         "size": sizes,
-        "centre": Wkb.of(shapely.to_wkb(shapely.points(centres)), drawn, len(ids)),
+        "centre": Wkb.of_points(centres, drawn, len(ids)),
         "outline": wkb,
         "area_m2": areas,
         "representative": representatives.keys,

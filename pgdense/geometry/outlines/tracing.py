@@ -8,7 +8,7 @@ import numpy as np
 from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.ragged import ranges, starts_of
 from pgdense.geometry.edge_paths import great_circles, wrapped
-from pgdense.geometry.outlines.drawing import EDGE_DEGREES
+from pgdense.geometry.outlines.areas import EDGE_DEGREES
 from pgdense.geometry.outlines.hulls import split_edges
 from pgdense.geometry.shapes import Shapes, take_shapes
 from pgdense.geometry.space import Space
@@ -33,9 +33,9 @@ class Tracer:
         vertices, starts = ranges(self._starts, rows)
         return np.logical_or.reduceat(self._arcs[vertices], starts[:-1])
 
-    def added_vertices(self) -> Ints:
-        """Return how many vertices `trace` would add to each shape."""
-        shapes, _, pieces = self._plan(np.arange(len(self._starts) - 1), np.inf)
+    def added_vertices(self, rows: Ints) -> Ints:
+        """Return how many vertices `trace` would add to each of these shapes."""
+        shapes, _, pieces = self._plan(rows, np.inf)
         return np.diff(starts_of(pieces - 1)[shapes.starts])
 
     def batches(self, rows: Ints, most: float = np.inf) -> Iterator[tuple[slice, Shapes]]:
