@@ -5,7 +5,7 @@ their totals and their hulls; only an outline that needs all its members has the
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from pgdense.compute.budget import UNNOTICED
 from pgdense.compute.kernels import Floats, Ints
 from pgdense.compute.pool import Pool, chunks
 from pgdense.compute.ragged import grouped, least_of_each, pick
-from pgdense.compute.rows import NONE, Rows, row_hashes
+from pgdense.compute.rows import NONE, Rows
 from pgdense.compute.store import Columns, SortedRuns, SpooledList
 from pgdense.geometry.outlines.drawing import ConvexOutlines, Hulls, OutlineBuilder
 from pgdense.geometry.outlines.hulls import PointSets, convex_rings
@@ -29,13 +29,12 @@ from pgdense.geometry.outlines.summary import (
     summary_of,
 )
 from pgdense.geometry.outlines.totals import Totals, combine, terms_of
-from pgdense.geometry.outlines.tracing import Tracer
 from pgdense.geometry.shapes import Shapes, join_shapes, take_shapes
 from pgdense.geometry.space import Space
 from pgdense.run.merge import IdMap, Numbering
 from pgdense.run.record import RunStatistics, statistics_of
 from pgdense.run.results import BlockResult, Scan
-from pgdense.run.room import BYTES_TO_DRAW_A_VERTEX, summary_bytes
+from pgdense.run.room import room_to_draw, summary_bytes
 from pgdense.spec.tables import BORDER, CORE, Aggregate
 
 _CLUSTERS_AT_ONCE = 32_768
@@ -74,8 +73,7 @@ def summarise_blocks(
     temporary_file: Callable[[], IO[bytes]],
 ) -> Tables:
     blocks, held = scan.results, [id_map.shared for id_map in numbering.id_maps]
-    if builder.style in BYTES_TO_DRAW_A_VERTEX:
-        builder = replace(builder, at_once=_room_to_draw(scan, numbering, builder, pool))
+    builder = room_to_draw(scan, numbering, builder, pool)
     files = [temporary_file() if len(held) > 1 else None for _ in range(3)]
     labels, memberships = (SortedRuns(file, batch_rows, len(held)) for file in files[:2])
     summaries, statistics = SpooledList[Summary](files[2]), RunStatistics()
@@ -103,38 +101,6 @@ def summarise_blocks(
         for summary in whole.summaries(totals, hulls, nearest, batch_rows):
             summaries.append(summary)
     return Tables(labels, memberships, summaries, statistics)
-
-
-def _room_to_draw(scan: Scan, numbering: Numbering, builder: OutlineBuilder, pool: Pool) -> int:
-    """Return how many of the largest clusters fit the half of the budget that the rows leave."""
-    vertices = np.zeros(len(numbering.sizes) + 1, np.int64)
-    calls = {n: (id_map, builder) for n, id_map in enumerate(numbering.id_maps)}
-    for ids, counts in scan.results.map(_vertices, calls):
-        vertices[ids] += counts
-    largest = np.sort(vertices)[::-1][: pool.threads]
-    needs = (2 * BYTES_TO_DRAW_A_VERTEX[builder.style] * largest.cumsum()).tolist()
-    pool.budget.require(
-        f"a {builder.style} outline needs all the {largest[0]:,} vertices of its cluster at once",
-        needs[0],
-        "use a convex outline",
-    )
-    return sum(map(pool.budget.allows, needs))
-
-
-def _vertices(
-    block: BlockResult, pool: Pool, id_map: IdMap, builder: OutlineBuilder
-) -> tuple[Ints, Ints]:
-    """Return the block's clusters, and how many vertices each has. A stack of points has one."""
-    clusters = id_map.labelled(block).cluster
-    if block.shapes is None:
-        counts = np.zeros(len(clusters), np.int64)
-        counts[np.unique(row_hashes(clusters, block.rows.places), return_index=True)[1]] = 1
-    else:
-        # A vertex that only shows the course of a long edge takes a sixth as much.
-        added = Tracer(block.shapes, builder.space).added_vertices(np.arange(len(clusters)))
-        counts = np.diff(block.shapes.starts) + added // 6
-    totals = np.bincount(clusters[clusters != NONE], counts[clusters != NONE]).astype(np.int64)
-    return np.flatnonzero(totals), totals[totals > 0]
 
 
 @dataclass(frozen=True)
@@ -266,7 +232,7 @@ def _own_summaries(
     members, starts = grouped(_positions(labels, ids), len(ids))
     ids, starts = ids[np.diff(starts) > 0], np.unique(starts)  # some are only in the halo
     room = max(pool.budget.size, UNNOTICED) / 8 / _COPIES_OF_A_SUMMARY
-    at_once = int(min(room / summary_bytes(builder.style, builder.space), _CLUSTERS_AT_ONCE))
+    at_once = int(min(room / summary_bytes(builder.style, builder.space, block), _CLUSTERS_AT_ONCE))
     terms = _terms(block, labels)
     for first, stop in chunks(len(ids), at_once):
         own = members[starts[first] : starts[stop]], starts[first : stop + 1] - starts[first]

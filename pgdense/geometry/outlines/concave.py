@@ -4,6 +4,8 @@ A triangle stays if the rest would pinch without it, so the hull is one simple r
 characteristic shape of Duckham, Kulik, Worboys and Galton (2008).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pgdense.compute.kernels import Flags, Floats, Ints, kernel
@@ -19,22 +21,33 @@ from pgdense.geometry.outlines.triangulation import (
 )
 
 
-def concave_rings(
-    sets: PointSets, ground: Floats, longest: float, widths: Floats, abandoned: Flags
-) -> tuple[PointSets, Floats]:
+class Bays(NamedTuple):
+    """These say which edges of a triangulation may be taken away."""
+
+    ground: Floats  # a row for each point, between which edges are measured
+    longest: float  # of the edges that always stay
+    aspects: Floats  # for each set, the length of a unit of x in units of y
+    segments: Ints  # the points from which a member runs to the next, and so closes a bay
+
+
+def concave_rings(sets: PointSets, bays: Bays, abandoned: Flags) -> tuple[PointSets, Floats]:
     """Return a closed ring of each set's points, and by how much it may miss any of the others.
 
-    Edges are measured between the rows of `ground`. For each set, `widths` has the length of a unit
-    of x in those of y. The ring of a collinear set is empty.
+    The ring of a collinear set is empty.
     """
     low, high = sets.bounds()
-    scales = np.column_stack([widths, np.ones(len(widths))])
+    scales = np.column_stack([bays.aspects, np.ones(len(low))])
     steps = np.maximum(((high - low) * scales).max(axis=1), 1e-150)[:, None] / LATTICE / scales
-    vertices, starts, kept = on_a_lattice(sets, low, steps)
+    vertices, starts, kept, nearest = on_a_lattice(sets, low, steps)
     mesh = triangulate(vertices, starts, abandoned)
     squares, successors = np.zeros(len(mesh.origins)), np.full(len(kept), NONE)
-    _measure(mesh, ground[kept], squares, successors)
-    long = np.flatnonzero(squares > longest**2)
+    _measure(mesh, bays.ground[kept], squares, successors)
+    long = np.flatnonzero(squares > bays.longest**2)
+    if len(bays.segments):
+        a, b = nearest[bays.segments], nearest[bays.segments + 1]
+        pairs = mesh.origins[long] * len(kept) + mesh.origins[mesh.twins[long]]
+        is_fixed = np.isin(pairs, [a * len(kept) + b, b * len(kept) + a])
+        squares[long[is_fixed]], long = 0, long[~is_fixed]
     long = long[np.argsort(-squares[long], kind="stable")]
     _erode(mesh, long, squares, successors, np.empty(len(long), np.int64))
     corners, ring_starts = np.empty(len(kept) + len(low), np.int64), np.zeros_like(starts)

@@ -61,7 +61,7 @@ def disc_unions(sets: PointSets, radii: Floats, abandoned: Flags) -> Polygons:
     """Return the union of the discs round the points of each set."""
     low, high = sets.bounds()
     steps = np.maximum((high - low).max(axis=1), 4 * radii)[:, None] / LATTICE
-    vertices, starts, _ = on_a_lattice(sets, low, steps)
+    vertices, starts, *_ = on_a_lattice(sets, low, steps)
     vertices = np.insert(vertices, starts[:-1].repeat(2), np.tile(_FAR, (len(low), 1)), axis=0)
     starts = starts + 2 * np.arange(len(starts))
     # Discs that touch must still do so on the lattice, and at more than one point.

@@ -8,7 +8,7 @@ import shapely
 
 from pgdense.compute import killable
 from pgdense.compute.kernels import Floats
-from pgdense.geometry.outlines.concave import concave_rings
+from pgdense.geometry.outlines.concave import Bays, concave_rings
 from pgdense.geometry.outlines.discs import QUARTER_SEGMENTS, Polygons, disc_unions
 from pgdense.geometry.outlines.drawing import Canvas
 from pgdense.geometry.outlines.hulls import PointSets
@@ -25,15 +25,14 @@ def draw_flat(shape: Any, canvas: Canvas, eps: float) -> Any:
     hull = shape.convex_hull
     if canvas.style == "concave" and hull.area > margin * hull.length:
         sets = vertices_of(np.array([shape]))
-        hull = concave_hulls(sets, sets.points, 2 * eps, np.ones(1), canvas)[0] or hull
+        bays = Bays(sets.points, 2 * eps, np.ones(1), np.empty(0, np.int64))
+        hull = concave_hulls(sets, bays, canvas)[0] or hull
     return hull if hull.area else hull.buffer(margin, cap_style="square")
 
 
-def concave_hulls(
-    sets: PointSets, ground: Floats, longest: float, widths: Floats, canvas: Canvas
-) -> Any:
-    """Return a multipolygon round each set, as for `concave_rings`. A collinear set has None."""
-    rings, slack = concave_rings(sets, ground, longest, widths, canvas.abandoned)
+def concave_hulls(sets: PointSets, bays: Bays, canvas: Canvas) -> Any:
+    """Return a multipolygon that covers each set, or None if the set is collinear."""
+    rings, slack = concave_rings(sets, bays, canvas.abandoned)
     hulls, drawn = np.full(len(slack), None), np.flatnonzero(np.diff(rings.starts))
     if len(drawn):
         rings, sets = rings.take(drawn), sets.take(drawn)

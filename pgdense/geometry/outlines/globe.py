@@ -75,11 +75,15 @@ class LocalMap:
 
 def _cut(shape: Any, west: float, shifts: tuple[int, ...]) -> Any:
     """Return what lies on the map, of copies of a shape that are shifted by some degrees."""
-    shape, world = polygonal(shape), shapely.box(west, -90, west + 360, 90)
-    if west < shape.bounds[0] and shape.bounds[2] < west + 360:
-        return shape
-    copies = [shapely.transform(shape, partial(np.add, [shift, 0])) for shift in shifts]
-    return shapely.union_all(polygonal(polygonal(np.array(copies)) & world))
+    parts, east, pieces = shapely.get_parts(polygonal(shape)), west + 360, []
+    left, _, right, _ = shapely.bounds(parts).T
+    for shift in shifts:
+        shows = (right + shift > west) & (left + shift < east)
+        juts = ((left + shift < west) | (right + shift > east))[shows]
+        copies = shapely.transform(parts[shows], partial(np.add, [shift, 0]))
+        copies[juts] = polygonal(copies[juts]) & shapely.box(west, -90, east, 90)
+        pieces.extend(copies)
+    return polygonal(shapely.geometrycollections(pieces))
 
 
 def draw_round(shape: Any, canvas: Canvas) -> Any:

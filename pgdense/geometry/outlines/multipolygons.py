@@ -20,8 +20,15 @@ def polygonal(shapes: Any) -> Any:
     """Return the valid polygons of any geometry as a multipolygon, or those of each in an array."""
     if isinstance(shapes, shapely.Geometry):
         return polygonal(np.array([shapes]))[0]
-    shapes, invalid = shapes.copy(), ~shapely.is_valid(shapes)
-    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
+    shapes = _as_multipolygons(shapes)
+    if (invalid := ~shapely.is_valid(shapes)).any():
+        repairs = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
+        shapes[invalid] = _as_multipolygons(repairs)
+    return shapes
+
+
+def _as_multipolygons(shapes: Any) -> Any:
+    shapes = shapes.copy()
     if (others := shapely.get_type_id(shapes) != shapely.GeometryType.MULTIPOLYGON).any():
         members, owners = shapely.get_parts(shapes[others], return_index=True)
         parts, of_part = shapely.get_parts(members, return_index=True)

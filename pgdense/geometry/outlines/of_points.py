@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 import shapely
 
+from pgdense.compute.kernels import Flags, Ints
+from pgdense.compute.ragged import ranges
 from pgdense.compute.rows import row_hashes
+from pgdense.geometry.outlines.concave import Bays
 from pgdense.geometry.outlines.discs import disc_unions
 from pgdense.geometry.outlines.drawing import (
     WIDEST_FLAT_FOR_POINTS,
@@ -23,7 +26,7 @@ from pgdense.geometry.spheroid import unit_vectors
 def draw_points(sets: PointSets, canvas: Canvas) -> Any:
     """Return a multipolygon round each set."""
     sets = _without_stacks(sets)
-    outlines = draw_together(sets, canvas)
+    outlines = draw_together(sets, np.zeros(len(sets.points), np.bool_), canvas)
     for index in np.flatnonzero(shapely.is_missing(outlines)).tolist():
         points = sets.members(index)
         shape = shapely.multipoints(points) if canvas.style == "dissolve" else line_through(points)
@@ -38,16 +41,23 @@ def draw_points(sets: PointSets, canvas: Canvas) -> Any:
     return outlines
 
 
-def draw_together(sets: PointSets, canvas: Canvas) -> Any:
-    """Return multipolygons round all the sets that lie well on the source's map, and else None."""
+def draw_together(sets: PointSets, is_joined: Flags, canvas: Canvas) -> Any:
+    """Return multipolygons round all the sets that lie well on the source's map, and else None.
+
+    `is_joined` marks the points from which a member runs to the next.
+    """
     outlines, space = np.full(len(canvas.margins), None), canvas.space
     chosen = np.arange(len(outlines))
     if space.on_spheroid:
         chosen = np.flatnonzero(~need_a_local_map(sets, space, WIDEST_FLAT_FOR_POINTS))
     if canvas.style == "convex" or not len(chosen):
         return outlines
-    draw = _dissolved if canvas.style == "dissolve" else _concave
-    outlines[chosen] = draw(sets.take(chosen), canvas.of(chosen))
+    own = sets.take(chosen)
+    if canvas.style == "dissolve":
+        outlines[chosen] = _dissolved(own, canvas.of(chosen))
+    else:
+        segments = np.flatnonzero(is_joined[ranges(sets.starts, chosen)[0]])
+        outlines[chosen] = _concave(own, segments, canvas.of(chosen))
     outlines[shapely.is_empty(outlines)] = None
     if space.on_spheroid and len(drawn := np.flatnonzero(~shapely.is_missing(outlines))):
         grown = vertices_of(outlines[drawn])
@@ -84,15 +94,15 @@ def _dissolved(sets: PointSets, canvas: Canvas) -> Any:
     return outlines
 
 
-def _concave(sets: PointSets, canvas: Canvas) -> Any:
+def _concave(sets: PointSets, segments: Ints, canvas: Canvas) -> Any:
     """The hulls are drawn in the source's coordinates, where their edges will be straight."""
-    space, ground, widths = canvas.space, sets.points, np.ones(len(canvas.margins))
+    space, ground, aspects = canvas.space, sets.points, np.ones(len(canvas.margins))
     if space.on_spheroid:
         crs = space.ground
         ground = unit_vectors(crs.to_lonlat(sets.points)) * crs.geod.a
         if crs.geographic:
-            widths = np.cos(np.radians(crs.to_lonlat(canvas.centres)[:, 1])).clip(1e-3)
-    hulls = concave_hulls(sets, ground, 2 * space.eps, widths, canvas)
+            aspects = np.cos(np.radians(crs.to_lonlat(canvas.centres)[:, 1])).clip(1e-3)
+    hulls = concave_hulls(sets, Bays(ground, 2 * space.eps, aspects, segments), canvas)
     if space.geography:
         drawn = ~shapely.is_missing(hulls)
         sags = great_circle_sag(*sets.bounds())[drawn]

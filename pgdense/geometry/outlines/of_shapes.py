@@ -111,8 +111,7 @@ class ShapeMembers:
         if canvas.style == "dissolve":
             outlines = _dissolved(parts, of_part, rounding, canvas)
         elif canvas.style == "concave":
-            sets = PointSets(shapes.vertices, shapes.starts[starts])
-            outlines = _concave(sets, np.logical_or.reduceat(has_arcs, starts[:-1]), canvas)
+            outlines = _concave(shapes, starts, has_arcs, canvas)
         return polygonal(_patched(polygonal(outlines), parts, of_part, rounding, canvas))
 
     def _hull_on_the_ground(self, rows: Ints, canvas: Canvas) -> Any:
@@ -166,21 +165,24 @@ def _dissolved(parts: Any, owners: Ints, rounding: Floats, canvas: Canvas) -> An
     is_thin |= shapely.is_empty(areas)
     outlines = np.empty(len(rounding), object)
     for index, own in _runs(owners):
+        pieces = areas[own][~is_thin[own]]
         if is_thin[own].any():
             thin = shapely.geometrycollections(parts[own][is_thin[own]])
-            outlines[index] = draw_round(thin, canvas.of([index]))
-        if not is_thin[own].all():
-            union = union_of(np.append(areas[own][~is_thin[own]], outlines[index]))
-            outlines[index] = shapely.buffer(union, rounding[index], join_style="mitre")
+            pieces = np.append(pieces, draw_round(thin, canvas.of([index])))
+        outlines[index] = _covering_union(pieces, rounding[index])
     return outlines
 
 
-def _concave(vertices: PointSets, has_arcs: Flags, canvas: Canvas) -> Any:
-    outlines = draw_together(vertices, canvas)
+def _concave(shapes: Shapes, starts: Ints, has_arcs: Flags, canvas: Canvas) -> Any:
+    """Return the hulls of the vertices. `starts` has the first shape of each cluster."""
+    vertices = PointSets(shapes.vertices, shapes.starts[starts])
+    is_joined = np.ones(len(shapes.vertices), np.bool_)
+    is_joined[shapes.first_vertices[1:] - 1] = False
+    outlines = draw_together(vertices, is_joined, canvas)
     for index in np.flatnonzero(shapely.is_missing(outlines)).tolist():
         line = line_through(vertices.members(index))
         outlines[index] = draw_round(line, canvas.of([index]))
-        if canvas.space.on_spheroid and not has_arcs[index]:
+        if canvas.space.on_spheroid and not has_arcs[starts[index] : starts[index + 1]].any():
             # A straight edge is bent on the ground, where a hull would take in its bay.
             outlines[index] &= line.convex_hull.buffer(canvas.margins[index], join_style="mitre")
     return outlines
@@ -198,9 +200,14 @@ def _patched(outlines: Any, parts: Any, owners: Ints, rounding: Floats, canvas: 
     widths = np.maximum(rounding, canvas.margins / 100)[owners[thin]]
     parts[thin] = shapely.buffer(parts[thin], widths, quad_segs=1)
     for index, own in _runs(owners):
-        union = union_of(np.append(outlines[index], parts[own]))
-        outlines[index] = shapely.buffer(union, rounding[index], join_style="mitre")
+        outlines[index] = _covering_union(np.append(outlines[index], parts[own]), rounding[index])
     return outlines
+
+
+def _covering_union(areas: Any, rounding: float) -> Any:
+    if len(areas) == 1:
+        return areas[0]
+    return shapely.buffer(union_of(areas), rounding, join_style="mitre")
 
 
 def _runs(owners: Ints) -> Iterator[tuple[int, slice]]:

@@ -31,11 +31,17 @@ class Triangulation(NamedTuple):
     twins: Ints  # the half-edge that runs the other way
 
 
-def on_a_lattice(sets: PointSets, low: Floats, steps: Floats) -> tuple[Ints, Ints, Ints]:
-    """Round each set to a lattice from its `low` corner, and keep the first point at each node.
+class Lattice(NamedTuple):
+    """Each set of points is rounded to distinct vertices, which follow a Z curve."""
 
-    The result is the nodes along a Z curve, where each set starts, and the point at each node.
-    """
+    vertices: Ints
+    starts: Ints  # the first vertex of each set, and then their number
+    firsts: Ints  # the first point at each vertex
+    nearest: Ints  # the vertex of each point
+
+
+def on_a_lattice(sets: PointSets, low: Floats, steps: Floats) -> Lattice:
+    """Round each set to its own lattice, which starts at its `low` corner."""
     owners = sets.owners()
     nodes = np.rint((sets.points - low[owners]) / steps[owners]).astype(np.int64)
     bits = nodes
@@ -46,8 +52,9 @@ def on_a_lattice(sets: PointSets, low: Floats, steps: Floats) -> tuple[Ints, Int
     is_new = np.diff(keys[order], prepend=-1) != 0
     is_new[starts[:-1]] = True
     firsts = np.flatnonzero(is_new)
-    kept = np.minimum.reduceat(order, firsts)
-    return nodes[kept], np.searchsorted(firsts, starts), kept
+    kept, nearest = np.minimum.reduceat(order, firsts), np.empty_like(order)
+    nearest[order] = is_new.cumsum() - 1
+    return Lattice(nodes[kept], np.searchsorted(firsts, starts), kept, nearest)
 
 
 def triangulate(vertices: Ints, starts: Ints, abandoned: Flags) -> Triangulation:
