@@ -1,9 +1,9 @@
 """Neighbours among points, and among vectors of up to three dimensions."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-from pyproj import Geod
 
 from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.pool import Pool
@@ -17,6 +17,9 @@ from pgdense.neighbours.interface import Work
 from pgdense.neighbours.pairs import DbscanRule
 from pgdense.neighbours.radius import Radius, geodesic_radius, straight_radius
 from pgdense.neighbours.tree.neighbours import TreeNeighbours
+
+if TYPE_CHECKING:
+    from pyproj import Geod
 
 
 class PointNeighbours(TreeNeighbours):
@@ -96,7 +99,7 @@ class PointNeighbours(TreeNeighbours):
         return labels, is_core
 
 
-def _geodesic_callback(lonlat: Floats, geod: Geod) -> Callback:
+def _geodesic_callback(lonlat: Floats, geod: "Geod") -> Callback:
     def distance(first: int, second: int) -> float:
         # A fixed order of the two ends makes the verdict symmetric to the last bit.
         start, end = sorted((lonlat[first].tolist(), lonlat[second].tolist()))

@@ -18,7 +18,7 @@ from pgdense.compute.ragged import grouped, least_of_each, pick
 from pgdense.compute.rows import NONE, Rows
 from pgdense.compute.store import Columns, SortedRuns, SpooledList
 from pgdense.geometry.outlines.drawing import ConvexOutlines, Hulls, OutlineBuilder
-from pgdense.geometry.outlines.hulls import PointSets, convex_rings
+from pgdense.geometry.outlines.hulls import PointSets, batches, convex_rings
 from pgdense.geometry.outlines.summary import (
     Clusters,
     Nearest,
@@ -131,8 +131,8 @@ class _SharedClusters:
             _BYTES_PER_GATHERED_ROW * int(gathered.max()),
             "set outline to none",
         )
-        firsts = np.unique((gathered.cumsum() - gathered) // batch_rows, return_index=True)[1]
-        for batch in np.split(np.arange(len(sizes)), firsts[1:]):
+        for first, stop in batches(gathered, batch_rows):
+            batch = np.arange(first, stop)
             yield summary_of(
                 self.ids[batch],
                 sizes[batch],
@@ -188,9 +188,9 @@ def _terms(block: BlockResult, labels: Labelled) -> dict[Aggregate, Floats]:
 
 def _positions(labels: Labelled, ids: Ints) -> Ints:
     """Return where each row's cluster is among the ids, or NONE."""
-    lookup = np.full(max(labels.cluster.max(initial=0), ids.max(initial=0)) + 2, NONE, np.int32)
+    lookup = np.full(max(labels.cluster.max(initial=0), ids.max(initial=0)) + 2, NONE)
     lookup[ids] = np.arange(len(ids))
-    return lookup[labels.cluster].astype(np.int64)
+    return lookup.take(labels.cluster)
 
 
 def _shared_clusters(

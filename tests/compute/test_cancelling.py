@@ -45,7 +45,9 @@ def test_a_run_on_a_table_stops(db, name, heavy):
 
 def test_one_long_outline_stops(db):
     scatter(db, 150_000)
-    arguments = {"source": "t", "key": "id", "output": "r", "eps": 99, "outline": "dissolve"}
+    lines = "SELECT id, ST_MakeLine(geom, ST_Translate(geom, 1, 1)) AS geom FROM t"
+    db.run(f"CREATE TABLE s AS {lines}")
+    arguments = {"source": "s", "key": "id", "output": "r", "eps": 99, "outline": "dissolve"}
     perform("dbscan", db.url, arguments | {"filter": "id < 9", "min_points": 1, "output": "few"})
     with pytest.raises(KeyboardInterrupt):
         perform("dbscan", db.url, arguments, Impatient(12))

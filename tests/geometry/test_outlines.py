@@ -191,3 +191,62 @@ def test_the_length_of_edges_counts_towards_the_budget_of_an_outline(db, style):
     db.shapes([f"LINESTRING(5 {52 + n / 1000}, -70 37)" for n in range(600)], 4326)
     with pytest.raises(ParameterError, match=f"a {style} outline needs"):
         db.dbscan(eps="10 km", outline=style, memory="32 MB")
+
+
+@pytest.mark.parametrize(("srid", "kind"), [(32633, "geometry"), (4326, "geography")])
+def test_dissolved_points_are_postgis_buffers_with_fewer_vertices(db, srid, kind):
+    db.points(city(3000) / 10 + np.array([490_000, 5_000_000]))
+    db.run(f"CREATE TABLE s AS SELECT id, ST_Transform(geom, {srid})::{kind} AS geom FROM t")
+    db.dbscan("s", eps="100 m", min_points=3, outline="dissolve")
+    assert_valid_and_covering(db, "s")
+    ours, theirs, differences, areas = np.array(
+        db.rows(
+            """
+            SELECT ST_NPoints(outline), ST_NPoints(discs),
+                   ST_Area(ST_SymDifference(ST_Transform(outline, 32633), discs)) / area_m2,
+                   ST_Area(discs) / area_m2
+            FROM r_clusters JOIN (
+                SELECT cluster_id, ST_Union(ST_Buffer(geom, 50, 4)) AS discs
+                FROM t JOIN r USING (id) GROUP BY 1
+            ) AS peer USING (cluster_id)
+            """
+        )
+    ).T
+    assert len(ours) > 20
+    assert ours.sum() < theirs.sum()
+    assert differences.max() < 0.03
+    assert areas == pytest.approx(1, rel=0.01)
+
+
+@pytest.mark.parametrize("outline", ["concave", "dissolve"])
+@pytest.mark.parametrize("of_points", [True, False])
+def test_an_outline_does_not_depend_on_those_drawn_with_it(db, monkeypatch, outline, of_points):
+    centres = [(10, 60), (180, -17), (0, 90), (-70, 0), (179.99, 5)]
+    places = np.vstack([disc(centre, 1000, 40) for centre in centres])
+    if of_points:
+        db.points(places, 4326)
+    else:
+        db.shapes(shapely.linestrings(np.stack([places, places * (1 - 1e-6)], axis=1)), 4326)
+    arguments = {"eps": "300 m", "min_points": 2, "outline": outline}
+    db.dbscan(**arguments)
+    assert_valid_and_covering(db)
+    together = db.contents()
+    monkeypatch.setattr("pgdense.run.room._LARGEST_BATCH", 1)
+    db.dbscan(**arguments)
+    assert db.contents() == together
+
+
+@pytest.mark.parametrize(("last", "area"), [("100 0, 0 0", 10_000), ("100 0", 7500)])
+def test_a_member_closes_a_bay(db, last, area):
+    db.shapes([f"LINESTRING(0 0, 0 100, 100 100, {last})", "LINESTRING(50 50, 50 100)"])
+    db.dbscan(eps=40, min_points=1, outline="concave")
+    assert db.value("SELECT ST_Area(outline) FROM r_clusters") == pytest.approx(area)
+
+
+def test_a_dense_cluster_is_dissolved_in_less_memory_than_a_sparse_one(db):
+    rng = np.random.default_rng(0)
+    db.points(rng.uniform(0, 1000, (10_000, 2)))
+    arguments = {"min_points": 1, "outline": "dissolve", "memory": "32 MB"}
+    assert db.dbscan(eps=200, **arguments).counts["clusters"] == 1
+    with pytest.raises(ParameterError, match="a dissolve outline needs"):
+        db.dbscan(eps=20, **arguments)

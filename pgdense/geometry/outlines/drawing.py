@@ -13,7 +13,9 @@ from pgdense.compute.pool import Pool
 from pgdense.geometry.outlines.areas import EDGE_DEGREES, ring_areas
 from pgdense.geometry.outlines.hulls import (
     PointSets,
+    batches,
     convex_rings,
+    hull_candidates,
     padded_rings,
     planar_areas,
     subdivided,
@@ -21,6 +23,8 @@ from pgdense.geometry.outlines.hulls import (
 from pgdense.geometry.space import Space
 
 WIDEST_FLAT_FOR_POINTS = 90
+
+_WORTH_SIFTING = 65_536  # points; a run with fewer is spared a kernel to compile
 
 
 class Hulls(NamedTuple):
@@ -60,8 +64,10 @@ class PointMembers:
     sets: PointSets
 
     def hulls(self, pool: Pool) -> Hulls:
-        uncovered = np.zeros(len(self.sets.starts) - 1, np.bool_)
-        return Hulls(self.sets, uncovered, WIDEST_FLAT_FOR_POINTS)
+        corners, each = self.sets, np.arange(len(self.sets.starts))
+        if len(corners.points) > _WORTH_SIFTING:
+            corners = hull_candidates(corners, each[:-1], each)
+        return Hulls(corners, np.zeros(len(each) - 1, np.bool_), WIDEST_FLAT_FOR_POINTS)
 
     def vertex_counts(self) -> Ints:
         return np.diff(self.sets.starts)
@@ -141,9 +147,7 @@ class OutlineBuilder:
             for index, outline in zip(batch.tolist(), outlines, strict=True):
                 convex.outlines[index] = outline
 
-        counts = members.vertex_counts()[clusters]
-        firsts = np.unique((counts.cumsum() - counts) // self.batch_vertices, return_index=True)[1]
-        pool.map(draw, pairwise([*firsts, len(chosen)]))
+        pool.map(draw, batches(members.vertex_counts()[clusters], self.batch_vertices))
 
 
 def _as_multipolygons(rings: PointSets) -> list[bytes]:

@@ -1,5 +1,6 @@
 """This module makes the convex hulls of many point sets at once."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,12 @@ def convex_rings(sets: PointSets) -> PointSets:
     _trace_rings(sets.points.take(order, axis=0), sets.starts, rings.points, rings.starts)
     # Adding zero clears the sign of -0, with which PostGIS would not see that a ring closes.
     return PointSets(rings.points[: rings.starts[-1]] + 0.0, rings.starts)
+
+
+def batches(counts: Ints, size: int) -> list[tuple[int, int]]:
+    """Cut sets of so many points into runs that have under `size` before their last set."""
+    firsts = np.unique((counts.cumsum() - counts) // size, return_index=True)[1]
+    return list(pairwise([*firsts.tolist(), len(counts)]))
 
 
 def hull_candidates(
@@ -150,15 +157,25 @@ def _is_surely_inside(octagon: Floats, x: float, y: float) -> bool:
 
 @kernel
 def _trace_rings(points: Floats, starts: Ints, ring: Floats, ring_starts: Ints) -> None:
-    """Run Andrew's monotone chain on sets that are sorted by x."""
-    end = 0
+    """Run Andrew's monotone chain on sets that are sorted by x, there and back."""
     for index in range(len(starts) - 1):
-        first = end
-        for direction in (1, -1):
-            floor = end
-            for step in range(starts[index + 1] - starts[index]):
-                point = starts[index] + step if direction == 1 else starts[index + 1] - 1 - step
-                end = _extend_chain(ring, floor, end, points[point, 0], points[point, 1], direction)
+        count, first = starts[index + 1] - starts[index], ring_starts[index]
+        end = floor = first
+        for step in range(2 * count):
+            is_back = step >= count
+            point = starts[index] + (2 * count - 1 - step if is_back else step)
+            x, y = points[point, 0], points[point, 1]
+            floor = end if step == count else floor
+            if end > floor and ring[end - 1, 0] == x:
+                if ring[end - 1, 1] >= y if is_back else ring[end - 1, 1] <= y:
+                    continue
+                end -= 1
+            while end - floor >= 2 and not _turns_left(
+                ring[end - 2, 0], ring[end - 2, 1], ring[end - 1, 0], ring[end - 1, 1], x, y
+            ):
+                end -= 1
+            ring[end, 0], ring[end, 1] = x, y
+            end += 1
         ring[end, 0], ring[end, 1] = ring[first, 0], ring[first, 1]
         # The two chains repeat a corner where they meet.
         stop, end = end + 1, first + 1
@@ -166,22 +183,6 @@ def _trace_rings(points: Floats, starts: Ints, ring: Floats, ring_starts: Ints) 
             ring[end, 0], ring[end, 1] = ring[vertex, 0], ring[vertex, 1]
             end += ring[end, 0] != ring[end - 1, 0] or ring[end, 1] != ring[end - 1, 1]
         ring_starts[index + 1] = end
-
-
-@inline
-def _extend_chain(ring: Floats, floor: int, end: int, x: float, y: float, direction: int) -> int:
-    if end > floor and ring[end - 1, 0] == x:
-        if (y - ring[end - 1, 1]) * direction >= 0:
-            return end
-        end -= 1
-    while end - floor >= 2:
-        if _turns_left(
-            ring[end - 2, 0], ring[end - 2, 1], ring[end - 1, 0], ring[end - 1, 1], x, y
-        ):
-            break
-        end -= 1
-    ring[end, 0], ring[end, 1] = x, y
-    return end + 1
 
 
 @inline

@@ -73,11 +73,14 @@ class Clusters:
 
     def __post_init__(self) -> None:
         # Only with features can a member, or a whole cluster, be without a geometry.
-        placed = self.rows.placed[self.members]
-        counts = np.add.reduceat(placed, self.starts[:-1], dtype=np.int64)
+        self._placed, counts = self.members, np.diff(self.starts)
+        if not self.rows.placed.all():
+            placed = self.rows.placed[self.members]
+            self._placed = self.members[placed]
+            counts = np.add.reduceat(placed, self.starts[:-1], dtype=np.int64)
         self.drawn = np.flatnonzero(counts)
-        self._placed = self.members if placed.all() else self.members[placed]
         self._placed_starts = np.concatenate(([0], counts[self.drawn].cumsum()))
+        self._in_order = np.arange(len(self._placed))
         self._places = self.rows.places.take(self._placed, axis=0)
         self._points = (
             self.space.embed(self._places, self.pool) if len(self.drawn) else self._places
@@ -86,15 +89,13 @@ class Clusters:
     def totals(self, terms: Mapping[Aggregate, Floats]) -> Totals:
         """`terms` are by row. The totals of positions are those of the drawn clusters."""
         positions = {_POSITION: self._points, _HEIGHT: self._places[:, 2:]}
-        totals = total_up(positions, np.arange(len(self._points)), self._placed_starts)
+        totals = total_up(positions, self._in_order, self._placed_starts)
         totals[_PLACED] = np.diff(self._placed_starts).reshape(-1, 1, 1).astype(float)
         return totals | total_up(terms, self.members, self.starts)
 
     def nearest(self, means: Floats, group_values: Sequence[object]) -> Nearest:
         """Return the member nearest the mean of each drawn cluster."""
-        squares, entries = _nearest(
-            self._points, np.arange(len(self._points)), self._placed_starts, means
-        )
+        squares, entries = _nearest(self._points, self._in_order, self._placed_starts, means)
         return self._describe(squares, self._placed[entries], group_values)
 
     def most_typical(self, features: Floats, group_values: Sequence[object]) -> Nearest:
@@ -198,6 +199,7 @@ def _find_nearest(
         for entry in range(starts[index], starts[index + 1]):
             squared = 0.0
             for axis in range(means.shape[1]):
-                squared += (points[members[entry], axis] - means[index, axis]) ** 2
+                offset = points[members[entry], axis] - means[index, axis]
+                squared += offset * offset
             if squared < squares[index]:
                 entries[index], squares[index] = entry, squared

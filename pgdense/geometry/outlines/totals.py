@@ -75,9 +75,9 @@ def _add_up(terms: Floats, members: Ints, starts: Ints, sums: Floats) -> None:
     for index in range(len(sums)):
         for column in range(terms.shape[1]):
             high, low = 0.0, 0.0
-            for member in members[starts[index] : starts[index + 1]]:
+            for entry in range(starts[index], starts[index + 1]):
                 for half in range(terms.shape[2]):
-                    term = terms[member, column, half]
+                    term = terms[members[entry], column, half]
                     high, error = two_sum(high, term if term == term else 0.0)
                     low += error
             sums[index, column, 0], sums[index, column, 1] = two_sum(high, low)

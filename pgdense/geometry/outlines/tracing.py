@@ -1,7 +1,6 @@
 """Long edges are cut into short steps, so that their vertices show where they run on any map."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.ragged import ranges, starts_of
 from pgdense.geometry.edge_paths import great_circles, wrapped
 from pgdense.geometry.outlines.areas import EDGE_DEGREES
-from pgdense.geometry.outlines.hulls import split_edges
+from pgdense.geometry.outlines.hulls import batches, split_edges
 from pgdense.geometry.shapes import Shapes, take_shapes
 from pgdense.geometry.space import Space
 from pgdense.geometry.spheroid import lonlat_above, unit_vectors
@@ -41,9 +40,7 @@ class Tracer:
     def batches(self, rows: Ints, most: float = np.inf) -> Iterator[tuple[slice, Shapes]]:
         """Yield slices of the rows, each with its traced shapes."""
         shapes, _, pieces = self._plan(rows, most)
-        before = starts_of(pieces)[shapes.starts[:-1]]
-        firsts = np.unique(before // _POINTS_AT_ONCE, return_index=True)[1]
-        for first, stop in pairwise([*firsts, len(rows)]):
+        for first, stop in batches(np.diff(starts_of(pieces)[shapes.starts]), _POINTS_AT_ONCE):
             yield slice(first, stop), self.trace(rows[first:stop], most)
 
     def trace(self, rows: Ints, most: float = np.inf) -> Shapes:
