@@ -22,8 +22,7 @@ from pgdense.geometry.outlines.triangulation import (
     triangulate,
     twice_the_area,
 )
-
-QUARTER_SEGMENTS = 4  # the chords in a quarter of a circle
+from pgdense.geometry.outlines.unions import QUARTER_SEGMENTS
 
 _SMALLEST_HOLE = 1e-4  # in squared radii
 # Two vertices that no disc reaches keep a set from being collinear.

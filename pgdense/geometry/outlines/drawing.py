@@ -53,7 +53,7 @@ class Members(Protocol):
 
     def hulls(self, pool: Pool) -> Hulls: ...
 
-    def vertex_counts(self) -> Ints: ...
+    def vertex_counts(self, clusters: Ints) -> Ints: ...
 
     def redraw(self, clusters: Ints, canvas: Canvas) -> Any:
         """Return an array of valid multipolygons."""
@@ -69,8 +69,8 @@ class PointMembers:
             corners = hull_candidates(corners, each[:-1], each)
         return Hulls(corners, np.zeros(len(each) - 1, np.bool_), WIDEST_FLAT_FOR_POINTS)
 
-    def vertex_counts(self) -> Ints:
-        return np.diff(self.sets.starts)
+    def vertex_counts(self, clusters: Ints) -> Ints:
+        return np.diff(self.sets.starts)[clusters]
 
     def redraw(self, clusters: Ints, canvas: Canvas) -> Any:
         from pgdense.geometry.outlines.of_points import draw_points
@@ -147,7 +147,7 @@ class OutlineBuilder:
             for index, outline in zip(batch.tolist(), outlines, strict=True):
                 convex.outlines[index] = outline
 
-        pool.map(draw, batches(members.vertex_counts()[clusters], self.batch_vertices))
+        pool.map(draw, batches(members.vertex_counts(clusters), self.batch_vertices))
 
 
 def _as_multipolygons(rings: PointSets) -> list[bytes]:

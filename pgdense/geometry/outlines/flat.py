@@ -1,20 +1,17 @@
 """This module draws outlines on a plane."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import shapely
 
-from pgdense.compute import killable
 from pgdense.compute.kernels import Floats
 from pgdense.geometry.outlines.concave import Bays, concave_rings
-from pgdense.geometry.outlines.discs import QUARTER_SEGMENTS, Polygons, disc_unions
+from pgdense.geometry.outlines.discs import Polygons, disc_unions
 from pgdense.geometry.outlines.drawing import Canvas
 from pgdense.geometry.outlines.hulls import PointSets
 from pgdense.geometry.outlines.multipolygons import covered, from_polygons, polygonal, vertices_of
-
-_SECONDS_TO_UNITE_A_VERTEX = 5e-6
+from pgdense.geometry.outlines.unions import union_of_buffers
 
 
 def draw_flat(shape: Any, canvas: Canvas, eps: float) -> Any:
@@ -44,11 +41,6 @@ def concave_hulls(sets: PointSets, bays: Bays, canvas: Canvas) -> Any:
     return hulls
 
 
-def union_of(areas: Any) -> Any:
-    seconds = _SECONDS_TO_UNITE_A_VERTEX * shapely.get_num_coordinates(areas).sum()
-    return killable.call(seconds, shapely.union_all, areas)
-
-
 def line_through(points: Floats) -> Any:
     """Return a line that has the same hulls as the points, and is far cheaper to make."""
     return shapely.linestrings(np.vstack([points, points[:1]]))
@@ -57,12 +49,9 @@ def line_through(points: Floats) -> Any:
 def _buffer(shape: Any, radius: float, canvas: Canvas) -> Any:
     parts = shapely.get_parts(shape)
     is_point = shapely.get_dimensions(parts) == 0
-    others = shapely.make_valid(parts[~is_point])
-    seconds = _SECONDS_TO_UNITE_A_VERTEX * shapely.get_num_coordinates(others).sum()
-    grow = partial(shapely.buffer, quad_segs=QUARTER_SEGMENTS)
-    areas = killable.call(seconds, grow, others, radius)
+    areas = [] if is_point.all() else [union_of_buffers(parts[~is_point], radius)]
     if len(points := shapely.get_coordinates(parts[is_point])):
         sets = PointSets(points, np.array([0, len(points)]))
         discs = from_polygons(disc_unions(sets, np.array([radius]), canvas.abandoned))
-        areas = np.append(areas, polygonal(discs))
-    return areas[0] if len(areas) == 1 else union_of(areas)
+        areas.extend(polygonal(discs))
+    return areas[0] if len(areas) == 1 else shapely.union_all(areas)

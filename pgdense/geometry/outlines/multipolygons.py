@@ -13,8 +13,6 @@ from pgdense.geometry.outlines.hulls import PointSets
 from pgdense.geometry.shapes import HOLE, LINE, POINT, SHELL, Shapes
 from pgdense.geometry.space import Space
 
-POLYGONAL = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
-
 
 def polygonal(shapes: Any) -> Any:
     """Return the valid polygons of any geometry as a multipolygon, or those of each in an array."""

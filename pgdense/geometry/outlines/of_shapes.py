@@ -13,12 +13,13 @@ from pgdense.compute.pool import Pool, chunks
 from pgdense.compute.ragged import grouped, owners_of, ranges
 from pgdense.geometry.outlines.areas import EDGE_DEGREES
 from pgdense.geometry.outlines.drawing import Canvas, Hulls
-from pgdense.geometry.outlines.flat import line_through, union_of
+from pgdense.geometry.outlines.flat import line_through
 from pgdense.geometry.outlines.globe import LocalMap, draw_on_the_ground, draw_round
 from pgdense.geometry.outlines.hulls import PointSets, convex_rings, hull_candidates
-from pgdense.geometry.outlines.multipolygons import POLYGONAL, parts_of, polygonal
+from pgdense.geometry.outlines.multipolygons import parts_of, polygonal
 from pgdense.geometry.outlines.of_points import draw_together
 from pgdense.geometry.outlines.tracing import Tracer, bounding_points
+from pgdense.geometry.outlines.unions import covering_union
 from pgdense.geometry.shapes import Shapes, take_shapes
 from pgdense.geometry.space import Space
 
@@ -81,11 +82,11 @@ class ShapeMembers:
             _mark_near(PointSets(traced.vertices, traced.starts), bends, hulls, rings, near[batch])
         return near
 
-    def vertex_counts(self) -> Ints:
-        counts = np.diff(self._shapes.starts)[self._members] + self._tracer.added_vertices(
-            self._members
-        )
-        return np.add.reduceat(counts, self._starts[:-1])
+    def vertex_counts(self, clusters: Ints) -> Ints:
+        entries, starts = ranges(self._starts, clusters)
+        rows = self._members[entries]
+        counts = np.diff(self._shapes.starts)[rows] + self._tracer.added_vertices(rows)
+        return np.add.reduceat(counts, starts[:-1])
 
     def redraw(self, clusters: Ints, canvas: Canvas) -> Any:
         entries, starts = ranges(self._starts, clusters)
@@ -105,7 +106,7 @@ class ShapeMembers:
         else:
             shapes = self._tracer.trace(rows)
         parts, of_part = self._parts(shapes, owners, has_arcs, canvas)
-        # A union's own corners are rounded, and would leave its members by up to this.
+        # A union's corners are rounded, and would leave its members by up to this.
         rounding = np.full(len(clusters), 1e-150)
         np.maximum.at(rounding, of_part, 1e-10 * np.abs(shapely.bounds(parts)).max(axis=1))
         if canvas.style == "dissolve":
@@ -169,7 +170,7 @@ def _dissolved(parts: Any, owners: Ints, rounding: Floats, canvas: Canvas) -> An
         if is_thin[own].any():
             thin = shapely.geometrycollections(parts[own][is_thin[own]])
             pieces = np.append(pieces, draw_round(thin, canvas.of([index])))
-        outlines[index] = _covering_union(pieces, rounding[index])
+        outlines[index] = covering_union(pieces, rounding[index])
     return outlines
 
 
@@ -189,25 +190,20 @@ def _concave(shapes: Shapes, starts: Ints, has_arcs: Flags, canvas: Canvas) -> A
 
 
 def _patched(outlines: Any, parts: Any, owners: Ints, rounding: Floats, canvas: Canvas) -> Any:
-    """Add to each outline the parts that it misses."""
+    """Add to each outline the parts that it misses. Boxes settle most parts."""
     shapely.prepare(outlines)
+    boxes = shapely.box(*(shapely.bounds(parts) + np.outer(rounding[owners], [-1, -1, 1, 1])).T)
+    unsure = ~shapely.covers(outlines[owners], boxes)
+    parts, owners = parts[unsure], owners[unsure]
     invalid = ~shapely.is_valid(parts)
     parts[invalid] = shapely.make_valid(parts[invalid])
     missed = ~shapely.covers(outlines[owners], parts)
     shapely.destroy_prepared(outlines)
-    parts, owners = parts[missed], owners[missed]
-    thin = ~np.isin(shapely.get_type_id(parts), POLYGONAL)
-    widths = np.maximum(rounding, canvas.margins / 100)[owners[thin]]
-    parts[thin] = shapely.buffer(parts[thin], widths, quad_segs=1)
+    widths, owners = np.maximum(rounding, canvas.margins / 100), owners[missed]
+    parts = shapely.buffer(parts[missed], widths[owners], quad_segs=1)
     for index, own in _runs(owners):
-        outlines[index] = _covering_union(np.append(outlines[index], parts[own]), rounding[index])
+        outlines[index] = covering_union(np.append(outlines[index], parts[own]), rounding[index])
     return outlines
-
-
-def _covering_union(areas: Any, rounding: float) -> Any:
-    if len(areas) == 1:
-        return areas[0]
-    return shapely.buffer(union_of(areas), rounding, join_style="mitre")
 
 
 def _runs(owners: Ints) -> Iterator[tuple[int, slice]]:
