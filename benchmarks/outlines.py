@@ -23,7 +23,7 @@ UTM_ORIGIN = np.array([450_000, 5_000_000])
 
 
 def outlines(bench: Bench) -> None:
-    """The peer is given the labels, and only draws. Our time is that of the whole call."""
+    """The peer is given the labels, and only draws."""
     rng = np.random.default_rng(0)
     demo.load_places(bench.url)
     bench.load("crowd", rng.uniform(0, 2000, (100_000, 2)) + UTM_ORIGIN, 32633)
@@ -71,8 +71,9 @@ def _compare(bench: Bench, name: str, call: partial, outline: str) -> None:
         bench.sql(f"SELECT sum(ST_NPoints(outline)) FROM {table}").fetchone()[0]
         for table in ("ours_clusters", "peer")
     )
-    target = "1x" if call.keywords["outline"] == "dissolve" else "1x to summarise"
-    row(name, ours, drawing, peer, f"{peer / ours:.1f}x", *vertices, target)
+    is_whole = call.keywords["outline"] == "dissolve"
+    ratio, target = (peer / ours, "1x") if is_whole else (peer / drawing, "1x, to summarise")
+    row(name, ours, drawing, peer, f"{ratio:.1f}x", *vertices, target)
 
 
 BENCHMARKS = (outlines,)
