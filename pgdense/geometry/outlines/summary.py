@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import shapely
 
 from pgdense.compute.kernels import Floats, Ints, kernel
 from pgdense.compute.pool import Pool
 from pgdense.compute.rows import Rows
 from pgdense.geometry.outlines.drawing import Members, OutlineBuilder, PointMembers
 from pgdense.geometry.outlines.hulls import PointSets
-from pgdense.geometry.outlines.of_shapes import ShapeMembers
 from pgdense.geometry.outlines.totals import Totals, quotients, total_up, value_of
 from pgdense.geometry.shapes import Shapes
 from pgdense.geometry.space import Space
@@ -20,6 +18,7 @@ from pgdense.geometry.spheroid import lonlat_above
 from pgdense.spec.tables import Aggregate
 
 _POSITION, _HEIGHT, _PLACED = (Aggregate("sum", f"the {name}") for name in ("xy", "z", "count"))
+_WKB_POINT = {2: 1, 3: 0x8000_0001}  # the type in extended WKB, by the number of axes
 
 # The columns of OUTPUT_clusters by name, and under "aggregates" the values of each aggregate.
 Summary = dict[str, Any]
@@ -41,6 +40,15 @@ class Wkb:
         lengths = np.zeros(count, np.int64)
         lengths[positions] = np.fromiter(map(len, values), np.int64, len(values))
         return cls(b"".join(values), lengths)
+
+    @classmethod
+    def of_points(cls, points: Floats, positions: Ints, count: int) -> "Wkb":
+        axes = points.shape[1]
+        values = np.empty(len(points), [("order", "u1"), ("type", "<u4"), ("at", "<f8", axes)])
+        values["order"], values["type"], values["at"] = 1, _WKB_POINT[axes], points
+        lengths = np.zeros(count, np.int64)
+        lengths[positions] = values.itemsize
+        return cls(values.tobytes(), lengths)
 
 
 class Nearest(NamedTuple):
@@ -65,11 +73,14 @@ class Clusters:
 
     def __post_init__(self) -> None:
         # Only with features can a member, or a whole cluster, be without a geometry.
-        placed = self.rows.placed[self.members]
-        counts = np.add.reduceat(placed, self.starts[:-1], dtype=np.int64)
+        self._placed, counts = self.members, np.diff(self.starts)
+        if not self.rows.placed.all():
+            placed = self.rows.placed[self.members]
+            self._placed = self.members[placed]
+            counts = np.add.reduceat(placed, self.starts[:-1], dtype=np.int64)
         self.drawn = np.flatnonzero(counts)
-        self._placed = self.members if placed.all() else self.members[placed]
         self._placed_starts = np.concatenate(([0], counts[self.drawn].cumsum()))
+        self._in_order = np.arange(len(self._placed))
         self._places = self.rows.places.take(self._placed, axis=0)
         self._points = (
             self.space.embed(self._places, self.pool) if len(self.drawn) else self._places
@@ -78,15 +89,13 @@ class Clusters:
     def totals(self, terms: Mapping[Aggregate, Floats]) -> Totals:
         """`terms` are by row. The totals of positions are those of the drawn clusters."""
         positions = {_POSITION: self._points, _HEIGHT: self._places[:, 2:]}
-        totals = total_up(positions, np.arange(len(self._points)), self._placed_starts)
+        totals = total_up(positions, self._in_order, self._placed_starts)
         totals[_PLACED] = np.diff(self._placed_starts).reshape(-1, 1, 1).astype(float)
         return totals | total_up(terms, self.members, self.starts)
 
     def nearest(self, means: Floats, group_values: Sequence[object]) -> Nearest:
         """Return the member nearest the mean of each drawn cluster."""
-        squares, entries = _nearest(
-            self._points, np.arange(len(self._points)), self._placed_starts, means
-        )
+        squares, entries = _nearest(self._points, self._in_order, self._placed_starts, means)
         return self._describe(squares, self._placed[entries], group_values)
 
     def most_typical(self, features: Floats, group_values: Sequence[object]) -> Nearest:
@@ -104,7 +113,9 @@ class Clusters:
     def drawable(self) -> Members:
         if self.shapes is None:
             points = np.ascontiguousarray(self._places[:, :2])
-            return PointMembers(PointSets(points, self._placed_starts), self.space)
+            return PointMembers(PointSets(points, self._placed_starts))
+        from pgdense.geometry.outlines.of_shapes import ShapeMembers
+
         return ShapeMembers(self.shapes, self._placed, self._placed_starts, self.space)
 
 
@@ -138,7 +149,7 @@ def summary_of(
     return {
         "cluster_id": ids,
         "size": sizes,
-        "centre": Wkb.of(shapely.to_wkb(shapely.points(centres)), drawn, len(ids)),
+        "centre": Wkb.of_points(centres, drawn, len(ids)),
         "outline": wkb,
         "area_m2": areas,
         "representative": representatives.keys,
@@ -188,6 +199,7 @@ def _find_nearest(
         for entry in range(starts[index], starts[index + 1]):
             squared = 0.0
             for axis in range(means.shape[1]):
-                squared += (points[members[entry], axis] - means[index, axis]) ** 2
+                offset = points[members[entry], axis] - means[index, axis]
+                squared += offset * offset
             if squared < squares[index]:
                 entries[index], squares[index] = entry, squared
