@@ -103,14 +103,17 @@ def _of_numbers(dataset: Dataset, request: Request, items: Any, crs: Crs | None)
         raise ParameterError("a predicate with a crs needs geometries", "Use shapely.points.")
     if dataset.metric == "3d" and vectors.shape[1] != 3 and len(vectors):
         raise SourceError("metric 3d needs x, y and z for every item", "Use the default metric.")
-    vectors = standardised(vectors) if request.standardise else vectors
+    if dataset.metric == "cosine" and crs:
+        raise ParameterError("metric cosine is for features, which have no crs", "Leave one out.")
     kinds = METRICS[str(dataset.metric)]
     if vectors.shape[1] not in (2, 3) or dataset.predicate or not (crs or POINTS in kinds):
         if FEATURES not in kinds and len(vectors) and not dataset.predicate:
             raise ParameterError(
                 f"metric {dataset.metric} is for points", "Give two or three columns."
             )
-        return replace(dataset, space=feature_space(request.radius)).with_features(vectors)
+        dataset = replace(dataset, space=feature_space(request.radius))
+        return dataset.with_features(vectors, bool(request.standardise))
+    vectors = standardised(vectors) if request.standardise else vectors
     # With no reference system, a third column is one more feature and not a height.
     if crs and dataset.metric == "distance" and not crs.geocentric:
         vectors = np.ascontiguousarray(vectors[:, :2])

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pgdense.errors import ServerError
 
-POSTGRESQL = ("postgresql 18.*", "postgis 3.6.*", "postgresql-plpython")
+POSTGRESQL = ("postgresql 18.*", "postgis 3.6.*", "postgresql-plpython", "pgvector")
 _ENGINE_LIBRARIES = (
     "numba",
     "platformdirs",
@@ -23,6 +23,7 @@ _ENGINE_LIBRARIES = (
     "pyproj",
     "scipy",
     "shapely",
+    "threadpoolctl",
 )
 
 

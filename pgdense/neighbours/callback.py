@@ -46,6 +46,18 @@ class Callback:
             raise self._error
 
 
+def mutual(
+    predicate: Callable[[Any, Any], object], item: Callable[[int], Any]
+) -> Callable[[int, int], float]:
+    """Test two rows' items. Neighbourhood must be mutual, so either order counts."""
+
+    def holds(first: int, second: int) -> float:
+        a, b = item(first), item(second)
+        return bool(predicate(a, b) or predicate(b, a))
+
+    return holds
+
+
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64, ctypes.c_int64)
 _ABANDONED: list[Callback] = []
 

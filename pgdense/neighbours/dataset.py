@@ -48,9 +48,16 @@ class Dataset:
     def with_shapes(self, shapes: PlacedShapes) -> "Dataset":
         return replace(self, rows=replace(self.rows, places=shapes.middles), shapes=shapes)
 
-    def with_features(self, features: Floats) -> "Dataset":
-        rows = replace(self.rows, measurable=_are_finite(features))
-        return replace(self, rows=rows, features=features)
+    def with_features(self, features: Floats, standardise: bool = False) -> "Dataset":
+        if standardise and self.metric == "cosine":
+            raise ParameterError(
+                "standardise would turn the vectors that metric cosine compares", "Leave one out."
+            )
+        features = standardised(features) if standardise else features
+        measurable = _are_finite(features)
+        if self.metric == "cosine":  # a zero vector has no direction
+            measurable &= features.any(axis=1)
+        return replace(self, rows=replace(self.rows, measurable=measurable), features=features)
 
 
 def _are_finite(vectors: Floats) -> Flags:

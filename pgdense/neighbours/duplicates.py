@@ -7,7 +7,9 @@ import numpy as np
 from pgdense.compute.kernels import Floats, Ints, kernel
 from pgdense.compute.rows import row_hashes
 from pgdense.geometry.prepared import PreparedShapes
-from pgdense.neighbours.metrics import EUCLIDEAN, USERS, Metric
+from pgdense.neighbours.metrics import USERS, Metric
+
+_VALUES_AT_ONCE = 2**20  # long vectors may be too many to copy
 
 
 def find_originals(metric: Metric | None, groups: Ints, columns: Sequence[Floats] = ()) -> Ints:
@@ -19,9 +21,7 @@ def find_originals(metric: Metric | None, groups: Ints, columns: Sequence[Floats
     prepared, outline = None, []
     if metric and metric.kind == USERS:
         return own
-    if metric and metric.kind == EUCLIDEAN:
-        columns.append(metric.vectors)
-    elif metric:
+    if metric:
         prepared = metric.prepared
         firsts = prepared.vertices.take(prepared.starts[:-1], axis=0, mode="clip")
         outline = [np.diff(prepared.starts), firsts, prepared.boxes]
@@ -32,9 +32,10 @@ def find_originals(metric: Metric | None, groups: Ints, columns: Sequence[Floats
     originals = lowest[classes]
     for column in (groups, *columns):
         duplicates = np.flatnonzero(originals != own)
-        differs = column[duplicates] != column[originals[duplicates]]
-        unlike = duplicates[differs.any(axis=1) if differs.ndim > 1 else differs]
-        originals[unlike] = unlike
+        for some in np.array_split(duplicates, column.size // _VALUES_AT_ONCE + 1):
+            differs = column[some] != column[originals[some]]
+            unlike = some[differs.any(axis=1) if differs.ndim > 1 else differs]
+            originals[unlike] = unlike
     if prepared:
         _confirm_shapes(prepared, originals)
     return originals

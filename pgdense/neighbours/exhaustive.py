@@ -3,15 +3,15 @@
 They look at every pair in reach, so they serve any kind of neighbour that has no quicker way.
 """
 
-import heapq
 import math
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pgdense.compute.kernels import Flags, Floats, Ints, address_of, kernel, separate
-from pgdense.compute.ragged import grouped, least_of_each, ranges
+from pgdense.compute.kernels import Flags, Floats, Ints, address_of, helper, kernel, separate
+from pgdense.compute.pool import chunks
+from pgdense.compute.ragged import grouped, least_of_each, pick
 from pgdense.compute.rows import NONE
 from pgdense.compute.union_find import find, unite
 from pgdense.compute.weights import fixed_point
@@ -44,31 +44,72 @@ def core_distances(
 
 
 def ordering(neighbours: "Neighbours", min_points: float, limit: float) -> Ordering:
-    count, cores = len(neighbours), neighbours.core_distances(min_points, limit)
+    cores = neighbours.core_distances(min_points, limit)
+    return order_by_links(neighbours, all_pairs(neighbours, limit), cores)
+
+
+class _Seeds(NamedTuple):
+    """OPTICS runs on a graph of the originals. Each array of starts is as in a `Batch`."""
+
+    graph: Batch
+    members: Ints  # the rows, by original
+    member_starts: Ints
+    offers: Floats  # by original: the least that it has had
+    # A tournament: each node has the waiting row under it that is next in turn, or NONE.
+    winners: Ints
+
+
+def order_by_links(neighbours: "Neighbours", links: Links, cores: Floats) -> Ordering:
+    """Order the rows, given the distances between originals. A pair need be listed only once."""
+    count, originals = len(neighbours), neighbours.originals
+    order, starts = grouped(np.concatenate(links[:2]), count)
+    others = np.concatenate([links.seconds, links.firsts])[order]
+    graph = Batch(originals[:0], starts, others, links.levels.take(order, mode="wrap"))
+    winners = np.full(2 << (count - 1).bit_length(), NONE)
+    seeds = _Seeds(graph, *grouped(originals, count), np.full(count, np.inf), winners)
     found = Ordering(np.full(count, NONE), np.full(count, np.inf), cores, np.full(count, NONE))
-    graph, position = _graph(neighbours, limit, with_duplicates=True), 0
-    for start in range(count):
-        seeds = [(math.inf, start)]
-        while seeds and not neighbours.pool.closed:
-            _, row = heapq.heappop(seeds)
-            if found.position[row] != NONE:
-                continue
-            found.position[row], position = position, position + 1
-            own = slice(graph.starts[row], graph.starts[row + 1])
-            others, reach = graph.indices[own], np.maximum(graph.distances[own], cores[row])
-            is_better = (found.position[others] == NONE) & (reach < found.reachability[others])
-            others, reach = others[is_better], reach[is_better]
-            found.reachability[others], found.predecessor[others] = reach, row
-            for seed in zip(reach.tolist(), others.tolist(), strict=True):
-                heapq.heappush(seeds, seed)
+    for start, stop in chunks(count, 4096):
+        neighbours.pool.map(_visit_in_order, [(start, stop, seeds, found)], (start, count))
     return found
+
+
+@kernel
+def _visit_in_order(start: int, stop: int, seeds: _Seeds, found: Ordering) -> None:
+    graph, winners, reachability = seeds.graph, seeds.winners, found.reachability
+    for row in range(0 if start else len(reachability)):
+        _enter(winners, reachability, row, row)
+    for position in range(start, stop):
+        row = winners[1]
+        found.position[row] = position
+        _enter(winners, reachability, row, NONE)
+        # A duplicate comes after its original, and can make no better offer than that did.
+        for entry in range(graph.starts[row], graph.starts[row + 1]):
+            other = graph.indices[entry]
+            reach = max(graph.distances[entry], found.core_distance[row])
+            if reach < seeds.offers[other]:
+                seeds.offers[other] = reach
+                for index in range(seeds.member_starts[other], seeds.member_starts[other + 1]):
+                    member = seeds.members[index]
+                    if found.position[member] == NONE:
+                        reachability[member], found.predecessor[member] = reach, row
+                        _enter(winners, reachability, member, member)
+
+
+@helper
+def _enter(winners: Ints, reachability: Floats, row: int, entry: int) -> None:
+    """Put a row, or NONE, in the row's place. Ties go to the lower row, which is on the left."""
+    node = len(winners) // 2 + row
+    winners[node] = entry
+    while node > 1:
+        node //= 2
+        left, right = winners[2 * node], winners[2 * node + 1]
+        is_right = left == NONE or (right != NONE and reachability[right] < reachability[left])
+        winners[node] = right if is_right else left
 
 
 def spanning_forest(neighbours: "Neighbours", core_levels: Floats, radius: float | None) -> Links:
     """This is Kruskal's algorithm, on the forest so far and one more batch."""
-    count, originals, lock = len(neighbours), neighbours.originals, threading.Lock()
-    duplicates = np.flatnonzero((originals != np.arange(count)) & np.isfinite(core_levels))
-    forest = [Links(duplicates, originals[duplicates], core_levels[duplicates])]
+    forest, lock = [duplicate_links(neighbours, core_levels)], threading.Lock()
 
     def add(batch: Batch) -> None:
         owners = batch.owners()
@@ -76,14 +117,28 @@ def spanning_forest(neighbours: "Neighbours", core_levels: Floats, radius: float
         keep = (owners < batch.indices) & np.isfinite(levels)
         new = Links(owners[keep], batch.indices[keep], levels[keep])
         with lock:
-            columns: list[Any] = [*map(np.concatenate, zip(forest[0], new, strict=True))]
-            links = Links(*columns)
-            is_kept = np.zeros(len(links.levels), np.bool_)
-            _kruskal(links, np.argsort(links.levels), np.arange(count), is_kept)
-            forest[0] = Links(links.firsts[is_kept], links.seconds[is_kept], links.levels[is_kept])
+            forest[0] = joining(joined(forest[0], new), np.arange(len(neighbours)))
 
-    neighbours.visit(math.inf if radius is None else radius, np.unique(originals), add)
+    neighbours.visit(math.inf if radius is None else radius, np.unique(neighbours.originals), add)
     return forest[0]
+
+
+def duplicate_links(neighbours: "Neighbours", core_levels: Floats) -> Links:
+    originals = neighbours.originals
+    rows = np.flatnonzero((originals != np.arange(len(originals))) & np.isfinite(core_levels))
+    return Links(rows, originals[rows], core_levels[rows])
+
+
+def joined(*parts: Links) -> Links:
+    columns: list[Any] = [*map(np.concatenate, zip(*parts, strict=True))]
+    return Links(*columns)
+
+
+def joining(links: Links, parents: Ints) -> Links:
+    """Unite some sets by the lightest links first, and return those that close no cycle."""
+    is_kept = np.zeros(len(links.levels), np.bool_)
+    _kruskal(links, np.argsort(links.levels), parents, is_kept)
+    return pick(links, is_kept)
 
 
 @kernel
@@ -122,23 +177,18 @@ def pairwise(neighbours: "Neighbours", rows: Ints) -> Floats:
     return table[np.ix_(positions, positions)]
 
 
-def _graph(neighbours: "Neighbours", radius: float, with_duplicates: bool) -> Batch:
-    """Hold all the pairs at once, if the budget allows."""
-    sizes, count = [], len(neighbours)
+def all_pairs(neighbours: "Neighbours", radius: float) -> Links:
+    """Hold all the pairs of originals at once, if the budget allows."""
+    sizes = []
 
-    def entries(batch: Batch) -> tuple[Ints, Ints, Floats]:
+    def entries(batch: Batch) -> Links:
         sizes.append(len(batch.indices))
         cause = f"this method holds over {sum(sizes):,} pairs of neighbours at once"
         neighbours.pool.budget.require(cause, _BYTES_PER_PAIR * sum(sizes), "use a smaller radius")
-        return batch.owners(), batch.indices, batch.distances
+        return Links(batch.owners(), batch.indices, batch.distances)
 
-    rows, others, distances = neighbours.pairs(radius, entries)
-    if with_duplicates:
-        members, starts = grouped(neighbours.originals, count)
-        listed, firsts = ranges(starts, others)
-        rows, distances = (np.repeat(each, np.diff(firsts)) for each in (rows, distances))
-        others = members[listed]
-    return Batch.from_pairs(np.arange(count), rows, others, distances)
+    rows = np.unique(neighbours.originals[neighbours.groups != NONE])
+    return joined(Links(rows[:0], rows[:0], np.empty(0)), *neighbours.visit(radius, rows, entries))
 
 
 class _FreeGraph(NamedTuple):
@@ -147,7 +197,8 @@ class _FreeGraph(NamedTuple):
 
 
 def unassigned(neighbours: "Neighbours", radius: float) -> Unassigned:
-    graph, count = _graph(neighbours, radius, with_duplicates=False), len(neighbours)
+    count = len(neighbours)
+    graph = Batch.from_pairs(np.arange(count), *all_pairs(neighbours, radius))
     state, batch = _FreeGraph(graph, np.ones(count, np.bool_)), empty_batch(graph.rows[:0], count)
     search, remove = address_of(_list_free, state, 0, batch), address_of(_remove, state, 0)
     return Unassigned(state, search, remove, batch, neighbours.multiplicity)

@@ -4,9 +4,10 @@ from pgdense.compute.pool import Pool
 from pgdense.errors import ParameterError
 from pgdense.neighbours.dataset import Dataset
 from pgdense.neighbours.interface import Neighbours
-from pgdense.neighbours.objects import OwnObjectNeighbours, ShapeNeighbours, VectorNeighbours
+from pgdense.neighbours.objects import OwnObjectNeighbours, ShapeNeighbours
 from pgdense.neighbours.points import PointNeighbours
 from pgdense.neighbours.queried import QueriedNeighbours
+from pgdense.neighbours.vectors.neighbours import VectorNeighbours
 
 # The first that accepts a dataset serves it.
 KINDS: list[type[Neighbours]] = [

@@ -1,4 +1,4 @@
-"""Neighbours among complex objects: shapes, long vectors, and a user's own."""
+"""Neighbours among complex objects: shapes, and a user's own."""
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
@@ -13,9 +13,8 @@ from pgdense.errors import ParameterError
 from pgdense.geometry.placing import extent_of
 from pgdense.geometry.repairs import repaired
 from pgdense.neighbours import metrics
-from pgdense.neighbours.callback import Callback
+from pgdense.neighbours.callback import Callback, mutual
 from pgdense.neighbours.dataset import Dataset
-from pgdense.neighbours.interface import Neighbours
 from pgdense.neighbours.metrics import Metric, Workspace
 from pgdense.neighbours.multistep.dbscan import multistep_dbscan
 from pgdense.neighbours.multistep.first_vertices import sure_components
@@ -39,13 +38,7 @@ class ObjectNeighbours(TreeNeighbours):
         if not dataset.rows.valid.all():
             self.objects = np.flatnonzero(dataset.rows.valid)
         if predicate := dataset.predicate:
-            cached = lru_cache(4096)(item)
-
-            def holds(first: int, second: int) -> float:
-                # Neighbourhood must be mutual, so a predicate that holds in either order counts.
-                a, b = cached(first), cached(second)
-                return bool(predicate(a, b) or predicate(b, a))
-
+            holds = mutual(predicate, lru_cache(4096)(item))
             metric = metric._replace(predicate=self._address_of(holds))
         if predicate or self.calls_user:  # a user's code need not be thread-safe
             self.pool = self._resources.enter_context(self.pool.serial())
@@ -127,29 +120,6 @@ class ShapeNeighbours(ObjectNeighbours):
             search = search._replace(known=known)
             self._candidate_pairs.append(tested)
         return super()._candidates(search, rule)
-
-
-class VectorNeighbours(ObjectNeighbours):
-    def __init__(self, dataset: Dataset, pool: Pool) -> None:
-        super().__init__(dataset, pool)
-        assert dataset.features is not None
-        metric = metrics.vector_metric(dataset.features, np.flatnonzero(dataset.rows.valid))
-        self._measure_by(metric, dataset, dataset.features.__getitem__)
-
-    @staticmethod
-    def accepts(dataset: Dataset) -> bool:
-        features = dataset.features
-        return features is not None and (features.shape[1] > 3 or dataset.predicate is not None)
-
-    def coordinates(self) -> Floats:
-        return self.metric.vectors[self.objects]
-
-    def moved(self, lows: Floats, highs: Floats | None = None) -> Neighbours:
-        if highs is not None:
-            return super().moved(lows, highs)
-        metric = metrics.vector_metric(lows, np.arange(len(lows)))
-        metric = metric._replace(abandoned=self.pool.abandoned)
-        return self._view(metric=metric, boxes=metric.boxes, objects=slice(None))
 
 
 class OwnObjectNeighbours(ObjectNeighbours):

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from pgdense.algorithms.base import Fit
 from pgdense.algorithms.steps.labels import label_count
 from pgdense.compute.kernels import Flags, Floats, Ints
@@ -12,8 +14,9 @@ from pgdense.compute.store import Store
 from pgdense.geometry.placing import PlacedShapes
 from pgdense.geometry.shapes import Shapes
 from pgdense.geometry.space import Space, feature_space
-from pgdense.neighbours.dataset import Dataset, standardised
+from pgdense.neighbours.dataset import Dataset
 from pgdense.neighbours.interface import Neighbours, Work
+from pgdense.neighbours.vectors.distances import copy_rows
 from pgdense.postgres.reading.candidates import DatabaseFilter
 from pgdense.postgres.reading.common_columns import Fetched
 from pgdense.postgres.reading.selection import Selection
@@ -69,9 +72,7 @@ class Block:
             )
         if self.features is not None:
             dataset = replace(dataset, shapes=None, space=feature_space(request.radius))
-            dataset = dataset.with_features(
-                standardised(self.features) if request.standardise else self.features
-            )
+            dataset = dataset.with_features(self.features, bool(request.standardise))
         return dataset.rows, *on_neighbours(dataset, task.pool, work, if_empty)
 
     def fit(self, task: Task, work: Callable[[Neighbours], Fit] | None = None) -> BlockResult:
@@ -81,6 +82,9 @@ class Block:
         if "weight" not in task.selection.source.measures and rows.weights is not None:
             # Duplicates in the halo were read as one row with their weight.
             rows = replace(rows, measures={n: v for n, v in rows.measures.items() if n != "weight"})
+        features = self.features
+        if features is not None and task.request.metric == "cosine":  # for the representatives
+            features = copy_rows(features, np.arange(len(features)), self.store, as_directions=True)
         result = BlockResult(
             task.request.declaration,
             rows,
@@ -90,6 +94,6 @@ class Block:
             self.null_geometries,
             self.group_values,
             self.shapes,
-            self.features,
+            features,
         )
         return result if self.owned is None else result.without_halo(self.owned)

@@ -27,6 +27,7 @@ METRICS = {
     "hausdorff": (SHAPES,),
     "frechet": (SHAPES,),
     "euclidean": (FEATURES,),
+    "cosine": (FEATURES,),
 }
 
 Source = Annotated[
@@ -123,7 +124,8 @@ class Shared:
     features: Annotated[
         str | list[str] | None,
         Parameter(
-            "Numeric or array columns to cluster by; the geometry is then only drawn.", NAMES
+            "Numeric, array or pgvector columns to cluster by; the geometry is then only drawn.",
+            NAMES,
         ),
     ] = None
     outline: Annotated[

@@ -4,26 +4,28 @@ from functools import cached_property
 
 import numpy as np
 
-from pgdense.compute.kernels import Floats, Ints
-from pgdense.errors import SourceError
 from pgdense.geometry.shapes import parse_wkb
 from pgdense.postgres.packing import packed, unpack
 from pgdense.postgres.reading.common_columns import Fetched, read_subset
+from pgdense.postgres.reading.features import (
+    feature_bytes,
+    feature_count,
+    parse_features,
+    sent_features,
+)
 from pgdense.postgres.reading.selection import Selection, Subset
 
 COPIES = 8  # of a block's bytes that are in memory at once, while it is read and indexed
 MOST_BYTES = 512 * 2**20  # keeps what one statement returns well below PostgreSQL's 1 GB
 
 _STRAIGHT = ("Point", "LineString", "Polygon")
-_ARRAY_HEADER = 20  # bytes, for one dimension
-_ELEMENT = np.dtype([("length", ">i4"), ("value", ">f8")])
 
 
 def bytes_of_a_row(selection: Selection) -> str:
     shape = f"coalesce({selection.source.postgis}.ST_MemSize({selection.shape}), 0)::int8"
     size = f"{64 + selection.group_bytes} + {shape}"
     if selection.source.features:
-        size += " + 12 * coalesce(cardinality(features), 0)"
+        size += f" + {feature_bytes(selection.source.features)}"
     return size
 
 
@@ -33,10 +35,10 @@ class ObjectReader:
 
     @cached_property
     def _width(self) -> int:
-        if not self._source.features:
-            return 0
+        """A part of the rows may have no features from which to tell their number."""
         rows = f"{self._selection.sql} WHERE features IS NOT NULL LIMIT 1"
-        return self._selection.session.value(f"SELECT cardinality(features) FROM {rows}") or 0
+        count = feature_count(self._source.features)
+        return self._selection.session.value(f"SELECT {count} FROM {rows}") or 0
 
     def measure(self) -> tuple[int, int]:
         """Return the number of rows, and their bytes."""
@@ -48,9 +50,8 @@ class ObjectReader:
         shape = selection.shape
         if self._source.shape.removeprefix("Multi") not in _STRAIGHT:
             shape = f"{st}.ST_CurveToLine({shape})"
-        vector = "NULL::bytea"
-        if self._source.features:
-            vector = "array_send(array_replace(features, NULL, 'NaN'))"
+        columns = self._source.features
+        vector = sent_features(columns) if columns else "NULL::bytea"
         values = [f"{st}.ST_AsBinary({shape}, 'NDR') AS wkb", f"{vector} AS vector"]
         aggregates = [
             aggregate
@@ -62,20 +63,10 @@ class ObjectReader:
         fetched, order, (wkb, wkb_lengths, vectors, vector_lengths, *srids) = read
         selection.check_srids(*srids)
         order = np.arange(len(fetched.rows)) if order is None else order
-        return fetched._replace(
-            shapes=parse_wkb(wkb or b"", unpack(wkb_lengths, ">i4").astype(np.int64), order),
-            features=self._features(vectors or b"", unpack(vector_lengths, ">i4"))[order],
-        )
-
-    def _features(self, arrays: bytes, lengths: Ints) -> Floats:
-        width, present = self._width, lengths > 0
-        record = np.dtype([("header", f"V{_ARRAY_HEADER}"), ("elements", _ELEMENT, (width,))])
-        if (lengths[present] != record.itemsize).any():
-            names = ", ".join(column.name for column in self._source.features)
-            raise SourceError(
-                f"the features ({names}) are not all flat arrays of one length",
-                "Give every row the same number, or leave the others out with a filter.",
-            )
-        features = np.full((len(lengths), width), np.nan)
-        features[present] = np.frombuffer(arrays, record)["elements"]["value"]
-        return features
+        features = np.empty((len(order), 0))
+        if columns:
+            lengths = unpack(vector_lengths, ">i4").astype(np.int64)
+            width = None if subset == Subset() else self._width
+            features = parse_features(columns, vectors or b"", lengths, order, width)
+        shapes = parse_wkb(wkb or b"", unpack(wkb_lengths, ">i4").astype(np.int64), order)
+        return fetched._replace(shapes=shapes, features=features)
