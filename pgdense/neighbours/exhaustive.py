@@ -156,8 +156,10 @@ def first_cores(
         best = least_of_each(owners, levels, batch.indices)
         return owners[best], batch.indices[best], levels[best]
 
-    rows, cores, levels = neighbours.pairs(math.inf if radius is None else radius, first)
-    return np.where(levels < core_levels, cores, rows), levels
+    rows, cores, found = neighbours.pairs(math.inf if radius is None else radius, first)
+    hosts, levels = np.arange(len(neighbours)), np.full(len(neighbours), np.inf)
+    hosts[rows], levels[rows] = np.where(found < core_levels[rows], cores, rows), found
+    return hosts, levels
 
 
 def _reach(batch: Batch, core_levels: Floats, radius: float | None) -> Floats:

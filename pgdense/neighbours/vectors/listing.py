@@ -14,7 +14,6 @@ from pgdense.neighbours.vectors.products import (
     list_visible,
     measure_gaps,
     multiply,
-    refresh,
 )
 from pgdense.neighbours.vectors.tiles import Tiles, leaf_slots
 
@@ -35,12 +34,6 @@ class Listing(NamedTuple):
     owners: Ints
     others: Ints
     distances: Floats
-
-
-@kernel
-def refresh_all(tiles: Tiles, search: Search) -> None:
-    for leaf in range(tiles.leaves, 2 * tiles.leaves):
-        refresh(tiles, search, leaf)
 
 
 @kernel

@@ -25,8 +25,8 @@ from pgdense.neighbours.tree.ordering import _decimal_scales
 from pgdense.neighbours.vectors import steps
 from pgdense.neighbours.vectors.blas import single_threaded_blas
 from pgdense.neighbours.vectors.distances import COSINE_STEPS, Vectors, copy_rows
-from pgdense.neighbours.vectors.listing import Listing, list_neighbours, refresh_all
-from pgdense.neighbours.vectors.products import Search, new_search, new_workspace
+from pgdense.neighbours.vectors.listing import Listing, list_neighbours
+from pgdense.neighbours.vectors.products import Search, new_search, new_workspace, refresh_all
 from pgdense.neighbours.vectors.spanning import spanning_forest
 from pgdense.neighbours.vectors.sweep import STACK_SIZE, sweep_pairs
 from pgdense.neighbours.vectors.tiles import Tiles, build_tiles

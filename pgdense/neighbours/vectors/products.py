@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.compute.kernels import Flags, Floats, Ints, helper, inline
+from pgdense.compute.kernels import Flags, Floats, Ints, helper, inline, kernel
 from pgdense.compute.rows import NONE
 from pgdense.compute.union_find import find
 from pgdense.geometry.edges import squared_box_distance
@@ -28,7 +28,7 @@ class Search(NamedTuple):
     floors: Floats
     radius: float  # if it is not 0, a slot that wants any wants all that are nearer than this
     abandoned: Flags  # the pool's
-    # `refresh` works these out from the above. They may lag, as a search only narrows.
+    # `refresh` works these out from the above. They may lag, as a sweep only narrows a search.
     roots: Ints
     reaches: Singles  # from `squared_reach`, or minus infinity
     node_roots: Ints  # the one set that is visible under a node, or _MIXED, or NONE
@@ -97,6 +97,12 @@ def refresh(tiles: Tiles, search: Search, leaf: int) -> None:
         search.node_roots[node], search.node_reaches[node] = common, widest
         common = _common(common, search.node_roots[node ^ 1])
         node, widest = node // 2, max(widest, search.node_reaches[node ^ 1])
+
+
+@kernel
+def refresh_all(tiles: Tiles, search: Search) -> None:
+    for leaf in range(tiles.leaves, 2 * tiles.leaves):
+        refresh(tiles, search, leaf)
 
 
 @inline

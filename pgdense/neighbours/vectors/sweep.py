@@ -18,6 +18,7 @@ from pgdense.neighbours.vectors.products import (
     multiply,
     new_workspace,
     refresh,
+    refresh_all,
 )
 from pgdense.neighbours.vectors.tiles import Tiles, leaf_slots
 
@@ -60,6 +61,7 @@ def sweep_pairs(
         workspace, found = new_workspace(tiles), np.zeros(1, np.int64)
         return step(Sweep(vectors, tiles, search, workspace, stack, advance, found, work)), work
 
+    refresh_all(tiles, search)
     done = []
     for turn in range(parts):
         calls = [(part, part ^ turn) for part in range(parts, 2 * parts) if part <= part ^ turn]

@@ -88,7 +88,8 @@ def build_tiles(vectors: Vectors, store: Store, pool: Pool) -> tuple[Vectors, Ti
         boxes[start:stop, 0, :axes], boxes[start:stop, 1, :axes] = along - errors, along + errors
 
     pool.map(project, row_chunks(count, width))
-    tree = build_tree(boxes, vectors.attributes[:, 0].astype(np.int64), pool)
+    # Rows outside a subset become one more group, so that the tree is never empty.
+    tree = build_tree(boxes, vectors.attributes[:, 0].astype(np.int64) + 1, pool)
     order, leaves = tree.objects, 1 << ((count - 1) // _leaf_size(width)).bit_length()
     vectors = vectors._replace(rows=vectors.rows[order], attributes=vectors.attributes[order])
     tree = tree._replace(boxes=tree.boxes[: 2 * leaves, :, :axes].copy(), leaves=leaves)
