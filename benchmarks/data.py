@@ -1,8 +1,14 @@
 """The benchmarks' data: a synthetic city, and real data from PyPI packages."""
 
+import re
+import sysconfig
 from importlib import resources
+from pathlib import Path
 
 import numpy as np
+import platformdirs
+
+_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 def city(n: int, seed: int = 0) -> np.ndarray:
@@ -79,12 +85,51 @@ def gshhg_land() -> np.ndarray:
     return geopandas.read_file(str(path)).geometry.to_numpy()
 
 
-def feature_vectors(n: int, dimensions: int) -> np.ndarray:
-    """40 Gaussian blobs whose spread falls off from axis to axis, as in embeddings, then turned."""
+def blobs(n: int, dimensions: int, count: int, spread: float = 0.3) -> np.ndarray:
+    """Round Gaussian blobs, whose centres are drawn with a standard deviation of 1."""
     rng = np.random.default_rng(0)
-    spread = 1 / np.sqrt(np.arange(1, dimensions + 1))
-    points = (
-        3 * rng.normal(size=(40, dimensions))[rng.integers(0, 40, n)]
-        + rng.normal(size=(n, dimensions))
-    ) * spread
-    return points @ np.linalg.qr(rng.normal(size=(dimensions, dimensions)))[0]
+    centres = rng.normal(size=(count, dimensions))
+    return centres[rng.integers(0, count, n)] + spread * rng.normal(size=(n, dimensions))
+
+
+def unit_blobs(n: int, dimensions: int, count: int) -> np.ndarray:
+    vectors = blobs(n, dimensions, count)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def _sentences() -> list[str]:
+    """The distinct first sentences of the docstrings in Python's library and three packages."""
+    library = Path(sysconfig.get_path("stdlib"))
+    files = [path for path in library.rglob("*.py") if "site-packages" not in path.parts]
+    for package in ("numpy", "scipy", "sklearn"):
+        files += Path(str(resources.files(package))).rglob("*.py")
+    first = re.compile(r':\n +r?"""\s*([A-Z][^"]{20,200}?\.)(?=\s|")')
+    texts = (path.read_text(errors="replace") for path in files)
+    return sorted({" ".join(found.split()) for text in texts for found in first.findall(text)})
+
+
+def sentence_embeddings(n: int) -> np.ndarray:
+    """Up to n of those sentences in the 384 dimensions of all-MiniLM-L6-v2, cached on disk."""
+    cached = platformdirs.user_cache_path("pgdense-benchmarks", ensure_exists=True) / f"{n}.npy"
+    if not cached.exists():
+        sentences = np.random.default_rng(0).permutation(_sentences())[:n].tolist()
+        np.save(cached, _embedded(sentences))
+    return np.load(cached)
+
+
+def _embedded(sentences: list[str]) -> np.ndarray:
+    from huggingface_hub import hf_hub_download
+    from onnxruntime import InferenceSession
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(_MODEL, "tokenizer.json"))
+    model = InferenceSession(hf_hub_download(_MODEL, "onnx/model.onnx"))
+    tokens = [each.ids[: sum(each.attention_mask)] for each in tokenizer.encode_batch(sentences)]
+    lengths, vectors = np.array([len(ids) for ids in tokens]), np.empty((len(tokens), 384), "f4")
+    for length in np.unique(lengths):  # sentences of one length need no padding
+        alike = np.flatnonzero(lengths == length)
+        for rows in np.array_split(alike, len(alike) // 64 + 1):
+            ids = np.array([tokens[row] for row in rows])
+            inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+            vectors[rows] = model.run(None, inputs)[0].mean(axis=1)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

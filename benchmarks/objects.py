@@ -1,4 +1,4 @@
-"""Polygons, tracks and feature vectors."""
+"""Polygons and tracks."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +16,7 @@ from pgdense.compute.pool import Pool
 from pgdense.compute.store import Store
 from pgdense.geometry.prepared import PreparedShapes, prepare_shapes
 from pgdense.geometry.shapes import from_geometries
-from pgdense.neighbours.metrics import SHAPE_METRICS, shape_metric, vector_metric
+from pgdense.neighbours.metrics import SHAPE_METRICS, shape_metric
 
 PATIENCE = 100  # seconds
 EXPERIMENT = ("Strategy", "Seconds", "Exact distances", "Integrated is faster by")
@@ -118,17 +118,4 @@ def tracks(bench: Bench) -> None:
         )
 
 
-def vectors(bench: Bench) -> None:
-    points, eps = data.feature_vectors(50_000, 128), 3.0
-    metric = vector_metric(points, np.arange(len(points)))
-    run = partial(pgdense.arrays.dbscan, points, eps=eps, min_points=10)
-    heading(f"50,000 vectors of 128 dimensions, in memory, eps {eps}", *EXPERIMENT)
-    slow_strategies.filter_then_refine_in_memory(vector_metric(points[:99], np.arange(99)), eps)
-    compare(
-        Cost(seconds(run), run().exact_distances),
-        filter_then_refine=slow_strategies.filter_then_refine_in_memory(metric, eps),
-        full_scan=slow_strategies.full_scan(metric, eps, 5_000_000),
-    )
-
-
-BENCHMARKS = (land, polygons, tracks, vectors)
+BENCHMARKS = (land, polygons, tracks)

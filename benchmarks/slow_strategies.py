@@ -12,9 +12,6 @@ import numpy as np
 
 from pgdense.compute.pool import Pool, chunks
 from pgdense.neighbours.metrics import Metric, exact_distance, new_workspace
-from pgdense.neighbours.multistep.refinement import bound_candidates, new_search
-from pgdense.neighbours.multistep.tree_filter import TreeFilter
-from pgdense.neighbours.pairs import Batch
 
 
 class Cost(NamedTuple):
@@ -54,19 +51,3 @@ def full_scan(metric: Metric, eps: float, sample: int, stop_early: bool = True) 
     # In order of their first row, as a scan would meet them.
     took = refine(metric, pairs[np.argsort(pairs[:, 0])], eps, stop_early).seconds
     return Cost(took * everything / sample, everything)
-
-
-def filter_then_refine_in_memory(metric: Metric, eps: float) -> Cost:
-    """Every pair that the tree and the lower bound let through, once."""
-    search, counts = new_search(metric, eps, np.zeros(len(metric.boxes), np.int64)), []
-
-    def measure_all(batch: Batch) -> None:
-        others = batch.indices[: bound_candidates(search, batch)]
-        own = np.repeat(batch.rows, np.diff(batch.starts))
-        _measure(metric, own[own < others], others[own < others], eps, eps, new_workspace(metric))
-        counts.append(int((own < others).sum()))
-
-    started = time.perf_counter()
-    with Pool() as pool:
-        TreeFilter(search, pool)(np.arange(len(metric.boxes)), measure_all)
-    return Cost(time.perf_counter() - started, sum(counts))

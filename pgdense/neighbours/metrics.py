@@ -26,8 +26,6 @@ from pgdense.neighbours.callback import call_back
 MINIMUM, HAUSDORFF, FRECHET, EUCLIDEAN, USERS = range(5)
 SHAPE_METRICS = {"distance": MINIMUM, "hausdorff": HAUSDORFF, "frechet": FRECHET}
 
-_PRINCIPAL_AXES = 7
-_SAMPLE = 10_000
 # A bound is computed another way than its distance, so it may round to the other side of it.
 _ROUNDING = 1 - 1e-9
 _TOUCHING = 1e-5  # metres on the spheroid; the tolerance that ST_Intersects has for geography
@@ -75,20 +73,6 @@ def shape_metric(kind: int, prepared: PreparedShapes) -> Metric:
     scale = prepared.major_axis * (1 - prepared.eccentricity2) or 1.0
     slack = _TOUCHING if kind == MINIMUM and prepared.major_axis else 0.0
     return Metric(kind, prepared, _no_shapes(), np.empty((0, 0)), prepared.boxes, scale, slack)
-
-
-def vector_metric(vectors: Floats, valid: Ints) -> Metric:
-    """Bound vectors by a few principal axes, and by the length of what those leave out."""
-    sample = vectors[valid[:: len(valid) // _SAMPLE + 1]]
-    centre, size = sample.mean(axis=0), max(np.abs(sample).max(), 1e-300)
-    centred = (sample - centre) / size
-    axes = np.linalg.eigh(centred.T @ centred)[1][:, : -_PRINCIPAL_AXES - 1 : -1]
-    projections = np.zeros((len(vectors), axes.shape[1] + 1))
-    for rows in np.array_split(valid, len(valid) // _SAMPLE + 1):
-        centred = vectors[rows] - centre
-        projections[rows, :-1] = along = centred @ axes
-        projections[rows, -1] = np.linalg.norm(centred - along @ axes.T, axis=1)
-    return projected_metric(EUCLIDEAN, projections)._replace(vectors=vectors)
 
 
 def projected_metric(kind: int, projections: Floats) -> Metric:
@@ -153,23 +137,10 @@ def exact_distance(
         return math.inf
     a, b = min(a, b), max(a, b)  # symmetric to the last bit
     workspace.exact_distances[0] += 1
-    if metric.kind == EUCLIDEAN:  # too quick to be worth a call
-        distance = _euclidean(metric.vectors, a, b, limit)
-    else:
-        distance = workspace.measure(metric, a, b, enough, limit, workspace.stack, workspace.table)
+    distance = workspace.measure(metric, a, b, enough, limit, workspace.stack, workspace.table)
     if metric.predicate and distance <= limit and not call_back(metric.predicate, a, b) > 0:
         return math.inf
     return distance
-
-
-@inline
-def _euclidean(vectors: Floats, a: int, b: int, limit: float) -> float:
-    total, beyond = 0.0, limit * limit / _ROUNDING
-    for axis in range(vectors.shape[1]):
-        total += (vectors[a, axis] - vectors[b, axis]) ** 2
-        if axis % 16 == 15 and total > beyond:
-            return math.inf
-    return math.sqrt(total)
 
 
 @separate
@@ -209,11 +180,4 @@ def _users(
     return call_back(metric.users_distance, a, b)
 
 
-# Vectors call none, and take the one that is quickest to compile.
-_MEASURES = {
-    MINIMUM: _minimum,
-    HAUSDORFF: _hausdorff,
-    FRECHET: _frechet,
-    USERS: _users,
-    EUCLIDEAN: _users,
-}
+_MEASURES = {MINIMUM: _minimum, HAUSDORFF: _hausdorff, FRECHET: _frechet, USERS: _users}

@@ -188,9 +188,15 @@ def test_every_algorithm_gives_what_a_plain_search_does(name, seed, weighted):
     vectors = vectors[rng.integers(0, 90, ROWS)]
     required = {"eps": 2.5, "eps_high": 2.5, "time_eps": 3}
     declared = OPERATIONS[name].arguments
-    arguments = {a.name: required[a.name] for a in declared if a.name in required and a.default is not None}
+    arguments = {
+        a.name: required[a.name] for a in declared if a.name in required and a.default is not None
+    }
     if "time_eps" in arguments:
-        arguments |= {"time": rng.integers(0, 8, ROWS), "value": rng.integers(0, 3, ROWS), "delta": 1}
+        arguments |= {
+            "time": rng.integers(0, 8, ROWS),
+            "value": rng.integers(0, 3, ROWS),
+            "delta": 1,
+        }
     arguments["weight"] = rng.choice([0.5, 1, 2], ROWS) if weighted else None
     if name == "gdbscan":
         arguments |= {"eps": 2.5, "min_weight": 4}

@@ -23,7 +23,10 @@ def sgemm_address() -> int:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def dot_rows(typing_context: Any, sgemm: Any, left: Any, right: Any, products: Any) -> Any:
-    """Set `products` to `left @ right.T`. numba's own `dot` needs the runtime that kernels lack."""
+    """Put `left @ right.T` in the first columns of `products`.
+
+    numba's own `dot` needs the runtime that kernels do without.
+    """
     matrix = types.Array(types.float32, 2, "C")
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -39,7 +42,7 @@ def dot_rows(typing_context: Any, sgemm: Any, left: Any, right: Any, products: A
         one, zero = (pointer(ir.FloatType()(factor)) for factor in (1, 0))
         # BLAS goes by columns, so it sees each matrix transposed.
         given = [transposed, plain, columns, rows, width, one, b.data, width, a.data, width]
-        given += [zero, c.data, columns]
+        given += [zero, c.data, size(c, 1)]
         function = ir.FunctionType(ir.VoidType(), [each.type for each in given])
         builder.call(builder.inttoptr(arguments[0], function.as_pointer()), given)
         return context.get_dummy_value()

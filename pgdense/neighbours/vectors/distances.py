@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.compute.kernels import Floats, Ints, helper, inline
+from pgdense.compute.kernels import Floats, Ints, inline
 from pgdense.compute.pool import chunks
 from pgdense.compute.store import Store
 from pgdense.neighbours.callback import call_back
@@ -46,7 +46,7 @@ def copy_rows(vectors: Floats, rows: Ints, store: Store, as_directions: bool) ->
     return copies
 
 
-@helper
+@inline
 def distance(vectors: Vectors, a: int, b: int, limit: float) -> float:
     """Return the distance of two slots if it is below the limit and they may be neighbours.
 

@@ -41,7 +41,7 @@ def list_neighbours(listing: Listing, slots: Ints, at_once: int) -> tuple[int, i
     """List those of the first of some rising slots. Return how many had room, and their entries."""
     tiles, done, entries = listing.tiles, 0, 0
     while done < len(slots) and 2 * entries < len(listing.owners):
-        leaf = tiles.leaves + ((slots[done] + 1) * tiles.leaves - 1) // len(tiles.norms)
+        leaf = tiles.leaves + ((slots[done] + 1) * tiles.leaves - 1) // len(tiles.whole.norms)
         stop, end = done + 1, leaf_slots(tiles, leaf)[1]
         while stop < min(len(slots), done + at_once) and slots[stop] < end:
             stop += 1

@@ -4,15 +4,18 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgdense.compute.kernels import Flags, Floats, Ints, helper, inline, kernel
 from pgdense.compute.rows import NONE
 from pgdense.compute.union_find import find
 from pgdense.geometry.edges import squared_box_distance
 from pgdense.neighbours.vectors.blas import dot_rows
-from pgdense.neighbours.vectors.tiles import Singles, Tiles, leaf_slots, squared_reach
+from pgdense.neighbours.vectors.tiles import Factors, Singles, Tiles, leaf_slots, squared_reach
 
 _MIXED = -2  # in place of a set
+_LANES = 16  # rows of products are padded to a multiple of this, for the vector instructions
+_SKETCH_PAUSE = 3  # tiles that go without a sketch, after one has ruled out little
 
 
 class Search(NamedTuple):
@@ -29,7 +32,7 @@ class Search(NamedTuple):
     radius: float  # if it is not 0, a slot that wants any wants all that are nearer than this
     abandoned: Flags  # the pool's
     # `refresh` works these out from the above. They may lag, as a sweep only narrows a search.
-    roots: Ints
+    roots: NDArray[np.int32]
     reaches: Singles  # from `squared_reach`, or minus infinity
     node_roots: Ints  # the one set that is visible under a node, or _MIXED, or NONE
     node_reaches: Singles
@@ -44,7 +47,7 @@ def new_search(tiles: Tiles, visible: Flags, limits: Floats, abandoned: Flags) -
         floors=np.zeros(count),
         radius=0.0,
         abandoned=abandoned,
-        roots=np.empty(count, np.int64),
+        roots=np.empty(count, np.int32),
         reaches=np.empty(count, np.float32),
         node_roots=np.full(nodes, _MIXED),
         node_reaches=np.full(nodes, np.inf, np.float32),
@@ -58,22 +61,28 @@ class Workspace(NamedTuple):
     gaps: Floats
     factors: Singles  # the vectors of two such lists
     columns: Singles  # the norms and the reaches of the second
-    column_roots: Ints
+    column_roots: NDArray[np.int32]
     products: Singles
+    passed: Flags  # by row, and by column
+    kept: Ints  # the slots of those, and the columns that have passed in one row
+    sketch_pause: Ints
     # The candidates.
     pairs: Ints
     bounds: Singles
 
 
 def new_workspace(tiles: Tiles) -> Workspace:
-    size = len(tiles.norms) // tiles.leaves + 1
+    size = len(tiles.whole.norms) // tiles.leaves + _LANES
     return Workspace(
         slots=np.empty((3, size), np.int64),
         gaps=np.empty(size),
-        factors=np.empty((2, size, tiles.singles.shape[1]), np.float32),
+        factors=np.empty(2 * size * tiles.whole.values.shape[1], np.float32),
         columns=np.empty((2, size), np.float32),
-        column_roots=np.empty(size, np.int64),
-        products=np.empty(size * size, np.float32),
+        column_roots=np.empty(size, np.int32),
+        products=np.zeros(size * size, np.float32),
+        passed=np.empty((2, size), np.bool_),
+        kept=np.empty((3, size), np.int64),
+        sketch_pause=np.zeros(1, np.int64),
         pairs=np.empty((size * size, 2), np.int64),
         bounds=np.empty(size * size, np.float32),
     )
@@ -84,8 +93,8 @@ def refresh(tiles: Tiles, search: Search, leaf: int) -> None:
     """Work out what a leaf's slots now want, and pass that up the tree."""
     common, widest = NONE, np.float32(-math.inf)
     start, stop = leaf_slots(tiles, leaf)
-    for slot in range(start, stop):
-        root = find(search.parents, slot)
+    for slot in range(np.uint64(start), np.uint64(stop)):
+        root = find(search.parents, np.int64(slot))
         limit = search.limits[root]
         reach = squared_reach(tiles, search.radius or limit)
         search.roots[slot] = root
@@ -149,11 +158,11 @@ def measure_gaps(tiles: Tiles, leaf: int, other: int, gaps: Floats) -> None:
 
 @inline
 def list_visible(tiles: Tiles, search: Search, leaf: int, room: Ints) -> int:
-    (start, stop), count = leaf_slots(tiles, leaf), 0
-    for slot in range(start, stop):
-        room[count] = slot
-        count += search.visible[slot]
-    return count
+    (start, stop), count = leaf_slots(tiles, leaf), np.uint64(0)
+    for position, is_visible in enumerate(search.visible[start:stop]):
+        room[count] = start + position
+        count += np.uint64(is_visible)
+    return np.int64(count)
 
 
 @helper
@@ -173,31 +182,88 @@ def multiply(
     rows, columns = sides
     if not len(rows) or not len(columns):
         return found
-    products = workspace.products[: len(rows) * len(columns)].reshape(len(rows), len(columns))
-    singles, left, right = tiles.singles, workspace.factors[0], workspace.factors[1]
-    left = left if _gather(singles, rows, left) else singles[rows[0] :]
-    right = right if _gather(singles, columns, right) else singles[columns[0] :]
-    dot_rows(tiles.sgemm, left[: len(rows)], right[: len(columns)], products)
-    norms, reaches, roots = workspace.columns[0], workspace.columns[1], workspace.column_roots
-    for column, slot in enumerate(columns):
-        norms[column], roots[column] = tiles.norms[slot], search.roots[slot]
-        reaches[column] = search.reaches[slot] if is_mutual else -math.inf
     is_triangle = is_mutual and rows[0] == columns[0]
+    workspace.sketch_pause[0] -= 1
+    if tiles.sketches.values.shape[1] and workspace.sketch_pause[0] < 0:
+        _screen(tiles.sgemm, tiles.sketches, search, workspace, sides, is_mutual)
+        row_count, column_count = _keep_passed(workspace, sides)
+        if 4 * row_count * column_count > 3 * len(rows) * len(columns) and not is_triangle:
+            workspace.sketch_pause[0] = _SKETCH_PAUSE
+        rows, columns = workspace.kept[0][:row_count], workspace.kept[1][:column_count]
+        if not row_count:
+            return found
+    _screen(tiles.sgemm, tiles.whole, search, workspace, (rows, columns), is_mutual)
+    passed, stride = workspace.kept[2], _padded(len(columns))
+    # Going backwards, a slot meets the rest of its leaf from near to far, so limits fall sooner.
+    for row in range(len(rows) - 1, -1, -1):
+        if workspace.passed[0, row]:
+            slot, bounds, count = rows[row], workspace.products[row * stride :], np.uint64(0)
+            for column in range(len(columns)):  # a branch here could not be predicted
+                passed[count] = column
+                count += np.uint64(bounds[column] < math.inf)
+            for column in passed[:count]:
+                workspace.pairs[found, 0], workspace.pairs[found, 1] = slot, columns[column]
+                workspace.bounds[found] = bounds[column]
+                found += slot < columns[column] or not is_triangle
+    return found
+
+
+@inline
+def _padded(count: int) -> int:
+    return (count + _LANES - 1) // _LANES * _LANES
+
+
+@helper
+def _screen(
+    sgemm: int,
+    factors: Factors,
+    search: Search,
+    workspace: Workspace,
+    sides: tuple[Ints, Ints],
+    is_mutual: bool,
+) -> None:
+    """Make each product a lower bound, or infinity if it is not wanted. Flag the rows with any."""
+    (rows, columns), values = sides, factors.values
+    stride = _padded(len(columns))
+    products = workspace.products[: len(rows) * stride].reshape(len(rows), stride)
+    room = workspace.factors[: (len(rows) + len(columns)) * values.shape[1]]
+    both = room.reshape(len(rows) + len(columns), values.shape[1])
+    left, right = both[: len(rows)], both[len(rows) :]
+    left = left if _gather(values, rows, left) else values[rows[0] : rows[-1] + 1]
+    right = right if _gather(values, columns, right) else values[columns[0] : columns[-1] + 1]
+    dot_rows(sgemm, left, right, products)
+    norms, reaches, roots = workspace.columns[0], workspace.columns[1], workspace.column_roots
+    for column in range(len(columns)):
+        slot = np.uint64(columns[column])
+        norms[column], roots[column] = factors.norms[slot], search.roots[slot]
+        reaches[column] = search.reaches[slot] if is_mutual else -math.inf
+    norms[len(columns) : stride] = math.nan  # which passes no test
     for row, slot in enumerate(rows):
-        norm, reach, root = tiles.norms[slot], search.reaches[slot], search.roots[slot]
-        bounds, passed = products[row], np.int32(0)
+        norm, reach, root = factors.norms[slot], search.reaches[slot], search.roots[slot]
+        bounds, passed = products[row], False
         for column in range(len(bounds)):  # with no branch, so that it is vectorised
             bound = norm + norms[column] - np.float32(2) * bounds[column]
             passes = ((bound <= reach) | (bound <= reaches[column])) & (roots[column] != root)
             bounds[column] = bound if passes else np.float32(math.inf)
-            passed = np.int32(passed + passes)
-        if passed:
-            for column in range((row + 1) * is_triangle, len(bounds)):
-                if bounds[column] < math.inf:
-                    workspace.pairs[found, 0], workspace.pairs[found, 1] = slot, columns[column]
-                    workspace.bounds[found] = bounds[column]
-                    found += 1
-    return found
+            passed |= passes
+        workspace.passed[0, row] = passed
+
+
+@inline
+def _keep_passed(workspace: Workspace, sides: tuple[Ints, Ints]) -> tuple[int, int]:
+    """List the rows and the columns in which any pair has passed, and count them."""
+    (rows, columns), passed, row_count, column_count = sides, workspace.passed[1], 0, 0
+    passed[:] = False
+    for row, slot in enumerate(rows):
+        if workspace.passed[0, row]:
+            workspace.kept[0, row_count], row_count = slot, row_count + 1
+            bounds = workspace.products[row * _padded(len(columns)) :]
+            for column in range(len(columns)):
+                passed[column] |= bounds[column] < math.inf
+    for column, slot in enumerate(columns):
+        workspace.kept[1, column_count] = slot
+        column_count += passed[column]
+    return row_count, column_count
 
 
 @inline

@@ -51,7 +51,7 @@ def sweep_pairs(
 
     Two calls that run at once never share a slot, so a step may write to both ends of a pair.
     """
-    wanted = min(4 * pool.threads, len(tiles.norms) // _FEWEST_IN_A_PART + 1, _MOST_PARTS)
+    wanted = min(4 * pool.threads, len(tiles.whole.norms) // _FEWEST_IN_A_PART + 1, _MOST_PARTS)
     parts = min(1 << (wanted - 1).bit_length(), tiles.leaves)
     advance = address_of(_advance, tiles, search, new_workspace(tiles), np.empty((0, 2), np.int64))
 
@@ -93,16 +93,13 @@ def _advance(tiles: Tiles, search: Search, workspace: Workspace, stack: Ints) ->
         a, b, top = stack[top, 0], stack[top, 1], top - 1
         if not _may_meet(tiles, search, a, b):
             continue
-        if a < tiles.leaves:
-            for left, right in ((1, 0), (0, 1), (1, 1), (0, 0)):
-                if a != b or left <= right:
-                    top += 1
-                    stack[top, 0], stack[top, 1] = 2 * a + left, 2 * b + right
-            continue
-        for leaf in (a, b):
-            refresh(tiles, search, leaf)
-        if _may_meet(tiles, search, a, b):
+        if a >= tiles.leaves:
             found = _between(tiles, search, workspace, a, b)
+            continue
+        for left, right in ((1, 0), (0, 1), (1, 1), (0, 0)):
+            if a != b or left <= right:
+                top += 1
+                stack[top, 0], stack[top, 1] = 2 * a + left, 2 * b + right
     stack[0, 0], stack[0, 1] = top, found > 0
     return found
 
@@ -119,11 +116,13 @@ def _may_meet(tiles: Tiles, search: Search, a: int, b: int) -> bool:
 def _between(tiles: Tiles, search: Search, workspace: Workspace, a: int, b: int) -> int:
     """Multiply a's wanting slots by all of b, and then b's wanting slots by the rest of a."""
     slots = workspace.slots
-    columns = slots[2][: list_visible(tiles, search, b, slots[2])]
     if a == b:
-        return multiply(tiles, search, workspace, (columns, columns), True, 0)
-    wanting, others = _split(tiles, search, workspace, (a, b), slots[1])
-    found = multiply(tiles, search, workspace, (slots[0][:wanting], columns), True, 0)
+        rows = slots[0][: list_visible(tiles, search, a, slots[0])]
+        return multiply(tiles, search, workspace, (rows, rows), True, 0)
+    (wanting, others), found = _split(tiles, search, workspace, (a, b), slots[1]), 0
+    if wanting:
+        sides = slots[0][:wanting], slots[2][: list_visible(tiles, search, b, slots[2])]
+        found = multiply(tiles, search, workspace, sides, True, found)
     if others:
         wanting, _ = _split(tiles, search, workspace, (b, a), slots[2])
         sides = slots[0][:wanting], slots[1][:others]
@@ -136,12 +135,14 @@ def _split(
     tiles: Tiles, search: Search, workspace: Workspace, leaves: tuple[int, int], rest: Ints
 ) -> tuple[int, int]:
     """List the first leaf's slots that may want any of the second's, and the rest. Count both."""
-    (start, stop), wanting, others = leaf_slots(tiles, leaves[0]), 0, 0
+    (start, stop), root = leaf_slots(tiles, leaves[0]), search.node_roots[leaves[1]]
     measure_gaps(tiles, leaves[0], leaves[1], workspace.gaps)
-    root = search.node_roots[leaves[1]]
-    for slot in range(start, stop):
-        is_seen = search.visible[slot] & (search.roots[slot] != root)
-        wants = workspace.gaps[slot - start] <= search.reaches[slot]
-        workspace.slots[0, wanting] = rest[others] = slot
-        wanting, others = wanting + (is_seen & wants), others + (is_seen & (not wants))
-    return wanting, others
+    visible, roots = search.visible[start:stop], search.roots[start:stop]
+    reaches, wanting, others = search.reaches[start:stop], np.uint64(0), np.uint64(0)
+    for position in range(len(visible)):
+        is_seen = visible[position] & (roots[position] != root)
+        wants = workspace.gaps[position] <= reaches[position]
+        workspace.slots[0, wanting] = rest[others] = start + position
+        wanting += np.uint64(is_seen & wants)
+        others += np.uint64(is_seen & (not wants))
+    return np.int64(wanting), np.int64(others)

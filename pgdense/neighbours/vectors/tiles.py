@@ -18,7 +18,7 @@ from pgdense.neighbours.vectors.distances import COSINE_STEPS, Vectors, row_chun
 
 Singles = NDArray[np.float32]
 
-_PRINCIPAL_AXES = 8
+_BOX_AXES = 8
 _SAMPLE = 512
 
 # The filter never drops a pair, for these reasons.
@@ -38,19 +38,29 @@ _SAMPLE = 512
 #
 # Each stored norm is lowered by more than its share of these, so the result is a lower bound.
 #
-# Boxes bound the projections of y on orthonormal axes, in float64. Each projection is within
-# (d + 1) 2^-53 |y| of the truth, and its box is wider by over twice that, which allows for the
-# other vector too. What is left is relative to the distance itself, and `_LEEWAY` covers it: the
-# rounding of the exact distance, of the axes, of a gap, and of a limit to float32.
+# Projecting y on orthonormal axes also brings vectors only closer. It is done in float64, so each
+# projection is within (d + 1) 2^-53 |y| of the truth. A box is wider by over twice that, which
+# allows for the other vector too. A sketch is shorter than y, and has at most 96 values, so the
+# error that is taken off y's norm serves for it as well, with 7 u |y|^2 to spare for projecting.
+#
+# What is left is relative to the distance itself, and `_LEEWAY` covers it: the rounding of the
+# exact distance, of the axes, of a gap, and of a limit to float32.
 _CLIP = 2.0**40
 _LEEWAY = 1 + 1e-6
+
+
+class Factors(NamedTuple):
+    """Both arrays are by slot."""
+
+    values: Singles
+    norms: Singles  # squared, and lowered by the error bound
 
 
 class Tiles(NamedTuple):
     """The nodes of the tree are a heap, whose last `leaves` are the leaves."""
 
-    singles: Singles  # by slot
-    norms: Singles  # by slot: squared, and lowered by the error bound
+    whole: Factors
+    sketches: Factors  # long vectors on their principal axes, which rule out most pairs sooner
     projections: Floats  # by axis and slot
     boxes: Floats  # by node: the low and the high corner of its projections
     ranges: Floats  # by node: the lowest and the highest of each attribute
@@ -73,7 +83,7 @@ def build_tiles(vectors: Vectors, store: Store, pool: Pool) -> tuple[Vectors, Ti
     """Put the vectors' slots in the order of a tree, and return them with their tiles."""
     count, width = len(vectors.rows), vectors.values.shape[1]
     frame = _Frame.fitting(vectors.values[vectors.rows[:: count // _SAMPLE + 1]])
-    axes = frame.axes.shape[1]
+    axes = min(width, _BOX_AXES)
     boxes = np.empty((count, 2, axes + len(vectors.tolerances) - 1))
     # The tree splits its widest axis, so a window is made about as wide as a small neighbourhood.
     windows = vectors.attributes[:, 1:] / 4
@@ -84,7 +94,7 @@ def build_tiles(vectors: Vectors, store: Store, pool: Pool) -> tuple[Vectors, Ti
     def project(start: int, stop: int) -> None:
         scaled = frame.scaled(vectors.values[vectors.rows[start:stop]])
         errors = (width + 4) * 2.0**-50 * np.sqrt(_squared_norms(scaled))[:, None] + 2.0**-100
-        along = scaled @ frame.axes
+        along = scaled @ frame.axes[:, :axes]
         boxes[start:stop, 0, :axes], boxes[start:stop, 1, :axes] = along - errors, along + errors
 
     pool.map(project, row_chunks(count, width))
@@ -97,10 +107,9 @@ def build_tiles(vectors: Vectors, store: Store, pool: Pool) -> tuple[Vectors, Ti
         [fold_nodes(tree, column, end) for end in (np.minimum, np.maximum)]
         for column in vectors.attributes.T
     ]
-    room = store.empty((count * width + 1) // 2).view(np.float32)
     tiles = Tiles(
-        singles=room[: count * width].reshape(count, width),
-        norms=np.empty(count, np.float32),
+        whole=_empty_factors(count, width, store),
+        sketches=_empty_factors(count, _sketch_width(width), store),
         projections=np.empty((axes, count)),
         boxes=tree.boxes,
         ranges=np.transpose(ranges).copy(),
@@ -113,20 +122,30 @@ def build_tiles(vectors: Vectors, store: Store, pool: Pool) -> tuple[Vectors, Ti
 
     def convert(start: int, stop: int) -> None:
         scaled = frame.scaled(vectors.values[vectors.rows[start:stop]])
-        tiles.singles[start:stop], tiles.projections[:, start:stop] = (
-            scaled,
-            (scaled @ frame.axes).T,
-        )
-        share = math.expm1((width + 16) * 2.0**-24)
-        tiles.norms[start:stop] = _squared_norms(scaled) * (1 - share) - width * 2.0**-80
+        along = scaled @ frame.axes
+        tiles.projections[:, start:stop] = along[:, :axes].T
+        error = math.expm1((width + 16) * 2.0**-24) * _squared_norms(scaled) + width * 2.0**-80
+        for factors, values in ((tiles.whole, scaled), (tiles.sketches, along)):
+            if factors.values.size:
+                factors.values[start:stop] = values
+                factors.norms[start:stop] = _squared_norms(values) - error
 
     pool.map(convert, row_chunks(count, width))
     return vectors, tiles
 
 
+def _empty_factors(count: int, width: int, store: Store) -> Factors:
+    room = store.empty((count * width + 1) // 2).view(np.float32)
+    return Factors(room[: count * width].reshape(count, width), np.empty(count, np.float32))
+
+
+def _sketch_width(width: int) -> int:
+    return 0 if width < 96 else min(width // 6, 96)
+
+
 def _leaf_size(width: int) -> int:
     """Small leaves can be ruled out more often, and large ones multiply more quickly."""
-    return 64 if width <= 10 else 128 if width <= 24 else 256 if width <= 100 else 512
+    return 128 if width < 6 else 256 if width <= 512 else 512
 
 
 def _squared_norms(vectors: Floats) -> Floats:
@@ -148,11 +167,12 @@ class _Frame(NamedTuple):
         exponent = math.frexp(np.sort(sizes)[len(sizes) // 2])[1] + 1
         frame = cls(half_centre, 2.0 ** -min(max(exponent, -900), 1020), np.eye(width, 0))
         scaled = frame.scaled(sample).clip(-16, 16)
-        axes = np.random.default_rng(0).normal(size=(width, min(width, 2 * _PRINCIPAL_AXES)))
-        for _ in range(4):  # subspace iteration
+        count = max(_sketch_width(width), _BOX_AXES)
+        axes = np.random.default_rng(0).normal(size=(width, min(width, count + _BOX_AXES)))
+        for _ in range(2):  # subspace iteration
             axes = np.linalg.qr(scaled.T @ (scaled @ axes))[0]
         along = scaled @ axes
-        turn = np.linalg.eigh(along.T @ along)[1][:, : -_PRINCIPAL_AXES - 1 : -1]
+        turn = np.linalg.eigh(along.T @ along)[1][:, : -count - 1 : -1]
         return frame._replace(axes=axes @ turn)
 
     def scaled(self, vectors: Floats) -> Floats:
@@ -165,4 +185,4 @@ class _Frame(NamedTuple):
 
 @inline
 def leaf_slots(tiles: Tiles, leaf: int) -> tuple[int, int]:
-    return leaf_span(leaf - tiles.leaves, tiles.leaves, len(tiles.norms))
+    return leaf_span(leaf - tiles.leaves, tiles.leaves, len(tiles.whole.norms))
