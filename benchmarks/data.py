@@ -122,7 +122,7 @@ def _embedded(sentences: list[str]) -> np.ndarray:
     from onnxruntime import InferenceSession
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(_MODEL, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(_MODEL, "tokenizer.json")).compile()
     model = InferenceSession(hf_hub_download(_MODEL, "onnx/model.onnx"))
     tokens = [each.ids[: sum(each.attention_mask)] for each in tokenizer.encode_batch(sentences)]
     lengths, vectors = np.array([len(ids) for ids in tokens]), np.empty((len(tokens), 384), "f4")

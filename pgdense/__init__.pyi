@@ -62,7 +62,8 @@ def dbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -176,7 +177,8 @@ def st_dbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -234,7 +236,8 @@ def fuzzy_core_dbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -292,7 +295,8 @@ def fuzzy_border_dbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -352,7 +356,8 @@ def fuzzy_dbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -410,7 +415,8 @@ def fn_dbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -468,7 +474,8 @@ def soft_dbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -573,7 +580,8 @@ def optics(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -631,7 +639,8 @@ def hdbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -684,7 +693,8 @@ def eps_hdbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -728,7 +738,8 @@ def ao_dbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -772,7 +783,8 @@ def suggest(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         replace: Overwrite an earlier result of the same name.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
@@ -927,7 +939,8 @@ def dvbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -977,7 +990,8 @@ def vdbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -1027,7 +1041,8 @@ def dmdbscan(
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
             features.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -1076,7 +1091,8 @@ def vmdbscan(
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
@@ -1125,7 +1141,8 @@ def vddbscan(
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
-        features: Numeric or array columns to cluster by; the geometry is then only drawn.
+        features: Numeric, array or pgvector columns to cluster by; the geometry is then only
+            drawn.
         outline: The shape drawn round each cluster.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.

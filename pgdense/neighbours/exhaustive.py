@@ -1,6 +1,6 @@
 """The steps that follow no fixed radius or go one row at a time, as the papers state them.
 
-They look at every pair in reach, so they serve any kind of neighbour that has no quicker way.
+They look at every pair that is listed, so they serve any kind of neighbour that has no quicker way.
 """
 
 import math
@@ -20,7 +20,7 @@ from pgdense.neighbours.pairs import Batch, Links, Ordering, Unassigned, empty_b
 if TYPE_CHECKING:
     from pgdense.neighbours.interface import Neighbours
 
-_BYTES_PER_PAIR = 80  # while a graph is put together
+_BYTES_PER_PAIR = 90  # while a graph is put together
 
 
 def core_distances(

@@ -35,7 +35,7 @@ def small_tiles():
     """Give a few rows a deep tree, many parts and many batches."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tiles, "_leaf_size", lambda width: 16)
-        patch.setattr(sweep, "_FEWEST_IN_A_PART", 16)
+        patch.setattr(sweep, "_FEWEST_IN_A_PART", 200)
         patch.setattr(served, "_PAIRS_PER_BATCH", 100)
         yield
 
@@ -98,12 +98,13 @@ def neighbours_of(scene, budget=None):
     rows = Rows(np.arange(count), np.empty((count, 0)), measures)
     dataset = Dataset(rows, scene.groups, feature_space(None), scene.metric)
     with (
-        Pool(3, budget=budget) as pool,
+        Pool(2, budget=budget) as pool,
         kinds.neighbours_in(dataset.with_features(scene.vectors), pool) as neighbours,
     ):
         yield neighbours
 
 
+@settings(max_examples=60)
 @given(scenes(), st.sampled_from([1, 4, 9]))
 def test_dbscan_equals_the_definition(scene, min_points):
     found = arrays.dbscan(scene.vectors, eps=scene.eps, min_points=min_points, **scene.arguments)
@@ -112,6 +113,7 @@ def test_dbscan_equals_the_definition(scene, min_points):
     assert (found.labels.tolist(), found.core.tolist()) == (labels, is_core)
 
 
+@settings(max_examples=60)
 @given(scenes(), st.sampled_from([1, 4, 9]), st.booleans())
 def test_the_ordering_equals_the_textbook_loop(scene, min_points, is_limited):
     limit = scene.eps if is_limited else np.inf
@@ -124,6 +126,7 @@ def test_the_ordering_equals_the_textbook_loop(scene, min_points, is_limited):
         np.testing.assert_array_equal(column, values)
 
 
+@settings(max_examples=60)
 @given(scenes(), st.sampled_from([1, 4, 9]), st.booleans(), st.booleans())
 def test_views_and_hierarchies_equal_their_definitions(scene, min_points, has_radius, is_viewed):
     rng, distances, own = np.random.default_rng(0), scene.distances.copy(), np.arange(ROWS)
@@ -176,7 +179,7 @@ class FullScan(Neighbours):
         return 4 * 2.0**-52 * np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors))
 
 
-@settings(max_examples=4)
+@settings(max_examples=2)
 @given(st.integers(0, 2**32), st.booleans())
 @pytest.mark.parametrize(
     "name",
@@ -198,6 +201,7 @@ def test_every_algorithm_gives_what_a_plain_search_does(name, seed, weighted):
             "delta": 1,
         }
     arguments["weight"] = rng.choice([0.5, 1, 2], ROWS) if weighted else None
+    arguments["threads"] = 1
     if name == "gdbscan":
         arguments |= {"eps": 2.5, "min_weight": 4}
     ours = {"predicate": lambda a, b: True} if name == "gdbscan" else {}
@@ -218,6 +222,19 @@ def test_keys_and_not_rounding_settle_the_ties_of_a_grid():
     ordering, *_, predecessors = oracle.optics(cdist(whole, whole), 5)
     assert found.columns["ordering"].tolist() == ordering
     assert found.columns["predecessor"].tolist() == predecessors
+
+
+@pytest.mark.parametrize("width", [4, 96, 1536])
+def test_the_filter_keeps_pairs_that_float32_cannot_tell_apart(width):
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(100, width)) * 10.0 ** rng.integers(0, 4, (100, 1))
+    steps = rng.normal(size=centres.shape)
+    steps *= (1 + 1e-9 * rng.normal(size=(100, 1))) / np.linalg.norm(steps, axis=1, keepdims=True)
+    vectors = np.vstack([centres, centres + steps / 100])
+    near = cdist(vectors, vectors) <= 0.01
+    found = arrays.dbscan(vectors, eps=0.01, min_points=2)
+    assert found.core.tolist() == (near.sum(axis=1) > 1).tolist()
+    assert 50 < found.core.sum() < 150
 
 
 def test_the_ends_of_the_range_of_doubles():

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.pool import Pool, chunks
-from pgdense.compute.ragged import grouped
+from pgdense.compute.ragged import grouped, pick
 from pgdense.compute.rows import NONE, row_hashes
 from pgdense.compute.store import Store
 from pgdense.compute.union_find import flatten, unite_pairs
@@ -28,7 +28,7 @@ from pgdense.neighbours.vectors.distances import COSINE_STEPS, Vectors, copy_row
 from pgdense.neighbours.vectors.listing import Listing, list_neighbours
 from pgdense.neighbours.vectors.products import Search, new_search, new_workspace, refresh_all
 from pgdense.neighbours.vectors.spanning import spanning_forest
-from pgdense.neighbours.vectors.sweep import STACK_SIZE, sweep_pairs
+from pgdense.neighbours.vectors.sweep import STACK_SIZE, Sweep, sweep_pairs
 from pgdense.neighbours.vectors.tiles import Tiles, build_tiles
 
 _PAIRS_PER_BATCH = 2**16
@@ -125,11 +125,13 @@ class VectorNeighbours(Neighbours):
         np.add.at(sums, self._slots, units)
         return sums
 
+    def _as_measured(self, radius: float) -> float:
+        is_rounded = self._is_cosine and radius < 2
+        return round(radius * COSINE_STEPS) / COSINE_STEPS if is_rounded else radius
+
     def _limit(self, radius: float) -> float:
         """Return the least distance that is beyond a radius."""
-        if self._is_cosine and radius < 2:
-            radius = round(radius * COSINE_STEPS) / COSINE_STEPS
-        return math.nextafter(radius, math.inf)
+        return math.nextafter(self._as_measured(radius), math.inf)
 
     def _search(self, limits: Any, among: Flags | None = None) -> Search:
         """Begin with each slot in a set of its own. `among` is by row."""
@@ -194,7 +196,8 @@ class VectorNeighbours(Neighbours):
                     at_once = -(-at_once // 4)
                     continue
                 order, starts = grouped(slots.searchsorted(listing.owners[:entries]), done)
-                distances = np.minimum(listing.distances[order], radius)  # a cosine's is rounded
+                # The radius of a cosine may have been rounded up.
+                distances = np.minimum(listing.distances[order], radius)
                 own, others = vectors.rows[slots[:done]], vectors.rows[listing.others[order]]
                 results.append(consume(Batch(own, starts, others, distances)))
                 slots = slots[done:]
@@ -222,7 +225,7 @@ class VectorNeighbours(Neighbours):
             return super().components(radius, is_core, links)
         limit, rows, roots = self._limit(radius), self._slot_rows, np.arange(len(self))
 
-        def link(sweep: Any) -> Ints:
+        def link(sweep: Sweep) -> Ints:
             pairs = np.empty((2, len(rows)), np.int64)
             return rows[pairs[:, : steps.link_neighbours(sweep, limit, pairs)]]
 
@@ -301,24 +304,24 @@ class VectorNeighbours(Neighbours):
         some minimum spanning forest.
         """
         cores, groups = self.core_distances(min_points, limit), self.groups + 1
+        limit = self._as_measured(limit)
         scales = _decimal_scales(cores, self.rounding_errors(), groups)[groups]
         tolerance = 2 / scales.min(where=scales > 0, initial=math.inf)
-        limit = math.nextafter(self._limit(limit), 0) if limit < math.inf else limit
         search = self._search(self._limit(limit + tolerance), cores < math.inf)
         _, highest = spanning_forest(search, self._sweep, self._levels(search, cores), tolerance)
         view = self._reaching(np.maximum(highest[self._slots], cores + tolerance))
-        rows, others, distances = exhaustive.all_pairs(view, limit + tolerance)
-        distances = _rounded(distances, scales[rows])
-        keep = distances <= _rounded(np.full(len(self), limit), scales)[rows]
-        links = Links(rows[keep], others[keep], distances[keep])
-        return exhaustive.order_by_links(self, links, _rounded(cores, scales))
+        links = exhaustive.all_pairs(view, limit + tolerance)
+        if tolerance:
+            links = links._replace(levels=_rounded(links.levels, scales[links.firsts]))
+            limits = _rounded(np.full(len(self), limit), scales)
+            links, cores = (
+                pick(links, links.levels <= limits[links.firsts]),
+                _rounded(cores, scales),
+            )
+        return exhaustive.order_by_links(self, links, cores)
 
 
 def _rounded(distances: Floats, scales: Floats) -> Floats:
-    """Round distances, so that keys and not rounding errors settle the ties in a grid."""
-    return np.divide(
-        np.rint(distances * np.where(scales, scales, 1)),
-        scales,
-        out=distances.copy(),
-        where=scales > 0,
-    )
+    """Round the distances that have a scale, so that keys settle the ties in a grid."""
+    factors = np.where(scales > 0, scales, 1)
+    return np.where(scales > 0, np.rint(distances * factors) / factors, distances)

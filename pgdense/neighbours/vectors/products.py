@@ -1,4 +1,7 @@
-"""Multiplies the vectors of two leaves, and lists the pairs that may be near enough to matter."""
+"""Multiplies the vectors of two leaves, and lists the pairs that may be near enough to matter.
+
+An unsigned index spares numba's check for a negative one.
+"""
 
 import math
 from typing import NamedTuple
@@ -94,7 +97,7 @@ def refresh(tiles: Tiles, search: Search, leaf: int) -> None:
     common, widest = NONE, np.float32(-math.inf)
     start, stop = leaf_slots(tiles, leaf)
     for slot in range(np.uint64(start), np.uint64(stop)):
-        root = find(search.parents, np.int64(slot))
+        root = find(search.parents, np.int64(slot))  # type: ignore[arg-type]
         limit = search.limits[root]
         reach = squared_reach(tiles, search.radius or limit)
         search.roots[slot] = root
@@ -162,7 +165,7 @@ def list_visible(tiles: Tiles, search: Search, leaf: int, room: Ints) -> int:
     for position, is_visible in enumerate(search.visible[start:stop]):
         room[count] = start + position
         count += np.uint64(is_visible)
-    return np.int64(count)
+    return np.int64(count)  # type: ignore[return-value]
 
 
 @helper

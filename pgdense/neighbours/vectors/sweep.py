@@ -25,7 +25,7 @@ from pgdense.neighbours.vectors.tiles import Tiles, leaf_slots
 Result = TypeVar("Result")
 
 STACK_SIZE = 192
-_FEWEST_IN_A_PART = 256
+_FEWEST_IN_A_PART = 2**15  # values; with fewer, handing out the work takes longer than doing it
 _MOST_PARTS = 128
 
 
@@ -51,7 +51,7 @@ def sweep_pairs(
 
     Two calls that run at once never share a slot, so a step may write to both ends of a pair.
     """
-    wanted = min(4 * pool.threads, len(tiles.whole.norms) // _FEWEST_IN_A_PART + 1, _MOST_PARTS)
+    wanted = min(4 * pool.threads, tiles.whole.values.size // _FEWEST_IN_A_PART + 1, _MOST_PARTS)
     parts = min(1 << (wanted - 1).bit_length(), tiles.leaves)
     advance = address_of(_advance, tiles, search, new_workspace(tiles), np.empty((0, 2), np.int64))
 
@@ -145,4 +145,4 @@ def _split(
         workspace.slots[0, wanting] = rest[others] = start + position
         wanting += np.uint64(is_seen & wants)
         others += np.uint64(is_seen & (not wants))
-    return np.int64(wanting), np.int64(others)
+    return np.int64(wanting), np.int64(others)  # type: ignore[return-value]
