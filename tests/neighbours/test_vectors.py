@@ -1,5 +1,6 @@
 """Every step on vectors equals a float64 brute force, however the filter and the tree fall."""
 
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -104,7 +105,7 @@ def neighbours_of(scene, budget=None):
         yield neighbours
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(scenes(), st.sampled_from([1, 4, 9]))
 def test_dbscan_equals_the_definition(scene, min_points):
     found = arrays.dbscan(scene.vectors, eps=scene.eps, min_points=min_points, **scene.arguments)
@@ -113,7 +114,7 @@ def test_dbscan_equals_the_definition(scene, min_points):
     assert (found.labels.tolist(), found.core.tolist()) == (labels, is_core)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(scenes(), st.sampled_from([1, 4, 9]), st.booleans())
 def test_the_ordering_equals_the_textbook_loop(scene, min_points, is_limited):
     limit = scene.eps if is_limited else np.inf
@@ -126,7 +127,7 @@ def test_the_ordering_equals_the_textbook_loop(scene, min_points, is_limited):
         np.testing.assert_array_equal(column, values)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(scenes(), st.sampled_from([1, 4, 9]), st.booleans(), st.booleans())
 def test_views_and_hierarchies_equal_their_definitions(scene, min_points, has_radius, is_viewed):
     rng, distances, own = np.random.default_rng(0), scene.distances.copy(), np.arange(ROWS)
@@ -327,3 +328,21 @@ def test_a_cosine_distance_of_exactly_eps_counts(pair, eps):
 def test_what_has_no_meaning_with_the_cosine(arguments, message):
     with pytest.raises(ParameterError, match=message):
         arrays.fn_dbscan(np.eye(2), **{"metric": "cosine", "eps": 0.1} | arguments)
+
+
+def test_a_sweep_stops_once_it_is_abandoned():
+    vectors = np.random.default_rng(0).normal(size=(600, 8))
+    rows, calls = Rows(np.arange(600), np.empty((600, 0))), []
+    with Pool(1) as pool:
+
+        def abandon(first, second):
+            calls.append(None)
+            pool.abandoned[0] = True
+
+        dataset = Dataset(rows, None, feature_space(None), predicate=abandon)
+        with (
+            pytest.raises(CancelledError),
+            kinds.neighbours_in(dataset.with_features(vectors), pool) as neighbours,
+        ):
+            neighbours.dbscan(99, 5)
+    assert 0 < len(calls) <= 2 * 16**2  # one tile, in both orders

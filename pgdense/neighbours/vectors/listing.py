@@ -78,11 +78,11 @@ def _list_from_leaf(listing: Listing, leaf: int, slots: Ints, entries: int) -> i
         if node < tiles.leaves:
             stack[top], stack[top + 1], top = 2 * node + 1, 2 * node, top + 2
             continue
-        measure_gaps(tiles, leaf, node, workspace.gaps)
+        measure_gaps(tiles, leaf, node, workspace.gaps[0])
         wanting = unfinished = 0
         for slot in slots:
             is_open, workspace.slots[0, wanting] = listing.counts[slot] < listing.most, slot
-            wanting += is_open & (workspace.gaps[slot - start] <= search.reaches[slot])
+            wanting += is_open & (workspace.gaps[0, slot - start] <= search.reaches[slot])
             unfinished += is_open
         if not unfinished:
             break

@@ -189,7 +189,7 @@ class VectorNeighbours(Neighbours):
                 others=np.empty(room, np.int64),
                 distances=np.empty(room),
             )
-            results, at_once = [], len(listing.workspace.gaps)
+            results, at_once = [], len(slots)
             while len(slots) and not self.pool.closed:
                 done, entries = list_neighbours(listing, slots, at_once)
                 if not done:

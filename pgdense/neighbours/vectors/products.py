@@ -60,8 +60,8 @@ def new_search(tiles: Tiles, visible: Flags, limits: Floats, abandoned: Flags) -
 class Workspace(NamedTuple):
     """One thread multiplies with this."""
 
-    slots: Ints  # three lists, each of some slots of a leaf
-    gaps: Floats
+    slots: Ints  # two lists, each of some slots of a leaf
+    gaps: Floats  # for each slot of two leaves
     factors: Singles  # the vectors of two such lists
     columns: Singles  # the norms and the reaches of the second
     column_roots: NDArray[np.int32]
@@ -77,8 +77,8 @@ class Workspace(NamedTuple):
 def new_workspace(tiles: Tiles) -> Workspace:
     size = len(tiles.whole.norms) // tiles.leaves + _LANES
     return Workspace(
-        slots=np.empty((3, size), np.int64),
-        gaps=np.empty(size),
+        slots=np.empty((2, size), np.int64),
+        gaps=np.empty((2, size)),
         factors=np.empty(2 * size * tiles.whole.values.shape[1], np.float32),
         columns=np.empty((2, size), np.float32),
         column_roots=np.empty(size, np.int32),

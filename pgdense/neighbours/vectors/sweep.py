@@ -1,11 +1,12 @@
 """Meets every pair of slots that a search wants, once, and serves both its ends."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from pgdense.compute.kernels import Ints, address_of, inline, separate
+from pgdense.compute.kernels import Floats, Ints, address_of, inline, separate
 from pgdense.compute.pool import Pool
 from pgdense.neighbours.vectors.distances import Vectors, distance
 from pgdense.neighbours.vectors.products import (
@@ -114,35 +115,44 @@ def _may_meet(tiles: Tiles, search: Search, a: int, b: int) -> bool:
 
 @inline
 def _between(tiles: Tiles, search: Search, workspace: Workspace, a: int, b: int) -> int:
-    """Multiply a's wanting slots by all of b, and then b's wanting slots by the rest of a."""
-    slots = workspace.slots
+    """Multiply a's slots that may want any of b's, and then b's that may want the rest of a's."""
+    rows, columns, gaps = workspace.slots[0], workspace.slots[1], workspace.gaps
     if a == b:
-        rows = slots[0][: list_visible(tiles, search, a, slots[0])]
+        rows = rows[: list_visible(tiles, search, a, rows)]
         return multiply(tiles, search, workspace, (rows, rows), True, 0)
-    (wanting, others), found = _split(tiles, search, workspace, (a, b), slots[1]), 0
-    if wanting:
-        sides = slots[0][:wanting], slots[2][: list_visible(tiles, search, b, slots[2])]
-        found = multiply(tiles, search, workspace, sides, True, found)
-    if others:
-        wanting, _ = _split(tiles, search, workspace, (b, a), slots[2])
-        sides = slots[0][:wanting], slots[1][:others]
-        found = multiply(tiles, search, workspace, sides, True, found)
+    measure_gaps(tiles, a, b, gaps[0])
+    measure_gaps(tiles, b, a, gaps[1])
+    found = 0
+    for turn, (own, other) in enumerate(((a, b), (b, a))):
+        count = _pick(tiles, search, (own, other), gaps[turn], (True, -math.inf), rows)
+        if count:
+            reach = -math.inf
+            for slot in rows[:count]:
+                reach = max(reach, search.reaches[slot])
+            near = _pick(tiles, search, (other, own), gaps[1 - turn], (turn == 0, reach), columns)
+            found = multiply(tiles, search, workspace, (rows[:count], columns[:near]), True, found)
     return found
 
 
 @inline
-def _split(
-    tiles: Tiles, search: Search, workspace: Workspace, leaves: tuple[int, int], rest: Ints
-) -> tuple[int, int]:
-    """List the first leaf's slots that may want any of the second's, and the rest. Count both."""
+def _pick(
+    tiles: Tiles,
+    search: Search,
+    leaves: tuple[int, int],
+    gaps: Floats,
+    choice: tuple[bool, float],
+    room: Ints,
+) -> int:
+    """List some of the first leaf's slots, given their gaps to the second, and count them.
+
+    The choice says whether to take those that may want any, and how near the others must be.
+    """
     (start, stop), root = leaf_slots(tiles, leaves[0]), search.node_roots[leaves[1]]
-    measure_gaps(tiles, leaves[0], leaves[1], workspace.gaps)
     visible, roots = search.visible[start:stop], search.roots[start:stop]
-    reaches, wanting, others = search.reaches[start:stop], np.uint64(0), np.uint64(0)
+    reaches, count = search.reaches[start:stop], np.uint64(0)
     for position in range(len(visible)):
-        is_seen = visible[position] & (roots[position] != root)
-        wants = workspace.gaps[position] <= reaches[position]
-        workspace.slots[0, wanting] = rest[others] = start + position
-        wanting += np.uint64(is_seen & wants)
-        others += np.uint64(is_seen & (not wants))
-    return np.int64(wanting), np.int64(others)  # type: ignore[return-value]
+        wants, is_near = gaps[position] <= reaches[position], gaps[position] <= choice[1]
+        is_chosen = (wants & choice[0]) | ((not wants) & is_near)
+        room[count] = start + position
+        count += np.uint64(is_chosen & visible[position] & (roots[position] != root))
+    return np.int64(count)  # type: ignore[return-value]

@@ -145,7 +145,7 @@ def _sketch_width(width: int) -> int:
 
 def _leaf_size(width: int) -> int:
     """Small leaves can be ruled out more often, and large ones multiply more quickly."""
-    return 128 if width < 6 else 256 if width <= 512 else 512
+    return 128 if width <= _BOX_AXES else 256 if width <= 512 else 512
 
 
 def _squared_norms(vectors: Floats) -> Floats:
