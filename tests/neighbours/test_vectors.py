@@ -35,7 +35,7 @@ ROWS = 120
 def small_tiles():
     """Give a few rows a deep tree, many parts and many batches."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tiles, "_leaf_size", lambda width: 16)
+        patch.setattr(tiles, "_leaf_size", lambda width: 32 if width == 17 else 16)
         patch.setattr(sweep, "_FEWEST_IN_A_PART", 200)
         patch.setattr(served, "_PAIRS_PER_BATCH", 100)
         yield

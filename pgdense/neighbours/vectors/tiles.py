@@ -102,16 +102,16 @@ def build_tiles(vectors: Vectors, store: Store, pool: Pool) -> tuple[Vectors, Ti
     tree = build_tree(boxes, vectors.attributes[:, 0].astype(np.int64) + 1, pool)
     order, leaves = tree.objects, 1 << ((count - 1) // _leaf_size(width)).bit_length()
     vectors = vectors._replace(rows=vectors.rows[order], attributes=vectors.attributes[order])
-    tree = tree._replace(boxes=tree.boxes[: 2 * leaves, :, :axes].copy(), leaves=leaves)
+    nodes = slice(2 * leaves)  # the top of the tree, whose own leaves are smaller
     ranges = [
-        [fold_nodes(tree, column, end) for end in (np.minimum, np.maximum)]
+        [fold_nodes(tree, column, end)[nodes] for end in (np.minimum, np.maximum)]
         for column in vectors.attributes.T
     ]
     tiles = Tiles(
         whole=_empty_factors(count, width, store),
         sketches=_empty_factors(count, _sketch_width(width), store),
         projections=np.empty((axes, count)),
-        boxes=tree.boxes,
+        boxes=tree.boxes[nodes, :, :axes].copy(),
         ranges=np.transpose(ranges).copy(),
         tolerances=vectors.tolerances,
         leaves=leaves,
