@@ -61,15 +61,16 @@ def find_min_eps(
     # A search for duplicates would call a user's function all over again.
     if given is not None or (neighbours.calls_user and core_distances.all()):
         return without_stacks
+    # Rows just beside an address may supply the rest of min_points.
+    usual = np.nan_to_num(medians(core_distances, groups, groups.max() + 1), posinf=0)
+    is_stack = core_distances <= _JUST_BESIDE * usual[groups]
+    if not is_stack.any():
+        return without_stacks
     positions = neighbours.coincident()
     weights = np.bincount(positions, neighbours.rows.counts(), count).astype(np.float64)
-    is_stack = weights >= max(min_points / 2, 2) * ALMOST
+    is_stack &= weights >= max(min_points / 2, 2) * ALMOST
     if not by_weight:
         is_stack &= np.bincount(positions, minlength=count) > 1
-    if is_stack.any():
-        # Rows just beside an address may supply the rest of min_points.
-        usual = np.nan_to_num(medians(core_distances, groups, groups.max() + 1), posinf=0)
-        is_stack &= core_distances <= _JUST_BESIDE * usual[groups]
     if not is_stack.any():
         return without_stacks
     return MinEps(_spacings(neighbours, weights, is_stack, min_points)[groups], is_stack[positions])
@@ -96,7 +97,7 @@ def _spacings(neighbours: Neighbours, weights: Floats, is_stack: Flags, min_poin
     worth = np.minimum(worth, min_points * (2 + stacks) / 10)
     as_addresses = np.zeros(len(kept))
     as_addresses[kept] = np.minimum(weights / worth[groups], 1)
-    addresses = neighbours.subset(kept).with_weights(as_addresses)
+    addresses = neighbours.with_weights(as_addresses)
     sampled = _even_sample(neighbours.sort_keys()[kept], groups)
     # A light stack needs only as many addresses as it has rows, to be no denser than they are.
     heavy = medians(weights[is_stack], groups[is_stack], count, weights[is_stack])

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgdense.compute.kernels import Floats, Ints, inline, kernel
+from pgdense.compute.kernels import Floats, Ints, helper, inline, kernel
 from pgdense.compute.pool import Pool
 from pgdense.geometry.edges import clear_box, cover_box
 
-_LEAF = 16
+LEAF = 16  # slots at most
+_LEAVES_PER_TASK = 2048
+_GROUP = -1  # in place of an axis
 
 
 class Tree(NamedTuple):
@@ -19,33 +21,33 @@ class Tree(NamedTuple):
     boxes: Floats  # a heap of 2 * leaves nodes, and after it one box for each slot
     groups: Ints  # the lowest and the highest group under each node
     leaves: int
+    height: int  # leaves is 2 to this power
+
+
+class _Arrangement(NamedTuple):
+    # By object.
+    boxes: Floats
+    groups: Ints
+    # By slot.
+    objects: Ints
+    keys: Floats  # by which its node is being split
 
 
 def build_tree(boxes: Floats, groups: Ints, pool: Pool) -> Tree:
     """Index the boxes whose group is not negative."""
     rows = np.flatnonzero(groups >= 0)
-    leaves = 1 << ((len(rows) - 1) // _LEAF).bit_length()
-    # Splitting by group first keeps groups that share a place out of each other's way.
-    keys = np.empty((len(rows), 1 + boxes.shape[2]))
-    _fill_keys(boxes, groups, rows, keys)
-    parts = 1
-    while parts < leaves:  # the top few levels one at a time, and then whole subtrees
-        until = 2 * parts if parts < 16 else leaves
-        pool.map(_arrange, [(keys, rows, part, parts, until) for part in range(parts)])
+    height = ((len(rows) - 1) // LEAF).bit_length()
+    leaves = 1 << height
+    unsorted, parts = _Arrangement(boxes, groups, rows, np.empty(len(rows))), 1
+    while parts < leaves:  # a level at a time, and then whole subtrees that fit in the cache
+        until = 2 * parts if parts < max(4, leaves // _LEAVES_PER_TASK) else leaves
+        pool.map(_arrange, [(unsorted, part, parts, until) for part in range(parts)])
         parts = until
     nodes = np.empty((2 * leaves + len(rows), *boxes.shape[1:]))
     boxes.take(rows, axis=0, out=nodes[2 * leaves :], mode="clip")
-    tree = Tree(rows, nodes, np.empty((2 * leaves, 2), np.int64), leaves)
+    tree = Tree(rows, nodes, np.empty((2 * leaves, 2), np.int64), leaves, height)
     _fit_boxes(tree, groups[rows])
     return tree
-
-
-@kernel
-def _fill_keys(boxes: Floats, groups: Ints, rows: Ints, keys: Floats) -> None:
-    for slot, row in enumerate(rows):
-        keys[slot, 0] = groups[row]
-        for axis in range(boxes.shape[2]):
-            keys[slot, 1 + axis] = boxes[row, 0, axis] / 2 + boxes[row, 1, axis] / 2
 
 
 @inline
@@ -60,46 +62,65 @@ def leaf_of(tree: Tree, slot: int) -> int:
 
 @inline
 def slots_of(tree: Tree, leaf: int) -> range:
-    start, stop = leaf_span(leaf - tree.leaves, tree.leaves, len(tree.objects))
-    return range(start, stop)
+    before, count = leaf - tree.leaves, len(tree.objects)
+    return range(before * count >> tree.height, (before + 1) * count >> tree.height)
 
 
 @kernel
-def _arrange(keys: Floats, rows: Ints, first: int, parts: int, until: int) -> None:
+def _arrange(arrangement: _Arrangement, first: int, parts: int, until: int) -> None:
     """Split one of `parts` nodes at the median of its widest axis, and so on down to `until`."""
-    last = first + 1
+    last, objects, keys = first + 1, arrangement.objects, arrangement.keys
     while parts < until:
         for part in range(first, last):
-            start, stop = leaf_span(part, parts, len(rows))
-            widest, width = 0, 0.0
-            for axis in range(keys.shape[1]):
+            start, stop = leaf_span(part, parts, len(objects))
+            widest, width = _GROUP, 0.0
+            for axis in range(_GROUP, arrangement.boxes.shape[2]):
                 low, high = np.inf, -np.inf
                 for slot in range(start, stop, (stop - start) // 32 + 1):
-                    low, high = min(low, keys[slot, axis]), max(high, keys[slot, axis])
+                    key = _key(arrangement, slot, axis)
+                    low, high = min(low, key), max(high, key)
+                # Splitting by group first keeps groups that share a place out of each other's way.
                 if high - low > width:
-                    widest, width = axis, high - low if axis else np.inf
-            _select(
-                keys, widest, rows, start, stop - 1, leaf_span(2 * part, 2 * parts, len(rows))[1]
-            )
+                    widest, width = axis, np.inf if axis == _GROUP else high - low
+            for slot in range(start, stop):
+                keys[np.uint64(slot)] = _key(arrangement, slot, widest)
+            _select(keys, objects, start, stop, leaf_span(2 * part, 2 * parts, len(objects))[1])
         first, last, parts = 2 * first, 2 * last, 2 * parts
 
 
 @inline
-def _select(keys: Floats, axis: int, rows: Ints, left: int, right: int, wanted: int) -> None:
-    """This is Hoare's selection."""
-    while left < right:
-        pivot, low, high = keys[wanted, axis], left, right
-        while low <= high:
-            while keys[low, axis] < pivot:
-                low += 1
-            while keys[high, axis] > pivot:
-                high -= 1
-            if low <= high:
-                rows[low], rows[high] = rows[high], rows[low]
-                for column in range(keys.shape[1]):
-                    keys[low, column], keys[high, column] = keys[high, column], keys[low, column]
-                low, high = low + 1, high - 1
-        left, right = low if high < wanted else left, high if wanted < low else right
+def _key(arrangement: _Arrangement, slot: int, axis: int) -> float:
+    boxes, groups, objects, _ = arrangement
+    box, along = np.uint64(objects[np.uint64(slot)]), np.uint64(axis)
+    return groups[box] if axis == _GROUP else boxes[box, 0, along] / 2 + boxes[box, 1, along] / 2
+
+
+@inline
+def _select(keys: Floats, objects: Ints, start: int, stop: int, middle: int) -> None:
+    """Put the least keys before `middle`, by quickselect."""
+    while start < middle < stop:
+        quarter = (stop - start) // 4
+        a, b, c = keys[start + quarter], keys[middle], keys[stop - 1 - quarter]
+        pivot = max(min(a, b), min(max(a, b), c))
+        split = _partition(keys, objects, start, stop, pivot)
+        if split == start:  # the pivot is the least, and all its equals can be set aside
+            start = max(
+                _partition(keys, objects, start, stop, np.nextafter(pivot, np.inf)), start + 1
+            )
+        elif split <= middle:
+            start = split
+        else:
+            stop = split
+
+
+@helper
+def _partition(keys: Floats, objects: Ints, start: int, stop: int, pivot: float) -> int:
+    """Move the keys below a pivot to the front, with no branch, and return where they end."""
+    for slot in range(start, stop):
+        a, b = np.uint64(start), np.uint64(slot)  # unsigned, to spare the check for a negative one
+        start += keys[b] < pivot
+        keys[a], keys[b], objects[a], objects[b] = keys[b], keys[a], objects[b], objects[a]
+    return start
 
 
 @kernel
@@ -118,11 +139,16 @@ def _fit_boxes(tree: Tree, groups: Ints) -> None:
         tree.groups[node, 0], tree.groups[node, 1] = low, high
 
 
+def leaf_starts(tree: Tree) -> Ints:
+    """Return each leaf's first slot, and then the number of slots."""
+    return np.arange(tree.leaves + 1) * len(tree.objects) >> tree.height
+
+
 def fold_nodes(tree: Tree, values: Any, combine: np.ufunc) -> Any:
     """Combine, for each node, the values of the slots under it."""
     leaves = tree.leaves
     nodes = np.empty(2 * leaves, values.dtype)
-    nodes[leaves:] = combine.reduceat(values, np.arange(leaves) * len(values) // leaves)
+    nodes[leaves:] = combine.reduceat(values, leaf_starts(tree)[:-1])
     while leaves := leaves // 2:
         children = nodes[2 * leaves : 4 * leaves]
         nodes[leaves : 2 * leaves] = combine(children[::2], children[1::2])

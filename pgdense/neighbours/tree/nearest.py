@@ -10,11 +10,14 @@ import numpy as np
 
 from pgdense.compute.heap import pop, push, sift_down
 from pgdense.compute.kernels import Floats, Ints, inline, kernel
-from pgdense.neighbours.tree.boxes import leaf_span, slots_of
+from pgdense.geometry.edges import squared_distance
+from pgdense.neighbours.tree.boxes import leaf_of, leaf_span, slots_of
+from pgdense.neighbours.tree.point_boxes import point_at, square_above, squared_gap
 from pgdense.neighbours.tree.traversal import (
     Index,
     Traversal,
     descend,
+    holds_group,
     node_bound,
     pair_bound,
     refined,
@@ -58,8 +61,11 @@ def core_distances(
                 top = descend(index, node, slot, stack, top)
                 continue
             for other in slots_of(index.tree, node):
-                distance, weight = pair_bound(index, metric, slot, other), test.weights[other]
-                if distance >= bound or other == slot or not weight:
+                weight = test.weights[other]
+                if not weight or other == slot:
+                    continue
+                distance = pair_bound(index, metric, slot, other)
+                if distance >= bound:
                     continue
                 distance = refined(index, metric, workspace, (slot, other), distance, 0.0, bound)
                 if not distance < bound:
@@ -76,6 +82,60 @@ def core_distances(
                 if missing <= 0:
                     bound = -keys[0]
         distances[slot] = bound if missing <= 0 else math.inf
+
+
+@kernel
+def kth_distances(
+    start: int, stop: int, traversal: Traversal, limit: float, nearest: Floats, distances: Floats
+) -> None:
+    """Do as `core_distances` does, for points of weight 1 and a threshold of `len(nearest)`.
+
+    `nearest` has the least squared distances in order. While it is short, an insertion with no
+    branch is much quicker than a heap's.
+    """
+    index, stack, beyond = traversal.tree_index, traversal.stack, square_above(limit)
+    tree, last = index.tree, np.uint64(len(nearest) - 1)
+    for slot in range(start, stop):
+        if distances[slot] == math.inf or index.abandoned[0]:
+            continue
+        for rank in range(len(nearest)):
+            nearest[rank] = beyond
+        point, group = point_at(tree, slot), index.groups[slot]
+        node = ancestor = leaf_of(tree, slot)
+        top = 0
+        while True:
+            if squared_gap(tree, node, point) < nearest[last] and holds_group(tree, node, group):
+                if node < tree.leaves:
+                    flip = squared_gap(tree, 2 * node, point) > squared_gap(
+                        tree, 2 * node + 1, point
+                    )
+                    stack[top], node, top = 2 * node + 1 - flip, 2 * node + flip, top + 1
+                    continue
+                found, bound = top, nearest[last]
+                for other in slots_of(tree, node):
+                    stack[np.uint64(found)] = other
+                    is_near = squared_distance(point_at(tree, other), point) < bound
+                    found += is_near & (index.groups[np.uint64(other)] == group)
+                for entry in range(top, found):
+                    _insert(
+                        nearest, squared_distance(point_at(tree, stack[np.uint64(entry)]), point)
+                    )
+            if top:
+                node, top = stack[top - 1], top - 1
+            elif ancestor > 1:
+                node, ancestor = ancestor ^ 1, ancestor >> 1
+            else:
+                break
+        distance = math.sqrt(nearest[last])
+        distances[slot] = distance if nearest[last] < beyond and distance <= limit else math.inf
+
+
+@inline
+def _insert(values: Floats, value: float) -> None:
+    """Put a value among some that are in order, and drop the greatest."""
+    before = 0.0
+    for rank in range(len(values)):
+        values[rank], before = max(before, min(values[rank], value)), values[rank]
 
 
 @kernel

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from pgdense.neighbours.tree.traversal import Index, Traversal
 
 _PAIRS_PER_BATCH = 1 << 15
 _STACK_SIZE = 192
+_FEW_NEIGHBOURS = 100
 
 
 class TreeNeighbours(Neighbours):
@@ -47,6 +48,12 @@ class TreeNeighbours(Neighbours):
     @abstractmethod
     def rule(self, radius: float) -> Radius:
         """Return the neighbour rule for a radius in the result's unit."""
+
+    def with_weights(self, weights: Floats) -> Self:
+        view = super().with_weights(weights)
+        if "_index" in vars(self):  # weights do not shape the tree
+            vars(view).update(_index=self._index, _slot_rows=self._slot_rows)
+        return view
 
     def by_object(self, values: Any, missing: float) -> Any:
         if isinstance(self.objects, slice):
@@ -255,18 +262,24 @@ class TreeNeighbours(Neighbours):
         slot_rows, groups, weights = self._slot_rows, self._index.groups, self.rows.weights
         weights = None if weights is None else weights[slot_rows]
         units, threshold = fixed_point(weights, len(groups), min_points)
+        test = nearest.CoreTest(units, threshold, self.to_coordinates(limit))
         # Where a whole group is too light, a search would sort all of it for each row in vain.
-        found = np.where(np.bincount(groups, units)[groups] < threshold, np.inf, 0.0)
+        found = np.where(np.bincount(groups, units) < threshold, np.inf, 0.0)[groups]
         if rows is not None:
             found[~rows[slot_rows]] = np.inf
-        room = min(threshold // units.min(where=units > 0, initial=threshold), len(units)) + 2
-        test = nearest.CoreTest(units, threshold, self.to_coordinates(limit))
 
-        def search(start: int, stop: int, traversal: Traversal) -> None:
+        def count(start: int, stop: int, traversal: Traversal) -> None:
+            nearest.kth_distances(start, stop, traversal, test.limit, np.empty(threshold), found)
+
+        def weigh(start: int, stop: int, traversal: Traversal, room: int) -> None:
             heap = np.empty(room), np.empty(room, np.int64)
             nearest.core_distances(start, stop, traversal, test, heap, found)
 
-        self._on_slots(search)
+        if self.metric is None and weights is None and threshold <= _FEW_NEIGHBOURS:
+            self._on_slots(count)
+        else:
+            lightest = np.where(units > 0, units, threshold).min()
+            self._on_slots(weigh, min(threshold // lightest, len(units)) + 2)
         return found
 
     def core_distances(
@@ -310,7 +323,7 @@ class TreeNeighbours(Neighbours):
         found = order_rows(
             Traversal(self._index, *self._scratch()),
             rows,
-            self.originals[rows] if self.metric else np.arange(len(rows)),
+            self.originals[rows] if self.metric else None,
             self._core_distances(min_points, limit, None),
             self._rounding_errors()[rows],
             self.to_coordinates(limit),

@@ -15,7 +15,7 @@ from pgdense.neighbours.metrics import exact_distance, lower_bound
 from pgdense.neighbours.pairs import Batch
 from pgdense.neighbours.radius import Radius
 from pgdense.neighbours.tree.boxes import leaf_of, slots_of
-from pgdense.neighbours.tree.traversal import Index, start_walk
+from pgdense.neighbours.tree.traversal import Index, holds_group, start_walk
 
 
 class RadiusQuery(NamedTuple):
@@ -73,8 +73,7 @@ def _side(boxes: Floats, first: Any, second: Any, axis: int) -> float:
 
 @inline
 def _node_gap(query: RadiusQuery, node: int, slot: int) -> float:
-    groups = query.tree_index.tree.groups
-    in_group = groups[node, 0] <= query.tree_index.groups[slot] <= groups[node, 1]
+    in_group = holds_group(query.tree_index.tree, node, query.tree_index.groups[slot])
     return _gap(query, node, slot) if in_group else math.inf
 
 

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgdense.compute.kernels import Flags, Ints, inline
-from pgdense.geometry.edges import squared_box_distance
+from pgdense.geometry.edges import squared_box_distance, squared_distance
 from pgdense.neighbours.metrics import exact_distance, lower_bound
 from pgdense.neighbours.tree.boxes import Tree, leaf_of
+from pgdense.neighbours.tree.point_boxes import point_at
 
 
 class Index(NamedTuple):
@@ -35,13 +36,17 @@ class Traversal(NamedTuple):
 
 
 @inline
+def holds_group(tree: Tree, node: int, group: int) -> bool:
+    own = np.uint64(node)
+    return (tree.groups[own, 0] <= group) & (group <= tree.groups[own, 1])
+
+
+@inline
 def start_walk(index: Index, slot: int, stack: Ints) -> int:
     """Stack the whole tree, as a slot's own leaf on top of ever larger nodes round it."""
     if index.abandoned[0]:
         return 0
-    leaf, top = leaf_of(index.tree, slot), 0
-    while leaf >> top > 1:
-        top += 1
+    leaf, top = leaf_of(index.tree, slot), index.tree.height
     for height in range(top):
         stack[top - 1 - height] = leaf >> height ^ 1
     stack[top] = leaf
@@ -62,7 +67,7 @@ def descend(index: Index, node: int, slot: int, stack: Ints, top: int) -> int:
 @inline
 def node_bound(index: Index, node: int, slot: int) -> float:
     tree = index.tree
-    if not tree.groups[node, 0] <= index.groups[slot] <= tree.groups[node, 1]:
+    if not holds_group(tree, node, index.groups[slot]):
         return math.inf
     gap = math.sqrt(squared_box_distance(tree.boxes, node, 2 * tree.leaves + slot))
     return _thresholded(index, gap * index.scale - index.slack)
@@ -80,15 +85,12 @@ def pair_bound(index: Index, metric: Any, slot: int, other: int) -> float:
     """Return a lower bound, which for points is the distance."""
     if index.groups[slot] != index.groups[other]:
         return math.inf
-    boxes, first = index.tree.boxes, 2 * index.tree.leaves
-    a, b = np.uint64(first + slot), np.uint64(first + other)
+    tree = index.tree
     if metric is None:
-        dx, dy = boxes[a, 0, 0] - boxes[b, 0, 0], boxes[a, 0, 1] - boxes[b, 0, 1]
-        dz = boxes[a, 0, 2] - boxes[b, 0, 2] if boxes.shape[2] == 3 else 0.0
-        return _thresholded(index, math.sqrt(dx * dx + dy * dy + dz * dz))
-    rows = index.tree.objects
-    gap = squared_box_distance(boxes, first + slot, first + other)
-    return _thresholded(index, lower_bound(metric, rows[slot], rows[other], gap))
+        squared = squared_distance(point_at(tree, slot), point_at(tree, other))
+        return _thresholded(index, math.sqrt(squared))
+    gap = squared_box_distance(tree.boxes, 2 * tree.leaves + slot, 2 * tree.leaves + other)
+    return _thresholded(index, lower_bound(metric, tree.objects[slot], tree.objects[other], gap))
 
 
 @inline
