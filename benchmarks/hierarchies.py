@@ -20,19 +20,23 @@ from pgdense.neighbours.metrics import SHAPE_METRICS, shape_metric
 R_OPTICS = """
 given <- commandArgs(TRUE)
 x <- matrix(readBin(given[1], "double", file.size(given[1]) / 8), ncol = 2, byrow = TRUE)
-cat(system.time(dbscan::optics(x, eps = as.numeric(given[2]), minPts = 10))[["elapsed"]])
+seconds <- function(rule, bucket) system.time(dbscan::optics(
+    x, eps = as.numeric(given[2]), minPts = 10, splitRule = rule, bucketSize = bucket
+))[["elapsed"]]
+invisible(loadNamespace("dbscan"))
+times <- sapply(given[-(1:3)], \\(rule) median(replicate(as.numeric(given[3]), seconds(rule, 30))))
+cat(min(times))
 """
 
 
-def r_optics(points: np.ndarray, max_eps: float) -> float:
-    """One run, since R takes so long."""
+def r_optics(points: np.ndarray, max_eps: float, repeats: int = 1) -> float:
+    """R's seconds. Where a run is short enough to repeat, it takes the better of two trees."""
     prefix = default_home() / "r"
     fetch(["r-dbscan"], prefix)
     with tempfile.TemporaryDirectory() as folder:
         points.tofile(path := Path(folder, "points"))
-        return float(
-            subprocess.check_output([prefix / "bin/Rscript", "-e", R_OPTICS, path, str(max_eps)])
-        )
+        given = [path, str(max_eps), str(repeats), "STD", *["SUGGEST"] * (repeats > 1)]
+        return float(subprocess.check_output([prefix / "bin/Rscript", "-e", R_OPTICS, *given]))
 
 
 def optics(bench: Bench) -> None:
@@ -45,6 +49,21 @@ def optics(bench: Bench) -> None:
         "city 1M, max_eps 50", seconds(partial(run, large, max_eps=50)), r_optics(large, 50), "20x"
     )
     versus("city 1M, no max_eps, beside R's 100k", seconds(partial(run, large)), peer, "1x")
+
+
+def sparse_optics(bench: Bench) -> None:
+    heading("OPTICS on sparse and real data, beside R's `dbscan::optics`", *COLUMNS)
+    run = partial(pgdense.arrays.optics, min_points=10)
+    for name, points, max_eps in (
+        ("GeoNames", data.geonames_places(), 0.2),
+        ("AIS", data.ais_positions()[0], 0.005),
+        ("city 1M", data.city(1_000_000), 10),
+    ):
+        ours, peer = seconds(partial(run, points, max_eps=max_eps)), r_optics(points, max_eps, 3)
+        versus(f"{name}, max_eps {max_eps}", ours, peer, "4x")
+        if name == "AIS":  # R does not look for the spacing of stacks
+            ours = seconds(partial(run, points, max_eps=max_eps, min_eps=0))
+            versus(f"{name}, max_eps {max_eps}, min_eps 0", ours, peer, "")
 
 
 def hdbscan(bench: Bench) -> None:
@@ -94,4 +113,4 @@ def track_optics(bench: Bench) -> None:
         )
 
 
-BENCHMARKS = (optics, hdbscan, nested_tables, track_optics)
+BENCHMARKS = (optics, sparse_optics, hdbscan, nested_tables, track_optics)

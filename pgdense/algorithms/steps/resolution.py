@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.ragged import grouped
 from pgdense.compute.weights import ALMOST, medians
 from pgdense.neighbours.interface import Neighbours
 
@@ -98,7 +99,7 @@ def _spacings(neighbours: Neighbours, weights: Floats, is_stack: Flags, min_poin
     as_addresses = np.zeros(len(kept))
     as_addresses[kept] = np.minimum(weights / worth[groups], 1)
     addresses = neighbours.with_weights(as_addresses)
-    sampled = _even_sample(neighbours.sort_keys()[kept], groups)
+    sampled = _even_sample(neighbours.sort_keys().compress(kept, axis=0), groups)
     # A light stack needs only as many addresses as it has rows, to be no denser than they are.
     heavy = medians(weights[is_stack], groups[is_stack], count, weights[is_stack])
     needed = np.clip(np.round(heavy), 2, _ADDRESSES)[groups]
@@ -130,7 +131,14 @@ def _radii(addresses: Neighbours, kept: Flags, needed: Floats, wanted: Flags) ->
 
 def _even_sample(corners: Floats, groups: Ints) -> Flags:
     """Pick from each group by coordinates, so that keys have no say."""
-    order, sizes = np.lexsort((*corners.T, groups)), np.bincount(groups)
-    ranks = np.empty(len(order), np.int64)
-    ranks[order] = np.arange(len(order))
-    return (ranks - (sizes.cumsum() - sizes)[groups]) % (sizes // _SAMPLE + 1)[groups] == 0
+    sizes = np.bincount(groups)
+    order, starts = grouped(groups, len(sizes), np.argsort(corners[:, -1]))
+    ranks = np.arange(len(order)) - np.repeat(starts[:-1], sizes)
+    is_picked = ranks % np.repeat(sizes // _SAMPLE + 1, sizes) == 0
+    # A sort by every axis is slow, and matters only to the rows that tie with one that is picked.
+    levels = np.cumsum((np.diff(corners[order, -1], prepend=np.nan) != 0) | (ranks == 0))
+    is_tied = (np.bincount(levels, is_picked) > 0)[levels]
+    tied, sampled = order[is_tied], np.zeros(len(order), np.bool_)
+    order[is_tied] = tied[np.lexsort((tied, *corners[tied].T, groups[tied]))]
+    sampled[order[is_picked]] = True
+    return sampled

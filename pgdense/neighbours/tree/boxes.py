@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgdense.compute.kernels import Floats, Ints, helper, inline, kernel
-from pgdense.compute.pool import Pool
+from pgdense.compute.pool import Pool, chunks
 from pgdense.geometry.edges import clear_box, cover_box
 
 LEAF = 16  # slots at most
@@ -44,9 +44,11 @@ def build_tree(boxes: Floats, groups: Ints, pool: Pool) -> Tree:
         pool.map(_arrange, [(unsorted, part, parts, until) for part in range(parts)])
         parts = until
     nodes = np.empty((2 * leaves + len(rows), *boxes.shape[1:]))
-    boxes.take(rows, axis=0, out=nodes[2 * leaves :], mode="clip")
     tree = Tree(rows, nodes, np.empty((2 * leaves, 2), np.int64), leaves, height)
-    _fit_boxes(tree, groups[rows])
+    pool.map(_fit_leaves, [(*chunk, tree, unsorted) for chunk in chunks(leaves, _LEAVES_PER_TASK)])
+    for ends in (tree.boxes, tree.groups):
+        _fold_up(ends[:, 0], leaves, np.minimum)
+        _fold_up(ends[:, 1], leaves, np.maximum)
     return tree
 
 
@@ -124,19 +126,18 @@ def _partition(keys: Floats, objects: Ints, start: int, stop: int, pivot: float)
 
 
 @kernel
-def _fit_boxes(tree: Tree, groups: Ints) -> None:
-    for node in range(2 * tree.leaves - 1, 0, -1):
-        clear_box(tree.boxes, node)
+def _fit_leaves(start: int, stop: int, tree: Tree, arrangement: _Arrangement) -> None:
+    for leaf in range(tree.leaves + start, tree.leaves + stop):
+        clear_box(tree.boxes, leaf)
         low, high = np.iinfo(np.int64).max, -1
-        if node >= tree.leaves:
-            for slot in slots_of(tree, node):
-                cover_box(tree.boxes, node, tree.boxes, 2 * tree.leaves + slot)
-                low, high = min(low, groups[slot]), max(high, groups[slot])
-        else:
-            for child in (2 * node, 2 * node + 1):
-                cover_box(tree.boxes, node, tree.boxes, child)
-                low, high = min(low, tree.groups[child, 0]), max(high, tree.groups[child, 1])
-        tree.groups[node, 0], tree.groups[node, 1] = low, high
+        for slot in slots_of(tree, leaf):
+            own, box = tree.objects[slot], 2 * tree.leaves + slot
+            for axis in range(tree.boxes.shape[2]):
+                tree.boxes[box, 0, axis] = arrangement.boxes[own, 0, axis]
+                tree.boxes[box, 1, axis] = arrangement.boxes[own, 1, axis]
+            cover_box(tree.boxes, leaf, arrangement.boxes, own)
+            low, high = min(low, arrangement.groups[own]), max(high, arrangement.groups[own])
+        tree.groups[leaf, 0], tree.groups[leaf, 1] = low, high
 
 
 def leaf_starts(tree: Tree) -> Ints:
@@ -149,7 +150,11 @@ def fold_nodes(tree: Tree, values: Any, combine: np.ufunc) -> Any:
     leaves = tree.leaves
     nodes = np.empty(2 * leaves, values.dtype)
     nodes[leaves:] = combine.reduceat(values, leaf_starts(tree)[:-1])
+    _fold_up(nodes, leaves, combine)
+    return nodes
+
+
+def _fold_up(nodes: Any, leaves: int, combine: np.ufunc) -> None:
     while leaves := leaves // 2:
         children = nodes[2 * leaves : 4 * leaves]
         nodes[leaves : 2 * leaves] = combine(children[::2], children[1::2])
-    return nodes

@@ -50,9 +50,8 @@ def order_rows(
     # Runs follow each other in the order of their first rows.
     positions = np.bincount(visits.runs + 1).cumsum()[visits.runs] + visits.turns
     predecessors = np.append(rows, NONE)[visits.predecessors]
-    return Ordering(
-        positions[slots], visits.reachabilities[slots], core_distances[slots], predecessors[slots]
-    )
+    columns = positions, visits.reachabilities, core_distances, predecessors
+    return Ordering(*pool.map(np.take, [(column, slots) for column in columns]))
 
 
 def _decimal_scales(distances: Floats, errors: Floats, groups: Ints) -> Floats:
