@@ -101,7 +101,7 @@ def kth_distances(
         for rank in range(len(nearest)):
             nearest[rank] = beyond
         point, group = point_at(tree, slot), index.groups[slot]
-        node = ancestor = leaf_of(tree, slot)
+        node = ancestor = leaf_of(tree, slot)  # the walk goes outwards, by each ancestor's sibling
         top = 0
         while True:
             if squared_gap(tree, node, point) < nearest[last] and holds_group(tree, node, group):

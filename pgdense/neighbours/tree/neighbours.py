@@ -27,7 +27,7 @@ from pgdense.neighbours.tree.traversal import Index, Traversal
 
 _PAIRS_PER_BATCH = 1 << 15
 _STACK_SIZE = 192
-_FEW_NEIGHBOURS = 100
+_FEW_NEIGHBOURS = 100  # for more, a heap is quicker than a sorted list
 
 
 class TreeNeighbours(Neighbours):

@@ -70,6 +70,7 @@ def visit_points(traversal: Traversal, visits: Visits, slots: Ints, pool: Pool) 
     index, is_core = traversal.tree_index, np.isfinite(visits.core_distances)
     tree, coarsest = index.tree, visits.scales.min(where=visits.scales > 0, initial=np.inf)
     parts = find_parts(tree, is_core, visits.limit + 1 / coarsest, traversal.stack)
+    # A task is some parts that are near each other in the tree. The largest goes first.
     tasks = (np.bincount(parts).cumsum() // _LEAVES_PER_TASK)[parts]  # by leaf
     leaves, owners = np.bincount(tasks), np.repeat(tasks, np.diff(leaf_starts(tree)))
     cores, starts = grouped(np.where(is_core, owners, NONE), len(leaves), slots)
@@ -82,10 +83,13 @@ def visit_points(traversal: Traversal, visits: Visits, slots: Ints, pool: Pool) 
 
     calls = [
         (search_for(task), cores[starts[task] : starts[task + 1]], _Cursor(0, 0, 0))
-        for task in np.argsort(-leaves)[: np.count_nonzero(leaves)]
+        for task in np.argsort(-leaves)
+        if starts[task] < starts[task + 1]
     ]
     while calls:
-        cursors = pool.map(_advance, [(*call, _STEPS_PER_CALL, pool.abandoned) for call in calls])
+        progress = int(np.count_nonzero(visits.waiting == VISITED)), len(slots)
+        arguments = [(*call, _STEPS_PER_CALL, pool.abandoned) for call in calls]
+        cursors = pool.map(_advance, arguments, progress)
         calls = [
             (search, own, cursor)
             for (search, own, _), cursor in zip(calls, cursors, strict=True)

@@ -28,6 +28,7 @@ class Visits(NamedTuple):
 
 @inline
 def mark_visited(tree: Tree, visits: Visits, slot: int) -> None:
+    """Threads race on the nodes above their leaves, but can only leave them too low."""
     node, row = leaf_of(tree, slot), visits.waiting[slot]
     visits.waiting[slot] = lowest = VISITED
     if visits.node_waiting[node] != row:
