@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 import pgdense
 from benchmarks.data import city
 from pgdense import PgdenseError, arrays
+from pgdense.algorithms.steps.resolution import _even_sample
 from tests.support.commands import run, worker_thread
 from tests.support.hierarchies import call, everything
 from tests.support.oracle import as_sets
@@ -362,3 +363,14 @@ def test_the_origin_needs_no_hint_if_it_is_noise_or_has_no_reference_system(db):
     assert not any("(0 0)" in hint for hint in db.dbscan(eps="50 m", min_points=17).hints)
     db.points([(0, 0)] * 16 + [(9, 9)] * 8, 0)
     assert db.dbscan(eps=1).hints == []
+
+
+@pytest.mark.parametrize("axes", [0, 1, 3])
+def test_the_sample_is_evenly_spaced_in_each_groups_sorted_rows(axes):
+    rng = np.random.default_rng(axes)
+    corners, groups = rng.integers(0, 900, (9000, axes)) / 7, rng.choice([0, 2, 2, 2, 5], 9000)
+    expected = set()
+    for group in (0, 2, 5):
+        rows = sorted(np.flatnonzero(groups == group), key=lambda row: corners[row, ::-1].tolist())
+        expected |= set(rows[:: len(rows) // 1000 + 1])
+    assert set(np.flatnonzero(_even_sample(corners, groups))) == expected

@@ -131,12 +131,12 @@ def _radii(addresses: Neighbours, kept: Flags, needed: Floats, wanted: Flags) ->
 
 def _even_sample(corners: Floats, groups: Ints) -> Flags:
     """Pick from each group by coordinates, so that keys have no say."""
-    sizes = np.bincount(groups)
-    order, starts = grouped(groups, len(sizes), np.argsort(corners[:, -1]))
+    sizes, lasts = np.bincount(groups), corners[:, -1] if corners.size else np.zeros(len(groups))
+    order, starts = grouped(groups, len(sizes), np.argsort(lasts))
     ranks = np.arange(len(order)) - np.repeat(starts[:-1], sizes)
     is_picked = ranks % np.repeat(sizes // _SAMPLE + 1, sizes) == 0
     # A sort by every axis is slow, and matters only to the rows that tie with one that is picked.
-    levels = np.cumsum((np.diff(corners[order, -1], prepend=np.nan) != 0) | (ranks == 0))
+    levels = np.cumsum((np.diff(lasts[order], prepend=np.nan) != 0) | (ranks == 0))
     is_tied = (np.bincount(levels, is_picked) > 0)[levels]
     tied, sampled = order[is_tied], np.zeros(len(order), np.bool_)
     order[is_tied] = tied[np.lexsort((tied, *corners[tied].T, groups[tied]))]

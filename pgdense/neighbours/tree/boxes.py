@@ -106,9 +106,9 @@ def _select(keys: Floats, objects: Ints, start: int, stop: int, middle: int) -> 
         pivot = max(min(a, b), min(max(a, b), c))
         split = _partition(keys, objects, start, stop, pivot)
         if split == start:  # the pivot is the least, and all its equals can be set aside
-            start = max(
-                _partition(keys, objects, start, stop, np.nextafter(pivot, np.inf)), start + 1
-            )
+            start = _partition(keys, objects, start, stop, np.nextafter(pivot, np.inf))
+            if start == split:  # only infinite keys are left
+                break
         elif split <= middle:
             start = split
         else:

@@ -106,20 +106,18 @@ def kth_distances(
         while True:
             if squared_gap(tree, node, point) < nearest[last] and holds_group(tree, node, group):
                 if node < tree.leaves:
-                    flip = squared_gap(tree, 2 * node, point) > squared_gap(
-                        tree, 2 * node + 1, point
-                    )
+                    left = squared_gap(tree, 2 * node, point)
+                    flip = left > squared_gap(tree, 2 * node + 1, point)
                     stack[top], node, top = 2 * node + 1 - flip, 2 * node + flip, top + 1
                     continue
-                found, bound = top, nearest[last]
+                found, bound = top, nearest[last]  # the near slots go above the stack's top
                 for other in slots_of(tree, node):
                     stack[np.uint64(found)] = other
                     is_near = squared_distance(point_at(tree, other), point) < bound
                     found += is_near & (index.groups[np.uint64(other)] == group)
                 for entry in range(top, found):
-                    _insert(
-                        nearest, squared_distance(point_at(tree, stack[np.uint64(entry)]), point)
-                    )
+                    near = point_at(tree, stack[np.uint64(entry)])
+                    _insert(nearest, squared_distance(near, point))
             if top:
                 node, top = stack[top - 1], top - 1
             elif ancestor > 1:
