@@ -9,10 +9,12 @@ from benchmarks import (
     hierarchies,
     network,
     objects,
+    outlines,
     points,
     scale,
     stored,
     variants,
+    vectors,
 )
 from benchmarks.harness import bench_database
 
@@ -23,6 +25,8 @@ available = {
         *network.BENCHMARKS,
         *calls.BENCHMARKS,
         *objects.BENCHMARKS,
+        *vectors.BENCHMARKS,
+        *outlines.BENCHMARKS,
         *hierarchies.BENCHMARKS,
         *variants.BENCHMARKS,
         *scale.BENCHMARKS,

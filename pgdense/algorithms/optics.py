@@ -87,9 +87,7 @@ class Optics(Algorithm):
         limit = math.inf if self.max_eps is None else self.max_eps
         for name, given in (("eps", self.eps), ("min_eps", self.min_eps)):
             if given is not None and given > limit:
-                raise ParameterError(
-                    f"{name} is {given:g}, which is above max_eps", "Lower it, or raise max_eps."
-                )
+                raise ParameterError(f"{name} is above max_eps", "Lower it, or raise max_eps.")
         return limit
 
     def _cut(self, neighbours: Neighbours, columns: Mapping[str, Any]) -> Fit:

@@ -28,8 +28,10 @@ def find_originals(metric: Metric | None, groups: Ints, columns: Sequence[Floats
     hashes = row_hashes(groups, *columns, *outline)
     if np.diff(np.sort(hashes)).all():
         return own
-    _, lowest, classes = np.unique(hashes, return_index=True, return_inverse=True)
-    originals = lowest[classes]
+    order, originals = np.argsort(hashes), np.empty_like(own)
+    starts = np.append(0, np.flatnonzero(np.diff(hashes[order])) + 1)
+    lowest = np.minimum.reduceat(order, starts)
+    originals[order] = np.repeat(lowest, np.diff(starts, append=len(own)))
     for column in (groups, *columns):
         duplicates = np.flatnonzero(originals != own)
         for some in np.array_split(duplicates, column.size // _VALUES_AT_ONCE + 1):

@@ -23,7 +23,7 @@ from pgdense.geometry.prepared import PreparedShapes, prepare_shapes, squared_li
 from pgdense.geometry.shapes import from_geometries
 from pgdense.neighbours.callback import call_back
 
-MINIMUM, HAUSDORFF, FRECHET, EUCLIDEAN, USERS = range(5)
+MINIMUM, HAUSDORFF, FRECHET, USERS = range(4)
 SHAPE_METRICS = {"distance": MINIMUM, "hausdorff": HAUSDORFF, "frechet": FRECHET}
 
 # A bound is computed another way than its distance, so it may round to the other side of it.
@@ -35,7 +35,6 @@ class Metric(NamedTuple):
     kind: int
     prepared: PreparedShapes
     on_map: PreparedShapes  # as `PlacedShapes.on_map`, or empty
-    vectors: Floats
     # A box for each object. The gap between two, times `scale` and less `slack`, is a lower bound.
     boxes: Floats
     scale: float = 1.0
@@ -72,14 +71,14 @@ def new_workspace(metric: Metric) -> Workspace:
 def shape_metric(kind: int, prepared: PreparedShapes) -> Metric:
     scale = prepared.major_axis * (1 - prepared.eccentricity2) or 1.0
     slack = _TOUCHING if kind == MINIMUM and prepared.major_axis else 0.0
-    return Metric(kind, prepared, _no_shapes(), np.empty((0, 0)), prepared.boxes, scale, slack)
+    return Metric(kind, prepared, _no_shapes(), prepared.boxes, scale, slack)
 
 
 def projected_metric(kind: int, projections: Floats) -> Metric:
     """Bound objects that are at least as far apart as their projections, which are points."""
     slack = 1e-12 * float(np.abs(projections).max(initial=0))
     boxes = np.ascontiguousarray(np.stack([projections, projections], axis=1))
-    return Metric(kind, _no_shapes(), _no_shapes(), np.empty((0, 0)), boxes, 1.0, slack)
+    return Metric(kind, _no_shapes(), _no_shapes(), boxes, 1.0, slack)
 
 
 @cache

@@ -13,6 +13,7 @@ from pgdense.compute.ragged import pick
 from pgdense.errors import SourceError, SridChangedError
 from pgdense.geometry.space import recorded_space
 from pgdense.neighbours.interface import Neighbours
+from pgdense.postgres.reading.features import check_alike_features
 from pgdense.postgres.reading.probes import NearbyRows, Probes, SureCores
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import Source, inspect_source, lookup_crs
@@ -120,6 +121,7 @@ def _predict(
 def _check_alike(stored: StoredResult, fitted: Source, new: Selection) -> None:
     if fitted.srid not in (None, stored.srid):
         raise SridChangedError(fitted.srid, stored.srid)
+    check_alike_features(fitted.features, new.source.features)
     times = [source.measures.get("time") for source in (fitted, new.source)]
     if len({time and time.base in TIME_TYPES for time in times}) > 1:
         raise SourceError(
@@ -149,5 +151,6 @@ def _new_rows_only(whole: BlockResult, nearby: NearbyRows) -> tuple[BlockResult,
     shares = shares and shares._replace(row=shares.row - first)
     columns = {name: column[first:] for name, column in columns.items()}
     rows = replace(whole.rows.take(np.arange(first, len(whole.rows))), keys=nearby.new_keys)
-    result = replace(whole, rows=rows, null_geometries=nearby.null_geometries)
+    features = None if whole.features is None else whole.features[first:]
+    result = replace(whole, rows=rows, null_geometries=nearby.null_geometries, features=features)
     return result, Labelled(clusters[first:], roles[first:], columns, shares)

@@ -79,6 +79,9 @@ def _skip_reasons(block: BlockResult) -> dict[str, int]:
             "NULL geometry": block.null_geometries,
             "empty or non-finite geometry": incomplete - block.null_geometries,
         }
+    elif block.features.shape[1]:  # only the cosine skips a zero vector
+        zeros = int(np.count_nonzero(~left & ~block.features.any(axis=1)))
+        reasons = {"NULL or non-finite feature": incomplete - zeros, "zero vector": zeros}
     for name, known in block.rows.known().items():
         reason = "NULL weight" if name == "weight" else f"NULL or non-finite {name}"
         reasons[reason], left = int(np.count_nonzero(left & ~known)), left & known

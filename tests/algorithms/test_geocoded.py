@@ -294,7 +294,7 @@ def test_a_refresh_finds_the_default_again(db):
 def test_min_eps_stays_within_max_eps():
     points = geocoded(500)[0]
     assert arrays.optics(points, max_eps=120).chosen["min_eps"] == 120
-    with pytest.raises(PgdenseError, match="min_eps is 130, which is above max_eps"):
+    with pytest.raises(PgdenseError, match="min_eps is above max_eps"):
         arrays.optics(points, max_eps=120, min_eps=130)
 
 

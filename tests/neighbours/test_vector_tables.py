@@ -103,6 +103,9 @@ def test_new_vectors_are_assigned(pgvector):
     pgvector.run("CREATE VIEW doubled AS SELECT id, v OPERATOR(ext.+) v AS v FROM t")
     pgdense.assign(pgvector.url, "r", source="doubled", output="n")
     assert pgvector.labels("n") == labels
+    pgvector.run("CREATE VIEW halves AS SELECT id, v::ext.halfvec FROM t")
+    with pytest.raises(PgdenseError, match="halfvec in the other"):
+        pgdense.assign(pgvector.url, "r", source="halves", output="h")
 
 
 @pytest.mark.every_server
@@ -113,7 +116,7 @@ def test_the_cosine_goes_by_direction_alone(db):
     )
     found = db.dbscan(features="x, y", metric="cosine", eps=0.01, min_points=2)
     assert db.labels() == [1, 1, 1, None, None]
-    assert found.counts["skipped"] == 2
+    assert found.skipped == {"NULL or non-finite feature": 1, "zero vector": 1}
     assert db.value("SELECT representative FROM r_clusters") == 2
     with pytest.raises(PgdenseError, match="metric cosine needs features"):
         db.dbscan(metric="cosine", eps=1)

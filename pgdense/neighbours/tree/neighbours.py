@@ -84,8 +84,7 @@ class TreeNeighbours(Neighbours):
         return self._rounding_errors() * self.space.reported_per_unit
 
     def _rounding_errors(self) -> Floats:
-        metric = self.metric
-        corners = metric.vectors if metric and len(metric.vectors) else self.boxes[:, 0]
+        metric, corners = self.metric, self.boxes[:, 0]
         norms = np.sqrt(np.einsum("ij,ij->i", corners, corners))[self.objects]
         return ROUNDING * (metric.scale if metric else 1.0) * np.nan_to_num(norms, posinf=0)
 

@@ -14,7 +14,6 @@ from pgdense.compute.heap import pop, push
 from pgdense.compute.kernels import Flags, Floats, Ints, helper, kernel
 from pgdense.compute.pool import Pool
 from pgdense.compute.rows import NONE
-from pgdense.neighbours.metrics import EUCLIDEAN
 from pgdense.neighbours.tree.boxes import slots_of
 from pgdense.neighbours.tree.traversal import (
     Traversal,
@@ -55,8 +54,8 @@ def visit_objects(
     metric, count = traversal.metric, len(slots)
     state = _State(
         visits=visits,
-        # It pays unless the distance is as cheap as a search, or the bound is a Python call.
-        postpones=metric.kind != EUCLIDEAN and not metric.users_bound,
+        # It pays unless the bound is a Python call.
+        postpones=not metric.users_bound,
         slots=slots,
         originals=originals,
         has_offered=np.zeros(count, np.bool_),

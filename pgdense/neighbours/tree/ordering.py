@@ -25,7 +25,7 @@ def order_rows(
 ) -> Ordering:
     """Order the rows, in the tree's measure. Arrays are by slot, and points need no `originals`."""
     index, count = traversal.tree_index, len(rows)
-    scales = _decimal_scales(core_distances, errors, index.groups)
+    scales = decimal_scales(core_distances, errors, index.groups)
     if scales.any():
         rounded, core_distances = np.flatnonzero(scales[index.groups]), core_distances.copy()
         scale = scales[index.groups[rounded]]
@@ -54,7 +54,7 @@ def order_rows(
     return Ordering(*pool.map(np.take, [(column, slots) for column in columns]))
 
 
-def _decimal_scales(distances: Floats, errors: Floats, groups: Ints) -> Floats:
+def decimal_scales(distances: Floats, errors: Floats, groups: Ints) -> Floats:
     """Return for each group a power of ten at whose precision equal distances are equal, or 0.
 
     Only a group with many distances that differ by rounding alone, as in a grid, gets one.

@@ -21,7 +21,7 @@ from pgdense.neighbours.dataset import Dataset
 from pgdense.neighbours.duplicates import find_originals
 from pgdense.neighbours.interface import ALL, Neighbours, Result
 from pgdense.neighbours.pairs import Batch, Links, Ordering
-from pgdense.neighbours.tree.ordering import _decimal_scales
+from pgdense.neighbours.tree.ordering import decimal_scales
 from pgdense.neighbours.vectors import steps
 from pgdense.neighbours.vectors.blas import single_threaded_blas
 from pgdense.neighbours.vectors.distances import COSINE_STEPS, Vectors, copy_rows
@@ -305,7 +305,7 @@ class VectorNeighbours(Neighbours):
         """
         cores, groups = self.core_distances(min_points, limit), self.groups + 1
         limit = self._as_measured(limit)
-        scales = _decimal_scales(cores, self.rounding_errors(), groups)[groups]
+        scales = decimal_scales(cores, self.rounding_errors(), groups)[groups]
         tolerance = 2 / scales.min(where=scales > 0, initial=math.inf)
         search = self._search(self._limit(limit + tolerance), cores < math.inf)
         _, highest = spanning_forest(search, self._sweep, self._levels(search, cores), tolerance)
