@@ -15,7 +15,7 @@ import pgdense
 from pgdense.postgres.connect import ClientSession
 from tests.support.commands import worker_thread
 from tests.support.database import Database
-from tests.support.kernels import sharing_kernels, take_turns_to_compile
+from tests.support.kernels import sharing_kernels
 from tests.support.servers import HOME, KERNELS, BareServer, temporary_database, temporary_server
 
 pytest_plugins = ["pgdense.testing", "pytester"]
@@ -81,13 +81,6 @@ def declares_its_server(request):
     yield
     if "server_url" in request.fixturenames:
         assert request.node.get_closest_marker("server"), "ask for server_url as an argument"
-
-
-@pytest.fixture(scope="session", autouse=True)
-def kernels_compile_once():
-    with pytest.MonkeyPatch.context() as monkeypatch:
-        take_turns_to_compile(monkeypatch)
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import click
 
-from pgdense.cli import admin, operations, pictures, server
+from pgdense.cli import admin, kernels, operations, pictures, server
 from pgdense.cli.terminal import Interruptible
+from pgdense.compute.compiling import collect_seldom
 from pgdense.errors import ParameterError, PgdenseError
 from pgdense.registry import OPERATIONS, summary
 from pgdense.version import __version__
@@ -40,11 +41,13 @@ def cli() -> None:
 
 for command in (admin.install, admin.uninstall, admin.doctor, admin.worker, server.db, server.demo):
     cli.add_command(command)
+cli.add_command(kernels.compile_kernels)
 cli.add_command(pictures.plot)
 cli.add_command(pictures.report)
 
 
 def main() -> None:
+    collect_seldom()
     Interruptible.take_signals()
     try:
         status = cli.main(prog_name="pgdense", standalone_mode=False) or 0

@@ -8,12 +8,15 @@ import hashlib
 import logging
 import os
 import pickle
+import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from importlib import resources
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -21,10 +24,19 @@ from typing import Any
 import numba
 import platformdirs
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
+from pgdense.compute.processors import portable_processors
+from pgdense.errors import PgdenseError
 from pgdense.version import __version__
 
+# Whoever can write here can as well change the package's code, so its owner needs no check.
+SHARED = Path(__file__).parents[1] / "__pycache__" / f"kernels-{__version__}"
+
+on_miss: list[Callable[[], None]] = []  # called whenever a kernel has to be compiled
+
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_LONGEST_WAIT = 30  # seconds, after which the process that has claimed a kernel may be stopped
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
@@ -32,24 +44,58 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        path = self._path(signature, context.codegen())
-        if code := path and _read(path):
-            return compiler.CompileResult._rebuild(context, *pickle.loads(code))
-        _explain_the_pause()
-        return None
+        if not (code := self._find(signature, context.codegen())):
+            return None
+        if b"NRT_" in code:  # of all that numba prepares for compiling, loading may need only this
+            rtsys.initialize(context)
+        return compiler.CompileResult._rebuild(context, *pickle.loads(code))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        path = self._path(signature, compiled.codegen)
         # Dynamic globals are addresses, which hold in this process alone.
-        if path and not compiled.library.has_dynamic_globals:
-            _write(path, serialize.dumps(compiled._reduce()))
+        if (own := directory()) and not compiled.library.has_dynamic_globals:
+            name = self._name(signature, compiled.codegen.magic_tuple())
+            _write(own / name, serialize.dumps(compiled._reduce()))
 
-    def _path(self, signature: Any, codegen: Any) -> Path | None:
-        function, directory = self._function, _directory()
-        built_for = (codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag)
-        digest = _hash(_code_hash(function), signature, _fields(signature), built_for)
-        return directory and directory / f"{function.__module__}.{function.__qualname__}-{digest}"
+    @contextmanager
+    def claimed(self, signature: Any, codegen: Any, waits: bool) -> Iterator[bool]:
+        """Keep other processes from compiling a kernel too. Yield whether it is ours to compile."""
+        if self._find(signature, codegen):
+            yield False
+            return
+        for notify in (_explain_the_pause, *on_miss):
+            notify()
+        name = self._name(signature, codegen.magic_tuple())
+        with _locked(name, _LONGEST_WAIT if waits else 0) as is_ours:
+            yield is_ours
+
+    def _find(self, signature: Any, codegen: Any) -> bytes | None:
+        target, own = codegen.magic_tuple(), directory()
+        if own and (code := _read(own / self._name(signature, target), _is_private)):
+            return code
+        for processor in portable_processors() if os.access(SHARED, os.X_OK) else ():
+            if code := _read(SHARED / self._name(signature, (target[0], processor, ""))):
+                return code
+        return None
+
+    def _name(self, signature: Any, target: tuple[str, str, str]) -> str:
+        function = self._function
+        digest = _hash(_code_hash(function), signature, _fields(signature), target, _compiler())
+        return f"{function.__module__}.{function.__qualname__}-{digest}"
+
+
+def share() -> Path:
+    """Copy the kernels that this user has compiled into the package, for every user to read."""
+    try:
+        SHARED.mkdir(parents=True, exist_ok=True)
+        for folder in (SHARED.parent, SHARED):
+            folder.chmod(folder.stat().st_mode | 0o555)
+        for file in own.glob("pgdense.*") if (own := directory()) else ():
+            shutil.copyfile(file, SHARED / file.name).chmod(0o644)
+    except OSError as error:
+        raise PgdenseError(
+            f"cannot write {SHARED}: {error.strerror}", "Run this as the user who installed pgdense."
+        ) from None
+    return SHARED
 
 
 @cache
@@ -57,6 +103,12 @@ def _explain_the_pause() -> None:
     logging.getLogger(__name__).warning(
         "Compiling pgdense's kernels. This takes some seconds, once; they are then cached."
     )
+
+
+@cache
+def _compiler() -> str:
+    ours = (resources.files("pgdense.compute") / "compiler.py").read_bytes()
+    return _hash(ours, numba.__version__, sys.implementation.cache_tag)
 
 
 @cache
@@ -88,10 +140,10 @@ def _fields(types: Any) -> list[Any]:
     ]
 
 
-def _read(path: Path) -> bytes | None:
+def _read(path: Path, trusts: Callable[[os.stat_result], bool] | None = None) -> bytes | None:
     with suppress(OSError), path.open("rb") as file:
         # Whoever can write above the directory could have put another in its place.
-        if _is_private(os.fstat(file.fileno())):
+        if not trusts or trusts(os.fstat(file.fileno())):
             checksum, code = file.read(_CHECKSUM_BYTES), file.read()
             if checksum == hashlib.sha256(code).digest():
                 return code
@@ -109,15 +161,47 @@ def _write(path: Path, code: bytes) -> None:
             Path(draft).unlink(missing_ok=True)
 
 
+@contextmanager
+def _locked(name: str, seconds: float) -> Iterator[bool]:
+    """Yield False if another process still holds the lock after so long. Any other failure passes.
+
+    The system frees the lock of a process that dies.
+    """
+    deadline, is_free = time.monotonic() + seconds, True
+    with ExitStack() as held:
+        with suppress(OSError):
+            if os.name == "posix" and (own := directory()):
+                file = held.enter_context((own / f".{name}").open("w"))
+                while not (is_free := _try_to_lock(file)) and time.monotonic() < deadline:
+                    time.sleep(0.01)
+                if is_free:
+                    held.callback(_remove, Path(file.name))
+        yield is_free
+
+
+def _try_to_lock(file: Any) -> bool:
+    import fcntl
+
+    with suppress(BlockingIOError):
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # unlike flock, not inherited by a fork
+        return True
+    return False
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
 @cache
-def _directory() -> Path | None:
-    """The first that we can write and no other user can, since the files are pickles."""
+def directory() -> Path | None:
+    """Return the first that we can write and no other user can, since the files are pickles."""
     for candidate in (_in_the_users_cache, _among_temporary_files):
         with suppress(OSError, RuntimeError):  # the latter, if there is no home at all
-            directory = candidate()
-            directory.mkdir(0o700, parents=True, exist_ok=True)
-            if _is_private(directory.lstat()) and os.access(directory, os.W_OK):
-                return directory
+            path = candidate()
+            path.mkdir(0o700, parents=True, exist_ok=True)
+            if _is_private(path.lstat()) and os.access(path, os.W_OK):
+                return path
     return None
 
 

@@ -1,9 +1,9 @@
 """Marks the functions that numba compiles. numba itself is imported when one is first called."""
 
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from types import SimpleNamespace
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,29 +23,37 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 class Kernel:
     """This stands in for numba's dispatcher, both for Python and for other kernels."""
 
+    # While this is set, kernels run as plain Python, and it gathers what would have been compiled.
+    wanted: ClassVar[dict[tuple["Kernel", Any], None] | None] = None
+
     def __init__(self, function: Callable[..., Any], **options: bool) -> None:
         update_wrapper(self, function)
         self.function, self.options = function, _OPTIONS | options
 
     @property
     def dispatcher(self) -> Any:
-        if "_dispatcher" not in vars(self):
-            import numba
-
-            from pgdense.compute.kernel_cache import KernelCache
-
-            dispatcher = numba.njit(**self.options)(self.function)
-            if not self.options.get("no_cpython_wrapper"):
-                dispatcher._cache = KernelCache(self.function)
-            vars(self).setdefault("_dispatcher", dispatcher)  # the first thread to get here wins
-        return vars(self)["_dispatcher"]
+        return vars(self).get("Entry") or self._make("Entry")
 
     @property
     def _numba_type_(self) -> Any:
-        return self.dispatcher._numba_type_
+        return (vars(self).get("Callee") or self._make("Callee"))._numba_type_
+
+    def _make(self, kind: str) -> Any:
+        import numba
+
+        from pgdense.compute import compiler
+
+        made = self.function
+        if not numba.config.DISABLE_JIT:
+            made = getattr(compiler, kind)(self.function, self.options)
+        return vars(self).setdefault(kind, made)  # the first thread to get here wins
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.dispatcher(*arguments)
+        if self.wanted is None:
+            return self.dispatcher(*arguments)
+        if not self.options.get("no_cpython_wrapper"):
+            self.wanted[self, self.dispatcher.types_of(*arguments)] = None
+        return self.function(*arguments)
 
 
 def kernel(function: Function) -> Function:
@@ -71,10 +79,17 @@ def separate(function: Function) -> Function:
 def address_of(function: Any, *arguments: Any) -> Any:
     """Return a `separate` function as a value that a kernel can call with arguments like these."""
     import numba
+    import numba.experimental.function_type
 
     if numba.config.DISABLE_JIT:
         return function
-    types = tuple(map(numba.typeof, arguments))
+    types = function.dispatcher.types_of(*arguments)
+    if Kernel.wanted is not None:
+        Kernel.wanted[function, types] = None
+        interpreted: Any = partial(function.function)
+        returns = numba.typeof(function.__annotations__["return"]())
+        interpreted._numba_type_ = numba.types.FunctionType(returns(*types))
+        return interpreted
     function.dispatcher.compile(types)
     found = numba.types.CompileResultWAP(function.dispatcher.overloads[types])
     # Unless it is told the type, numba spends a millisecond on it at each call of a kernel.

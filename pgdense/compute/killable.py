@@ -28,25 +28,33 @@ def watch(abandoned: Any) -> None:
 def call(seconds: float, function: Callable[..., Result], *arguments: Any) -> Result:
     """Call a function, in another process if its estimated `seconds` make that worthwhile."""
     abandoned = getattr(_thread, "abandoned", None)
-    # A program that embeds Python, such as QGIS, may name itself as the interpreter.
-    can_start = Path(sys.executable or "").name.lower().startswith("python")
-    if seconds > _SECONDS_WORTH_A_PROCESS and abandoned is not None and can_start:
+    if seconds > _SECONDS_WORTH_A_PROCESS and abandoned is not None and can_start():
         # If the call fails there, it is made here, where it raises its own error.
         with suppress(OSError, EOFError, pickle.UnpicklingError):
             return _in_a_process(function, arguments, abandoned)
     return function(*arguments)
 
 
+def can_start() -> bool:
+    # A program that embeds Python, such as QGIS, may name itself as the interpreter.
+    return Path(sys.executable or "").name.lower().startswith("python")
+
+
+def start(module: str, *arguments: str) -> subprocess.Popen[bytes]:
+    """Run a module as this process would import it. It is to call `end_with_the_caller`."""
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        process_group=0,  # Ctrl-C is for us to handle
+    )
+
+
 def _in_a_process(function: Callable[..., Result], arguments: Any, abandoned: Any) -> Result:
     with (
-        subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            start_new_session=True,  # Ctrl-C is for us to handle
-        ) as process,
+        start(__name__) as process,
         ThreadPoolExecutor(1, thread_name_prefix="pgdense-killable") as asker,
     ):
         try:
@@ -65,14 +73,14 @@ def _ask(process: Any, question: Any) -> Any:
     return pickle.load(process.stdout)
 
 
-def _end_with_the_caller() -> None:
+def end_with_the_caller() -> None:
     os.read(sys.stdin.fileno(), 1)
     os._exit(1)
 
 
 def _answer() -> None:
     function, arguments = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with_the_caller, daemon=True).start()
+    threading.Thread(target=end_with_the_caller, daemon=True).start()
     pickle.dump(function(*arguments), sys.stdout.buffer)
 
 

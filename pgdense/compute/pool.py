@@ -85,9 +85,10 @@ class Pool:
         while not future.done():
             if wait([future], _SECONDS_BETWEEN_REPORTS).not_done:
                 self.progress.repeat()
+        answer = future.result()  # its own error may be what has closed the pool
         if self.closed:
             raise CancelledError
-        return future.result()
+        return answer
 
     def map(
         self,

@@ -1,60 +1,75 @@
-"""Compile the common kernels ahead of the first real run, by clustering a handful of rows."""
+"""Compile kernels before a real run needs them. As a program, this does so for another process."""
 
-import tempfile
-from functools import partial
-from typing import Any
+import os
+import random
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
-import numpy as np
-import shapely
-
-from pgdense.algorithms.dbscan import Dbscan
-from pgdense.algorithms.fuzzy_dbscan import FuzzyDbscan
-from pgdense.algorithms.hdbscan import Hdbscan
-from pgdense.algorithms.optics import Optics
-from pgdense.algorithms.steps.labels import label_count
-from pgdense.compute.pool import Pool
-from pgdense.compute.rows import Rows
-from pgdense.compute.store import Store
-from pgdense.geometry.crs import load_crs
-from pgdense.geometry.outlines.drawing import OutlineBuilder
-from pgdense.geometry.placing import PlacedShapes
-from pgdense.geometry.shapes import from_geometries
-from pgdense.geometry.space import Space
-from pgdense.neighbours.dataset import Dataset
-from pgdense.postgres.results.binary_copy import FixedWidth, copy_chunks
-from pgdense.run.fit import fit_rows, no_fit, on_neighbours
-from pgdense.run.merge import number_clusters
-from pgdense.run.results import BlockResult, Scan
-from pgdense.run.summaries import summarise_blocks
-from pgdense.spec.request import Request
+from pgdense.compute.compiling import collect_seldom, helpers
+from pgdense.compute.kernels import Kernel
+from pgdense.compute.killable import end_with_the_caller
+from pgdense.compute.pool import available_threads
+from pgdense.compute.progress import Progress
+from pgdense.registry import OPERATIONS
+from pgdense.spec.parameters import POINTS
 
 
 def warm_up() -> None:
-    rows = Rows(np.arange(3), np.array([[0.0, 0.0], [0.0, 0.0], [90.0, 0.0]]))
-    space = Space(load_crs("4326"), True, 1.0, "metre", geography=True)
-    points = Dataset(rows, None, space)
-    crossing = from_geometries(shapely.linestrings([[(0, k), (1, 1 - k)] for k in (0, 1, 0.5)]))
-    with Pool() as pool:
-        lines = points.with_shapes(PlacedShapes(crossing, space, "distance", Store(), pool))
-        _cluster(Dbscan, points, pool, eps="1 m")
-        _cluster(Dbscan, points, pool, eps="0 m")  # the grid then locates points in another way
-        _cluster(Optics, points, pool)
-        _cluster(Hdbscan, points, pool)
-        _cluster(FuzzyDbscan, points, pool, eps_high="1 m", min_points_high=2)
-        _cluster(Dbscan, lines, pool, eps="1 m")
-    list(copy_chunks([FixedWidth(rows.keys, None, 8)]))
+    """Compile what DBSCAN needs for points, of which most other runs use a good part."""
+    for step in _steps("dbscan", "distance", "convex", POINTS):
+        step()
 
 
-def _cluster(algorithm: Any, dataset: Dataset, pool: Pool, **arguments: Any) -> None:
-    given = {"source": "t", "output": "r", "min_points": 2, **arguments}
-    request = Request.checked(algorithm.declaration, given)
-    fit, work = on_neighbours(dataset, pool, partial(fit_rows, request, None), no_fit())
-    shapes = dataset.shapes.shapes if dataset.shapes else None
-    result = BlockResult(
-        request.declaration, dataset.rows, fit, label_count(fit), work, 0, [], shapes
-    )
-    scan, builder = (
-        Scan.of_one(result, dataset.space, pool),
-        OutlineBuilder("convex", dataset.space),
-    )
-    summarise_blocks(scan, number_clusters(scan, 1), builder, pool, 3, tempfile.TemporaryFile)
+def compile_everything(progress: Progress, processes: int | None = None) -> None:
+    """Compile every kernel, for every type of argument that a run gives it."""
+    from pgdense.runners.rehearsal import every_step
+
+    steps = list(every_step())
+    with helpers((processes or available_threads()) - 1), progress.step("compile"):
+        for done, step in enumerate(steps):
+            progress.advance(done, len(steps))
+            step()
+
+
+def _steps(name: str, metric: str, outline: str, *kinds: str) -> list[Callable[[], object]]:
+    from pgdense.runners.rehearsal import scenes_of, steps_of_a_run
+
+    scenes = [scene for kind in kinds for scene in scenes_of(kind, metric)]
+    return [step for scene in scenes for step in steps_of_a_run(OPERATIONS[name], scene, outline)]
+
+
+def _help_with(steps: Iterable[Callable[[], object]]) -> None:
+    """Find the kernels of some steps by running those as plain Python, and compile the last first.
+
+    The process that needs them begins with the first, so the two meet in the middle.
+    """
+    wanted = Kernel.wanted = {}
+    for step in steps:
+        with suppress(Exception):  # Python is not quite numba, and a kernel missed costs only time
+            step()
+    Kernel.wanted = None
+    for kernel, signature in reversed(wanted):
+        with suppress(Exception):
+            kernel.dispatcher.compile_unless_claimed(signature)
+
+
+def main() -> None:
+    collect_seldom()
+    threading.Thread(target=end_with_the_caller, daemon=True).start()
+    if sys.argv[1:]:
+        name, metric, outline, *kinds = sys.argv[1:]
+        for kind in kinds:
+            _help_with(_steps(name, metric, outline, kind))
+    else:
+        from pgdense.runners.rehearsal import every_step
+
+        steps = list(every_step())
+        for step in random.sample(steps, len(steps)):
+            _help_with([step])
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

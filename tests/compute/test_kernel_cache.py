@@ -18,7 +18,7 @@ def double(number):
 
 def comes_from_the_cache():
     """Call a kernel as a new process would."""
-    kernel_cache._directory.cache_clear()
+    kernel_cache.directory.cache_clear()
     compiled = kernel(double)
     assert compiled(21) == 42
     return bool(compiled.dispatcher.stats.cache_hits)
@@ -33,7 +33,7 @@ def root(tmp_path, monkeypatch):
     yield tmp_path
     monkeypatch.undo()
     numba.config.reload_config()
-    kernel_cache._directory.cache_clear()
+    kernel_cache.directory.cache_clear()
 
 
 def flip_a_bit(data):

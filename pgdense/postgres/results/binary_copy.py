@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgdense.compute.kernels import Bytes, Flags, Ints, inline, kernel
+from pgdense.compute.kernels import Bytes, Flags
 from pgdense.compute.pool import chunks
 
 _ROWS_PER_CHUNK = 16_384
@@ -15,46 +15,44 @@ class FixedWidth(NamedTuple):
     values: Any
     present: Flags | None  # where it is not NULL
     width: int  # bytes
-    texts: tuple[str, ...] = ()  # if the values are positions in these, which one column may be
+    texts: tuple[str, ...] = ()  # if the values are positions in these
 
 
 def copy_chunks(columns: Sequence[FixedWidth]) -> Iterator[memoryview]:
-    text_field = next((index for index, column in enumerate(columns) if column.texts), -1)
-    names = np.array([text.encode() for text in columns[text_field].texts or [" "]])
-    texts, lengths = names.view(np.uint8).reshape(len(names), -1), np.strings.str_len(names)
     # Small chunks let the server take in one while the next is encoded.
     for start, stop in chunks(len(columns[0].values), _ROWS_PER_CHUNK):
-        values, sizes = np.empty((2, len(columns), stop - start), np.int64)
-        for field, column in enumerate(columns):
-            own = column.values[start:stop]
-            values[field] = own.view(np.int64) if own.dtype == np.float64 else own
-            size = lengths[own] if column.texts else column.width
-            sizes[field] = (
-                size if column.present is None else np.where(column.present[start:stop], size, -1)
-            )
-        buffer = np.empty((stop - start) * (2 + 12 * len(columns) + texts.shape[1]), np.uint8)
-        yield buffer[: _encode(values, sizes, text_field, texts, buffer)].data
+        yield _encode(columns, slice(start, stop)).data
 
 
-@kernel
-def _encode(values: Ints, sizes: Ints, text_field: int, texts: Bytes, out: Bytes) -> int:
-    """A tuple is a count of fields, then each field's size (-1 for NULL) and bytes."""
-    end = 0
-    for row in range(values.shape[1]):
-        end = _put(out, end, len(values), 2)
-        for field in range(len(values)):
-            value, size = values[field, row], sizes[field, row]
-            end = _put(out, end, size, 4)
-            if field == text_field:
-                for index in range(size):
-                    end = _put(out, end, texts[value, index], 1)
-            else:
-                end = _put(out, end, value, max(size, 0))
-    return end
+def _encode(columns: Sequence[FixedWidth], rows: slice) -> Bytes:
+    """A tuple is a count of fields, then each field's size (-1 for NULL) and bytes.
+
+    Each is laid out at its greatest length, and the bytes that it does not use are then left out.
+    """
+    fields = [_field(column, rows) for column in columns]
+    parts = [np.array(len(fields), ">i2"), *(part for field in fields for part in field)]
+    layout = np.dtype([("", part.dtype) for part in parts])
+    tuples = np.empty(len(parts[-1]), layout)
+    used = np.ones(tuples.nbytes, np.bool_)
+    names = layout.names or ()
+    for name, part in zip(names, parts, strict=True):
+        tuples[name] = part
+    for name, (sizes, values) in zip(names[2::2], fields, strict=True):
+        if sizes.ndim:
+            # Row n of this table has n bytes set, and the last, for NULL, has none.
+            masks = np.tri(values.itemsize + 2, values.itemsize, -1, np.bool_)
+            masks[-1] = False
+            used.view(layout)[name] = masks.view(values.dtype).take(sizes)
+    return tuples.view(np.uint8)[used]
 
 
-@inline
-def _put(out: Bytes, position: int, value: int, size: int) -> int:
-    for index in range(size):
-        out[position + index] = value >> 8 * (size - 1 - index) & 0xFF
-    return position + size
+def _field(column: FixedWidth, rows: slice) -> tuple[Any, Any]:
+    values, sizes = column.values[rows], column.width
+    if column.texts:
+        texts = np.array([text.encode() for text in column.texts])
+        values, sizes = texts.take(values), np.strings.str_len(texts).take(values)
+    else:
+        values = values.astype(f">{'f' if values.dtype.kind == 'f' else 'i'}{column.width}")
+    if column.present is not None and not column.present[rows].all():
+        sizes = np.where(column.present[rows], sizes, -1)
+    return np.asarray(sizes, ">i4"), values.view(f"V{values.itemsize}")
