@@ -8,7 +8,7 @@ import click
 
 from pgdense.cli import admin, kernels, operations, pictures, server
 from pgdense.cli.terminal import Interruptible
-from pgdense.compute.compiling import collect_seldom
+from pgdense.compute.compiling import uncollected
 from pgdense.errors import ParameterError, PgdenseError
 from pgdense.registry import OPERATIONS, summary
 from pgdense.version import __version__
@@ -22,7 +22,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in OPERATIONS:
-            return operations.command_for(OPERATIONS[cmd_name])
+            with uncollected():
+                return operations.command_for(OPERATIONS[cmd_name])
         return super().get_command(ctx, cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -47,7 +48,6 @@ cli.add_command(pictures.report)
 
 
 def main() -> None:
-    collect_seldom()
     Interruptible.take_signals()
     try:
         status = cli.main(prog_name="pgdense", standalone_mode=False) or 0

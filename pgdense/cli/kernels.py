@@ -31,18 +31,18 @@ def compile_kernels(shared: bool, processes: int | None) -> None:
             # numba reads these when it is imported, and the other processes inherit them.
             os.environ["NUMBA_CACHE_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
             os.environ.update(NUMBA_CPU_NAME=portable_processors()[0], NUMBA_CPU_FEATURES="")
-        from pgdense.compute import kernel_cache
+        from pgdense.compute import cache_directory
         from pgdense.runners.warm_up import compile_everything
 
-        if not (place := kernel_cache.directory()):
+        if not (place := cache_directory.directory()):
             raise PgdenseError(
                 "there is nowhere to keep the kernels",
                 "Set NUMBA_CACHE_DIR to a directory that you can write, and no other user can.",
             )
         if shared:
-            place = kernel_cache.share()  # nothing yet, but a refusal need not wait
+            place = cache_directory.share()  # nothing yet, but a refusal need not wait
         with progress_bar() as progress:
             compile_everything(progress, processes)
         if shared:
-            kernel_cache.share()
+            cache_directory.share()
     click.echo(f"The kernels are in {place}.")

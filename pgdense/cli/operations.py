@@ -1,12 +1,14 @@
 """Each declared operation has a command."""
 
 import json
+from importlib import import_module
 from typing import Any
 
 import click
 
 from pgdense.api.functions import perform
 from pgdense.cli.terminal import db_option, find_database, progress_bar
+from pgdense.compute.compiling import uncollected
 from pgdense.spec.declarations import REQUIRED, Argument, Declaration
 from pgdense.spec.kinds import FLAG
 from pgdense.spec.reports import describe
@@ -31,6 +33,8 @@ def command_for(operation: Declaration) -> click.Command:
 
 def run_and_show_progress(name: str, db: str, arguments: dict[str, Any]) -> dict[str, Any]:
     with progress_bar() as progress:
+        with uncollected():
+            import_module("pgdense.run.execute")
         return perform(name, db, arguments, progress)
 
 

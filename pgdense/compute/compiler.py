@@ -5,15 +5,15 @@ again in each caller. Here that is done once, for the whole kernel. Nothing is c
 user of numba in the process.
 """
 
-import gc
 import operator
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import cgutils, codegen, compiler, registry, types, typing
+from numba import types
+from numba.core import cgutils, codegen, compiler, registry, typing
 from numba.core import typed_passes as typed
 from numba.core import untyped_passes as untyped
 from numba.core.compiler_lock import global_compiler_lock
@@ -57,13 +57,10 @@ class Entry(registry.CPUDispatcher):  # type: ignore[misc]
 
     @contextmanager
     def _turn(self, signature: Any, waits: bool) -> Iterator[bool]:
+        claim = self._cache.claimed(signature, self.targetctx.codegen(), waits)
         # numba's lock comes first, or two threads could each hold the one that the other needs.
-        with global_compiler_lock, ExitStack() as turn:
-            if gc.isenabled():  # the compiler makes millions of objects, and keeps most
-                turn.callback(gc.enable)
-                gc.disable()
-            with self._cache.claimed(signature, self.targetctx.codegen(), waits) as is_ours:
-                yield is_ours
+        with global_compiler_lock, claim as is_ours:
+            yield is_ours
 
     def types_of(self, *arguments: Any) -> tuple[Any, ...]:
         """A read-only array counts as any other, since a kernel writes only to what is for it."""
@@ -101,7 +98,33 @@ def _writable(kind: Any) -> Any:
     return kind
 
 
+def type_of_intrinsic(definition: Callable[..., Any]) -> Any:
+    made, context = intrinsic(definition), registry.cpu_target.typing_context
+    context.refresh()
+    return context.resolve_value_type(made)
+
+
+@cache
+def _load_implementations(target: Any) -> None:
+    """numba would import SciPy's linear algebra, only to learn that it is installed."""
+    from numba.np import linalg
+
+    check, linalg.ensure_blas = linalg.ensure_blas, lambda: None
+    try:
+        target.refresh()
+    finally:
+        linalg.ensure_blas = check
+
+
 class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    def __init__(self, typing_context: Any, target: Any, *others: Any) -> None:
+        _load_implementations(target)
+        super().__init__(typing_context, target, *others)
+        own = self.state.targetctx  # a copy, for this function alone
+        own.typing_context = self.state.typingctx = _typing_context(typing_context)
+        own.data_model_manager = _data_models(target.data_model_manager)
+        own.get_abi_sizeof = _remembered_sizes(target)
+
     def define_pipelines(self) -> list[Any]:
         [pipeline] = super().define_pipelines()
         pipeline.passes = [each for each in pipeline.passes if each[0] not in _NEEDLESS_PASSES]
@@ -109,10 +132,8 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
         return [pipeline]
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        state, target = self.state, self.state.targetctx  # which is this function's own copy
+        state, target = self.state, self.state.targetctx
         is_callee = state.flags.no_compile = state.flags.no_cpython_wrapper
-        state.typingctx = target.typing_context = _typing_context(state.typingctx)
-        target.data_model_manager = _data_models(target.data_model_manager)
         state.library = (_Part if is_callee else _Whole)(target.codegen(), function.__qualname__)
         state.library.enable_object_caching()
         compiled = super().compile_extra(function)
@@ -184,14 +205,19 @@ class _Remembered(types.Function):  # type: ignore[misc]
     """numba tries every overload of an operator at each use. This does so once for each type."""
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
-        known = vars(self).setdefault("known", {})
-        key = (tuple(arguments), tuple(dict(keywords).items()))
-        if key not in known:
-            known[key] = super().get_call_type(context, arguments, keywords)
-        return known[key]
+        key = (self, tuple(arguments), tuple(dict(keywords).items()))
+        if key not in _CALL_TYPES:
+            _CALL_TYPES[key] = super().get_call_type(context, arguments, keywords)
+        return _CALL_TYPES[key]
 
 
-_remembered = cache(_Remembered)
+_CALL_TYPES: dict[Any, Any] = {}
+_remembered: Callable[[Any], Any] = cache(_Remembered)
+
+
+@cache
+def _remembered_sizes(target: Any) -> Callable[[Any], int]:
+    return cache(target.get_abi_sizeof)
 
 
 @cache

@@ -3,41 +3,54 @@
 import gc
 import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from pgdense.compute import killable
+from pgdense.compute import cache_directory, killable
 
 _MOST_HELPERS = 7  # each takes some 300 MB
 
 
-def collect_seldom() -> None:
-    """Spare a process of our own most collections, since imports and the compiler free little."""
-    gc.set_threshold(200_000)
+on_miss: list[Callable[[], None]] = []  # each is called whenever a kernel has to be compiled
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Pause the garbage collector. Imports and the compiler make millions of lasting objects."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collects:
+            if not gc.get_freeze_count():  # this makes them old without a look at each
+                gc.freeze()
+                gc.unfreeze()
+            gc.enable()
 
 
 @contextmanager
 def helpers(count: int, *work: str) -> Iterator[None]:
-    """Start so many processes at the first kernel that has to be compiled, and end them afterwards.
+    """Start so many processes as soon as there is anything to compile, and end them afterwards.
 
     `work` is the arguments of runners/warm_up.py. Without any, they compile everything.
     """
-    from pgdense.compute import kernel_cache
-
     processes: list[subprocess.Popen[bytes]] = []
     lock, waiting = threading.Lock(), list(range(min(count, _MOST_HELPERS)))
 
     def start() -> None:
         with lock, suppress(OSError):
-            while waiting and killable.can_start() and kernel_cache.directory():
+            while waiting and killable.can_start() and cache_directory.directory():
                 waiting.pop()
                 processes.append(killable.start("pgdense.runners.warm_up", *work))
 
-    kernel_cache.on_miss.append(start)
+    on_miss.append(start)
     try:
+        if waiting and cache_directory.is_empty():
+            start()
         yield
     finally:
-        kernel_cache.on_miss.remove(start)
+        on_miss.remove(start)
         with lock:
             waiting.clear()
         for process in processes:

@@ -8,13 +8,10 @@ import hashlib
 import logging
 import os
 import pickle
-import shutil
-import stat
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -22,18 +19,12 @@ from types import CodeType, ModuleType
 from typing import Any
 
 import numba
-import platformdirs
 from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 
+from pgdense.compute.cache_directory import SHARED, directory, is_private, locked
+from pgdense.compute.compiling import on_miss, uncollected
 from pgdense.compute.processors import portable_processors
-from pgdense.errors import PgdenseError
-from pgdense.version import __version__
-
-# Whoever can write here can as well change the package's code, so its owner needs no check.
-SHARED = Path(__file__).parents[1] / "__pycache__" / f"kernels-{__version__}"
-
-on_miss: list[Callable[[], None]] = []  # called whenever a kernel has to be compiled
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _LONGEST_WAIT = 30  # seconds, after which the process that has claimed a kernel may be stopped
@@ -62,15 +53,16 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         if self._find(signature, codegen):
             yield False
             return
-        for notify in (_explain_the_pause, *on_miss):
+        _explain_the_pause()
+        for notify in on_miss.copy():
             notify()
         name = self._name(signature, codegen.magic_tuple())
-        with _locked(name, _LONGEST_WAIT if waits else 0) as is_ours:
+        with locked(name, _LONGEST_WAIT if waits else 0) as is_ours, uncollected():
             yield is_ours
 
     def _find(self, signature: Any, codegen: Any) -> bytes | None:
         target, own = codegen.magic_tuple(), directory()
-        if own and (code := _read(own / self._name(signature, target), _is_private)):
+        if own and (code := _read(own / self._name(signature, target), is_private)):
             return code
         for processor in portable_processors() if os.access(SHARED, os.X_OK) else ():
             if code := _read(SHARED / self._name(signature, (target[0], processor, ""))):
@@ -81,21 +73,6 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         function = self._function
         digest = _hash(_code_hash(function), signature, _fields(signature), target, _compiler())
         return f"{function.__module__}.{function.__qualname__}-{digest}"
-
-
-def share() -> Path:
-    """Copy the kernels that this user has compiled into the package, for every user to read."""
-    try:
-        SHARED.mkdir(parents=True, exist_ok=True)
-        for folder in (SHARED.parent, SHARED):
-            folder.chmod(folder.stat().st_mode | 0o555)
-        for file in own.glob("pgdense.*") if (own := directory()) else ():
-            shutil.copyfile(file, SHARED / file.name).chmod(0o644)
-    except OSError as error:
-        raise PgdenseError(
-            f"cannot write {SHARED}: {error.strerror}", "Run this as the user who installed pgdense."
-        ) from None
-    return SHARED
 
 
 @cache
@@ -159,66 +136,6 @@ def _write(path: Path, code: bytes) -> None:
             Path(draft).replace(path)
         finally:
             Path(draft).unlink(missing_ok=True)
-
-
-@contextmanager
-def _locked(name: str, seconds: float) -> Iterator[bool]:
-    """Yield False if another process still holds the lock after so long. Any other failure passes.
-
-    The system frees the lock of a process that dies.
-    """
-    deadline, is_free = time.monotonic() + seconds, True
-    with ExitStack() as held:
-        with suppress(OSError):
-            if os.name == "posix" and (own := directory()):
-                file = held.enter_context((own / f".{name}").open("w"))
-                while not (is_free := _try_to_lock(file)) and time.monotonic() < deadline:
-                    time.sleep(0.01)
-                if is_free:
-                    held.callback(_remove, Path(file.name))
-        yield is_free
-
-
-def _try_to_lock(file: Any) -> bool:
-    import fcntl
-
-    with suppress(BlockingIOError):
-        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # unlike flock, not inherited by a fork
-        return True
-    return False
-
-
-def _remove(path: Path) -> None:
-    with suppress(OSError):
-        path.unlink()
-
-
-@cache
-def directory() -> Path | None:
-    """Return the first that we can write and no other user can, since the files are pickles."""
-    for candidate in (_in_the_users_cache, _among_temporary_files):
-        with suppress(OSError, RuntimeError):  # the latter, if there is no home at all
-            path = candidate()
-            path.mkdir(0o700, parents=True, exist_ok=True)
-            if _is_private(path.lstat()) and os.access(path, os.W_OK):
-                return path
-    return None
-
-
-def _in_the_users_cache() -> Path:
-    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("pgdense")
-    return Path(root, f"kernels-{__version__}").expanduser()
-
-
-def _among_temporary_files() -> Path:
-    user = os.geteuid() if os.name == "posix" else "own"
-    return Path(tempfile.gettempdir(), f"pgdense-{user}-kernels-{__version__}")
-
-
-def _is_private(status: os.stat_result) -> bool:
-    if os.name != "posix":  # on Windows both places are in the user's profile
-        return True
-    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def _hash(*parts: Any) -> str:

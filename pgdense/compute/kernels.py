@@ -1,12 +1,14 @@
 """Marks the functions that numba compiles. numba itself is imported when one is first called."""
 
 from collections.abc import Callable
-from functools import partial, update_wrapper
+from functools import cache, cached_property, partial, update_wrapper
 from types import SimpleNamespace
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
+
+from pgdense.compute.compiling import uncollected
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -39,12 +41,8 @@ class Kernel:
         return (vars(self).get("Callee") or self._make("Callee"))._numba_type_
 
     def _make(self, kind: str) -> Any:
-        import numba
-
-        from pgdense.compute import compiler
-
         made = self.function
-        if not numba.config.DISABLE_JIT:
+        if compiler := _compiler():
             made = getattr(compiler, kind)(self.function, self.options)
         return vars(self).setdefault(kind, made)  # the first thread to get here wins
 
@@ -54,6 +52,29 @@ class Kernel:
         if not self.options.get("no_cpython_wrapper"):
             self.wanted[self, self.dispatcher.types_of(*arguments)] = None
         return self.function(*arguments)
+
+
+@cache
+def _compiler() -> Any:
+    with uncollected():
+        import numba
+
+        from pgdense.compute import compiler
+
+    return None if numba.config.DISABLE_JIT else compiler
+
+
+class _Intrinsic(Kernel):
+    @cached_property
+    def _numba_type_(self) -> Any:
+        from pgdense.compute.compiler import type_of_intrinsic
+
+        return type_of_intrinsic(self.function)
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """This is numba's decorator of that name, but it waits to import numba."""
+    return _Intrinsic(definition, no_cpython_wrapper=True)
 
 
 def kernel(function: Function) -> Function:

@@ -1,5 +1,6 @@
 """Work is spread over threads, which leaves the caller's thread free to report and cancel."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
@@ -26,9 +27,7 @@ def chunks(count: int, size: int = CHUNK_ROWS) -> list[tuple[int, int]]:
 
 
 def available_threads() -> int:
-    import numba
-
-    return numba.config.NUMBA_DEFAULT_NUM_THREADS
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Pool:

@@ -1,5 +1,6 @@
 """Get a run's kernels ready while its rows are read."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -25,6 +26,7 @@ def compiling_ahead(request: Request, source: Source, pool: Pool) -> Iterator[No
         kinds = [SHAPES]
     count = 0 if request.dry_run else min(pool.threads, _MOST_PROCESSES) - 1
     with helpers(count, request.declaration.name, request.metric, request.outline, *kinds):
-        if count:  # every run needs this kernel, so it tells early whether the cache is empty
+        if "numba" not in sys.modules and not request.dry_run:
+            # Every run needs this kernel, and the first to be called loads numba.
             pool.start(lambda: Rows(np.arange(1), np.zeros((1, 2))).placed)
         yield

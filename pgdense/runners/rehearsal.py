@@ -42,7 +42,7 @@ from pgdense.run.results import BlockResult, Scan
 from pgdense.run.summaries import summarise_blocks
 from pgdense.spec import kinds
 from pgdense.spec.declarations import REQUIRED, Argument, Declaration
-from pgdense.spec.parameters import FEATURES, METRICS, POINTS, SHAPES, Shared
+from pgdense.spec.parameters import FEATURES, METRICS, SHAPES, Shared
 from pgdense.spec.request import Request
 
 Step = Callable[[], object]
@@ -108,7 +108,8 @@ def every_step() -> Iterator[Step]:
     for scene, declaration in product([*scenes, own_objects], declarations):
         # A parameter may lead to further kernels, whose types then depend only on the kind of row.
         is_varied = scene.metric == "distance" and not scene.on_ground
-        for changes in ({}, *(_variations(declaration, scene) if is_varied else ())):
+        yield partial(_on_arrays, declaration, scene, {})
+        for changes in _variations(declaration, scene) if is_varied else ():
             yield partial(_on_arrays, declaration, scene, changes)
     for scene in scenes:
         for outline, geography in product(outlines, {False, scene.on_ground}):

@@ -1,5 +1,6 @@
 """Compile kernels before a real run needs them. As a program, this does so for another process."""
 
+import gc
 import os
 import random
 import sys
@@ -7,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from pgdense.compute.compiling import collect_seldom, helpers
+from pgdense.compute.compiling import helpers
 from pgdense.compute.kernels import Kernel
 from pgdense.compute.killable import end_with_the_caller
 from pgdense.compute.pool import available_threads
@@ -56,7 +57,7 @@ def _help_with(steps: Iterable[Callable[[], object]]) -> None:
 
 
 def main() -> None:
-    collect_seldom()
+    gc.set_threshold(1_000_000)  # this process holds no rows, and frees little
     threading.Thread(target=end_with_the_caller, daemon=True).start()
     if sys.argv[1:]:
         name, metric, outline, *kinds = sys.argv[1:]

@@ -5,10 +5,9 @@ import subprocess
 import sys
 import tempfile
 
-import numba
 import pytest
 
-from pgdense.compute import kernel_cache
+from pgdense.compute import cache_directory
 from pgdense.compute.kernels import kernel
 
 
@@ -18,7 +17,7 @@ def double(number):
 
 def comes_from_the_cache():
     """Call a kernel as a new process would."""
-    kernel_cache.directory.cache_clear()
+    cache_directory.directory.cache_clear()
     compiled = kernel(double)
     assert compiled(21) == 42
     return bool(compiled.dispatcher.stats.cache_hits)
@@ -27,13 +26,11 @@ def comes_from_the_cache():
 @pytest.fixture
 def root(tmp_path, monkeypatch):
     (tmp_path / "temporary").mkdir()
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
     yield tmp_path
     monkeypatch.undo()
-    numba.config.reload_config()
-    kernel_cache.directory.cache_clear()
+    cache_directory.directory.cache_clear()
 
 
 def flip_a_bit(data):

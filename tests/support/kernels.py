@@ -8,7 +8,7 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from pgdense.compute import kernel_cache
+from pgdense.compute import cache_directory
 from pgdense.runners.warm_up import warm_up
 
 
@@ -24,7 +24,7 @@ def locked(path):
 @contextmanager
 def sharing_kernels(server_cache):
     """Keep giving a server's account copies of our kernels, as it trusts only its own files."""
-    ours, finished = kernel_cache.directory(), threading.Event()
+    ours, finished = cache_directory.directory(), threading.Event()
     theirs, owner = server_cache / ours.name, server_cache.stat()
     theirs.mkdir(0o700, exist_ok=True)
     os.chown(theirs, owner.st_uid, owner.st_gid, follow_symlinks=False)

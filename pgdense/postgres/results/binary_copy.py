@@ -47,7 +47,8 @@ def _encode(columns: Sequence[FixedWidth], rows: slice) -> Bytes:
 
 
 def _field(column: FixedWidth, rows: slice) -> tuple[Any, Any]:
-    values, sizes = column.values[rows], column.width
+    values = column.values[rows]
+    sizes: Any = column.width
     if column.texts:
         texts = np.array([text.encode() for text in column.texts])
         values, sizes = texts.take(values), np.strings.str_len(texts).take(values)
