@@ -47,9 +47,9 @@ class Kernel:
         return vars(self).setdefault(kind, made)  # the first thread to get here wins
 
     def __call__(self, *arguments: Any) -> Any:
-        if self.wanted is None:
-            return self.dispatcher(*arguments)
         if not self.options.get("no_cpython_wrapper"):
+            if self.wanted is None:
+                return self.dispatcher(*arguments)
             self.wanted[self, self.dispatcher.types_of(*arguments)] = None
         return self.function(*arguments)
 

@@ -42,7 +42,7 @@ from pgdense.run.results import BlockResult, Scan
 from pgdense.run.summaries import summarise_blocks
 from pgdense.spec import kinds
 from pgdense.spec.declarations import REQUIRED, Argument, Declaration
-from pgdense.spec.parameters import FEATURES, METRICS, SHAPES, Shared
+from pgdense.spec.parameters import FEATURES, METRICS, POINTS, SHAPES, Shared
 from pgdense.spec.request import Request
 
 Step = Callable[[], object]
@@ -89,6 +89,10 @@ class Scene(NamedTuple):
         } | {"source": "t", "output": "r", "threads": 1}
 
 
+# A parameter may lead to further kernels, whose types then depend only on the kind of row.
+_VARIED = (Scene(POINTS), Scene(SHAPES), *(Scene(FEATURES, dimensions=n) for n in (6, 64)))
+
+
 def scenes_of(kind: str, metric: str) -> list[Scene]:
     if kind == FEATURES:
         return [Scene(kind, metric, dimensions=count) for count in (64, 6, 2)]
@@ -105,11 +109,12 @@ def every_step() -> Iterator[Step]:
     scenes = [s for m, taken in METRICS.items() for kind in taken for s in scenes_of(kind, m)]
     own_objects = Scene(FEATURES, lambda a, b: float(np.abs(a - b).max()))
     outlines = Shared.__annotations__["outline"].__metadata__[0].choices
-    for scene, declaration in product([*scenes, own_objects], declarations):
-        # A parameter may lead to further kernels, whose types then depend only on the kind of row.
-        is_varied = scene.metric == "distance" and not scene.on_ground
-        yield partial(_on_arrays, declaration, scene, {})
-        for changes in _variations(declaration, scene) if is_varied else ():
+    for scene in [*scenes, own_objects]:
+        # A metric has kernels of its own, but the algorithms' kernels have the same types with any.
+        for declaration in declarations if scene.metric == "distance" else declarations[:1]:
+            yield partial(_on_arrays, declaration, scene, {})
+    for scene, declaration in product(_VARIED, declarations):
+        for changes in _variations(declaration, scene):
             yield partial(_on_arrays, declaration, scene, changes)
     for scene in scenes:
         for outline, geography in product(outlines, {False, scene.on_ground}):

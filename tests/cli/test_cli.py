@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -78,6 +79,11 @@ def test_kernels_compile_once_and_say_so(db, tmp_path):
     )
     assert first.count("Compiling") == 1
     assert second == ""
+
+
+def test_a_run_imports_only_what_it_needs(db):
+    _, _, imports = run(*CLUSTER, PGDENSE_DB=db.url, PYTHONPROFILEIMPORTTIME=1)
+    assert not re.findall(r" (rich|sqlalchemy|alembic|matplotlib|scipy\.linalg)$", imports, re.M)
 
 
 def test_help_imports_nothing_heavy():

@@ -102,3 +102,8 @@ def test_a_cancelled_job_ends_its_transaction_and_frees_the_worker(managed):
         assert db.value(f"SELECT pgdense.cancel({job})")
         wait_until(lambda: not db.locks(on_source) and not is_computing(), SECONDS)
     assert "r" not in db.tables()
+
+
+def test_an_error_that_closes_the_pool_is_not_taken_for_a_cancel():
+    with pytest.raises(pgdense.ParameterError, match="coordinates"):
+        pgdense.arrays.soft_dbscan([1, 2, 3], eps=1, min_points=2, metric=lambda a, b: abs(a - b))

@@ -5,10 +5,14 @@ import subprocess
 import sys
 import tempfile
 
+import numba
+import numpy as np
 import pytest
 
-from pgdense.compute import cache_directory
+from pgdense.compute import cache_directory, kernel_cache
 from pgdense.compute.kernels import kernel
+from pgdense.compute.processors import portable_processors
+from pgdense.compute.union_find import flatten
 
 
 def double(number):
@@ -63,6 +67,44 @@ def test_with_nowhere_to_write_each_process_compiles(root):
     for name in ("cache", "temporary"):
         (root / name).touch()  # not even root can make a directory in a file
     assert [comes_from_the_cache() for _ in range(2)] == [False, False]
+
+
+def test_shared_kernels_serve_another_user_on_another_processor(root, monkeypatch):
+    shared = root / "package" / "kernels"
+    code = (
+        "import numpy, pathlib, sys; from pgdense.compute import cache_directory, union_find;"
+        " cache_directory.SHARED = pathlib.Path(sys.argv[1]);"
+        " union_find.flatten(numpy.array([0])); cache_directory.share()"
+    )
+    family = {"NUMBA_CPU_NAME": portable_processors()[0], "NUMBA_CPU_FEATURES": ""}
+    subprocess.run([sys.executable, "-c", code, shared], env=os.environ | family, check=True)
+    [file] = shared.iterdir()
+    assert [path.stat().st_mode & 0o007 for path in (shared, file)] == [0o005, 0o004]
+
+    monkeypatch.setattr(kernel_cache, "SHARED", shared)
+    monkeypatch.setattr(os, "geteuid", lambda: file.stat().st_uid + 1)
+    cache_directory.directory.cache_clear()
+    assert cache_directory.directory() is None
+    again, parents = kernel(flatten.function), np.array([0, 0, 1])
+    again(parents)
+    assert (parents.tolist(), bool(again.dispatcher.stats.cache_hits)) == ([0, 0, 0], True)
+
+
+def test_a_kernel_that_a_stopped_process_has_claimed_is_compiled_in_the_end(root, monkeypatch):
+    assert not comes_from_the_cache()
+    [file] = root.glob("cache/*/*")
+    file.unlink()
+    code = (
+        "import sys; from pgdense.compute.cache_directory import locked\n"
+        "with locked(sys.argv[1], 0): print(flush=True); sys.stdin.read()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, file.name], **pipes) as holder:
+        holder.stdout.readline()
+        kernel(double).dispatcher.compile_unless_claimed((numba.int64,))
+        assert not file.exists()
+        monkeypatch.setattr(kernel_cache, "_LONGEST_WAIT", 0.1)
+        assert [comes_from_the_cache() for _ in range(2)] == [False, True]
 
 
 def test_without_a_home_kernels_are_cached_among_temporary_files(tmp_path):
