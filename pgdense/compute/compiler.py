@@ -34,6 +34,7 @@ _NEEDLESS_PASSES = (
     typed.NopythonRewrites,
     typed.AnnotateTypes,
 )
+_WRAPPER = "_ZN7cpython"  # such a function only unpacks Python's arguments, and is not optimised
 
 
 class Entry(registry.CPUDispatcher):  # type: ignore[misc]
@@ -147,12 +148,16 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
 class _Part(codegen.JITCodeLibrary):  # type: ignore[misc]
     """This holds one function's LLVM code, tidied but neither linked nor optimised."""
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if function.name.startswith(_WRAPPER):
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         for function in module.functions:
-            if function.name.startswith("_ZN7cpython"):  # it only unpacks Python's arguments
-                function.add_function_attribute("noinline")
-                function.add_function_attribute("optnone")
-            elif not function.is_declaration:
+            if not function.is_declaration and not function.name.startswith(_WRAPPER):
                 passes = llvm.create_new_function_pass_manager()
                 passes.add_sroa_pass()
                 passes.add_instruction_combine_pass()
