@@ -193,6 +193,13 @@ class _Whole(_Part):
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
+    def _get_module_for_linking(self) -> Any:
+        """Nothing links to a kernel. numba caches this beside it, and reads only the names."""
+        external = llvm.Linkage.external
+        functions = (each for each in self._final_module.functions if each.linkage == external)
+        names = [each.name for each in functions if not each.is_declaration]
+        return llvm.parse_assembly("".join(f'define void @"{n}"() {{ ret void }}' for n in names))
+
 
 class _PassedWhole(models.TupleModel):  # type: ignore[misc]
     """A named tuple is one argument. numba would take it apart, into hundreds, at every call."""
