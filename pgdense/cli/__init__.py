@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import click
 
-from pgdense.cli import admin, operations, pictures, server
+from pgdense.cli import admin, kernels, operations, pictures, server
 from pgdense.cli.terminal import Interruptible
+from pgdense.compute.compiling import uncollected
 from pgdense.errors import ParameterError, PgdenseError
 from pgdense.registry import OPERATIONS, summary
 from pgdense.version import __version__
@@ -21,7 +22,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in OPERATIONS:
-            return operations.command_for(OPERATIONS[cmd_name])
+            with uncollected():
+                return operations.command_for(OPERATIONS[cmd_name])
         return super().get_command(ctx, cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -40,6 +42,7 @@ def cli() -> None:
 
 for command in (admin.install, admin.uninstall, admin.doctor, admin.worker, server.db, server.demo):
     cli.add_command(command)
+cli.add_command(kernels.compile_kernels)
 cli.add_command(pictures.plot)
 cli.add_command(pictures.report)
 

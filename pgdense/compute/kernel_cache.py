@@ -8,23 +8,26 @@ import hashlib
 import logging
 import os
 import pickle
-import stat
 import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import resources
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 import numba
-import platformdirs
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
-from pgdense.version import __version__
+from pgdense.compute.cache_directory import SHARED, directory, is_private, locked
+from pgdense.compute.compiling import on_miss, uncollected
+from pgdense.compute.processors import portable_processors
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_LONGEST_WAIT = 30  # seconds, after which the process that has claimed a kernel may be stopped
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
@@ -32,24 +35,44 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        path = self._path(signature, context.codegen())
-        if code := path and _read(path):
-            return compiler.CompileResult._rebuild(context, *pickle.loads(code))
-        _explain_the_pause()
-        return None
+        if not (code := self._find(signature, context.codegen())):
+            return None
+        if b"NRT_" in code:  # of all that numba prepares for compiling, loading may need only this
+            rtsys.initialize(context)
+        return compiler.CompileResult._rebuild(context, *pickle.loads(code))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        path = self._path(signature, compiled.codegen)
         # Dynamic globals are addresses, which hold in this process alone.
-        if path and not compiled.library.has_dynamic_globals:
-            _write(path, serialize.dumps(compiled._reduce()))
+        if (own := directory()) and not compiled.library.has_dynamic_globals:
+            name = self._name(signature, compiled.codegen.magic_tuple())
+            _write(own / name, serialize.dumps(compiled._reduce()))
 
-    def _path(self, signature: Any, codegen: Any) -> Path | None:
-        function, directory = self._function, _directory()
-        built_for = (codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag)
-        digest = _hash(_code_hash(function), signature, _fields(signature), built_for)
-        return directory and directory / f"{function.__module__}.{function.__qualname__}-{digest}"
+    @contextmanager
+    def claimed(self, signature: Any, codegen: Any, waits: bool) -> Iterator[bool]:
+        """Keep other processes from compiling a kernel too. Yield whether it is ours to compile."""
+        if self._find(signature, codegen):
+            yield False
+            return
+        _explain_the_pause()
+        for notify in on_miss.copy():
+            notify()
+        name = self._name(signature, codegen.magic_tuple())
+        with locked(name, _LONGEST_WAIT if waits else 0) as is_ours, uncollected():
+            yield is_ours
+
+    def _find(self, signature: Any, codegen: Any) -> bytes | None:
+        target, own = codegen.magic_tuple(), directory()
+        if own and (code := _read(own / self._name(signature, target), is_private)):
+            return code
+        for processor in portable_processors() if os.access(SHARED, os.X_OK) else ():
+            if code := _read(SHARED / self._name(signature, (target[0], processor, ""))):
+                return code
+        return None
+
+    def _name(self, signature: Any, target: tuple[str, str, str]) -> str:
+        function = self._function
+        digest = _hash(_code_hash(function), signature, _fields(signature), target, _compiler())
+        return f"{function.__module__}.{function.__qualname__}-{digest}"
 
 
 @cache
@@ -57,6 +80,12 @@ def _explain_the_pause() -> None:
     logging.getLogger(__name__).warning(
         "Compiling pgdense's kernels. This takes some seconds, once; they are then cached."
     )
+
+
+@cache
+def _compiler() -> str:
+    ours = (resources.files("pgdense.compute") / "compiler.py").read_bytes()
+    return _hash(ours, numba.__version__, sys.implementation.cache_tag)
 
 
 @cache
@@ -88,10 +117,10 @@ def _fields(types: Any) -> list[Any]:
     ]
 
 
-def _read(path: Path) -> bytes | None:
+def _read(path: Path, trusts: Callable[[os.stat_result], bool] | None = None) -> bytes | None:
     with suppress(OSError), path.open("rb") as file:
         # Whoever can write above the directory could have put another in its place.
-        if _is_private(os.fstat(file.fileno())):
+        if not trusts or trusts(os.fstat(file.fileno())):
             checksum, code = file.read(_CHECKSUM_BYTES), file.read()
             if checksum == hashlib.sha256(code).digest():
                 return code
@@ -107,34 +136,6 @@ def _write(path: Path, code: bytes) -> None:
             Path(draft).replace(path)
         finally:
             Path(draft).unlink(missing_ok=True)
-
-
-@cache
-def _directory() -> Path | None:
-    """The first that we can write and no other user can, since the files are pickles."""
-    for candidate in (_in_the_users_cache, _among_temporary_files):
-        with suppress(OSError, RuntimeError):  # the latter, if there is no home at all
-            directory = candidate()
-            directory.mkdir(0o700, parents=True, exist_ok=True)
-            if _is_private(directory.lstat()) and os.access(directory, os.W_OK):
-                return directory
-    return None
-
-
-def _in_the_users_cache() -> Path:
-    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("pgdense")
-    return Path(root, f"kernels-{__version__}").expanduser()
-
-
-def _among_temporary_files() -> Path:
-    user = os.geteuid() if os.name == "posix" else "own"
-    return Path(tempfile.gettempdir(), f"pgdense-{user}-kernels-{__version__}")
-
-
-def _is_private(status: os.stat_result) -> bool:
-    if os.name != "posix":  # on Windows both places are in the user's profile
-        return True
-    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def _hash(*parts: Any) -> str:
