@@ -23,7 +23,9 @@ bench: .venv/installed-bench
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[plot]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[plot]'
+# pip would do this on one core, and for the libraries' tests too.
+	-$(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib
 	touch $@
 
 .venv/installed-%: .venv/installed

@@ -12,6 +12,7 @@ from benchmarks import (
     outlines,
     points,
     scale,
+    starting,
     stored,
     variants,
     vectors,
@@ -23,6 +24,7 @@ available = {
     for benchmark in (
         *points.BENCHMARKS,
         *network.BENCHMARKS,
+        *starting.BENCHMARKS,
         *calls.BENCHMARKS,
         *objects.BENCHMARKS,
         *vectors.BENCHMARKS,

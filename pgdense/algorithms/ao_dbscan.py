@@ -16,9 +16,7 @@ from pgdense.compute.rows import NONE
 from pgdense.neighbours.interface import Neighbours
 from pgdense.neighbours.pairs import Links
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import (
-    Parameter,
-)
+from pgdense.spec.kinds import Parameter
 
 _SAMPLE = 1000
 _LEVELS = 20  # tried at even quantiles, and as many again where the hierarchy pauses longest

@@ -10,11 +10,7 @@ from pgdense.algorithms.base import Algorithm, Fit
 from pgdense.algorithms.steps.prediction import CoreRule
 from pgdense.neighbours.interface import Neighbours
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.parameters import (
-    Borders,
-    Eps,
-    MinPoints,
-)
+from pgdense.spec.parameters import Borders, Eps, MinPoints
 
 
 # A row's label needs its neighbours' core flags, which need their own neighbours.

@@ -16,14 +16,8 @@ from pgdense.compute.rows import NONE
 from pgdense.neighbours.interface import Neighbours
 from pgdense.neighbours.pairs import Batch, Unassigned
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import (
-    LIMIT,
-    Parameter,
-)
-from pgdense.spec.parameters import (
-    Eps,
-    MinPoints,
-)
+from pgdense.spec.kinds import LIMIT, Parameter
+from pgdense.spec.parameters import Eps, MinPoints
 
 
 class _Densities(NamedTuple):

@@ -22,20 +22,9 @@ from pgdense.neighbours.interface import Neighbours
 from pgdense.neighbours.pairs import Batch
 from pgdense.neighbours.radius import straight_radius
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import (
-    COUNT,
-    WHOLE,
-    Parameter,
-)
-from pgdense.spec.parameters import (
-    POINTS,
-    Eps,
-    MinPoints,
-)
-from pgdense.spec.tables import (
-    FLOAT,
-    Column,
-)
+from pgdense.spec.kinds import COUNT, WHOLE, Parameter
+from pgdense.spec.parameters import POINTS, Eps, MinPoints
+from pgdense.spec.tables import FLOAT, Column
 
 _MOST_SAMPLES = 32
 _SIGMAS_AT_68 = math.sqrt(-2 * math.log(1 - 0.68))

@@ -13,16 +13,8 @@ from pgdense.compute.kernels import Floats
 from pgdense.errors import ParameterError
 from pgdense.neighbours.interface import Neighbours
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import (
-    DEGREE,
-    POSITIVE,
-    SHARE,
-    Parameter,
-)
-from pgdense.spec.parameters import (
-    Eps,
-    Standardise,
-)
+from pgdense.spec.kinds import DEGREE, POSITIVE, SHARE, Parameter
+from pgdense.spec.parameters import Eps, Standardise
 
 
 @algorithm(radius="eps")

@@ -18,21 +18,9 @@ from pgdense.compute.rows import NONE
 from pgdense.errors import ParameterError
 from pgdense.neighbours.interface import Neighbours
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import (
-    COUNT,
-    DISTANCE,
-    WHOLE,
-    Parameter,
-)
-from pgdense.spec.parameters import (
-    Eps,
-    MinMembership,
-    MinPoints,
-)
-from pgdense.spec.tables import (
-    MEMBERSHIP,
-    MEMBERSHIPS,
-)
+from pgdense.spec.kinds import COUNT, DISTANCE, WHOLE, Parameter
+from pgdense.spec.parameters import Eps, MinMembership, MinPoints
+from pgdense.spec.tables import MEMBERSHIP, MEMBERSHIPS
 
 EpsHigh = Annotated[
     float,

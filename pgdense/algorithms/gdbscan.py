@@ -9,15 +9,8 @@ from typing import Annotated, Any
 from pgdense.algorithms.base import Algorithm, Fit
 from pgdense.neighbours.interface import Neighbours
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import (
-    DISTANCE,
-    FUNCTION,
-    POSITIVE,
-    Parameter,
-)
-from pgdense.spec.parameters import (
-    Borders,
-)
+from pgdense.spec.kinds import DISTANCE, FUNCTION, POSITIVE, Parameter
+from pgdense.spec.parameters import Borders
 
 
 @algorithm(radius="eps", halo=2, bytes_per_row=230, one_pass=True)

@@ -23,25 +23,9 @@ from pgdense.errors import DamagedResultError, ParameterError
 from pgdense.neighbours.interface import Neighbours
 from pgdense.neighbours.pairs import Links
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import (
-    POSITIVE,
-    SHARE,
-    Parameter,
-)
-from pgdense.spec.parameters import (
-    CutEps,
-    Eps,
-    MinEps,
-    MinPoints,
-    SmallestCluster,
-)
-from pgdense.spec.tables import (
-    BIGINT,
-    FINITE,
-    FLOAT,
-    TREE,
-    Column,
-)
+from pgdense.spec.kinds import POSITIVE, SHARE, Parameter
+from pgdense.spec.parameters import CutEps, Eps, MinEps, MinPoints, SmallestCluster
+from pgdense.spec.tables import BIGINT, FINITE, FLOAT, TREE, Column
 
 _DISC_IN_CORE_DISTANCES = 2.0
 _BYTES_PER_ROW = {"parameter_change": 900, "alpha_shape": 1800}

@@ -17,24 +17,9 @@ from pgdense.compute.rows import NONE
 from pgdense.errors import DamagedResultError, ParameterError
 from pgdense.neighbours.interface import Neighbours
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import (
-    DISTANCE,
-    SHARE,
-    Parameter,
-)
-from pgdense.spec.parameters import (
-    CutEps,
-    MinEps,
-    MinPoints,
-    SmallestCluster,
-)
-from pgdense.spec.tables import (
-    BIGINT,
-    FINITE,
-    OTHER_ROW,
-    TREE,
-    Column,
-)
+from pgdense.spec.kinds import DISTANCE, SHARE, Parameter
+from pgdense.spec.parameters import CutEps, MinEps, MinPoints, SmallestCluster
+from pgdense.spec.tables import BIGINT, FINITE, OTHER_ROW, TREE, Column
 
 Xi = Annotated[
     float, Parameter("The least relative step in reachability that bounds a cluster.", SHARE)

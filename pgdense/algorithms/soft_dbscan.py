@@ -19,22 +19,9 @@ from pgdense.errors import ParameterError
 from pgdense.geometry.spheroid import tangents
 from pgdense.neighbours.interface import Neighbours
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import (
-    COUNT,
-    LIMIT,
-    POSITIVE,
-    WHOLE,
-    Parameter,
-)
-from pgdense.spec.parameters import (
-    Eps,
-    MinMembership,
-    MinPoints,
-)
-from pgdense.spec.tables import (
-    MEMBERSHIP,
-    MEMBERSHIPS,
-)
+from pgdense.spec.kinds import COUNT, LIMIT, POSITIVE, WHOLE, Parameter
+from pgdense.spec.parameters import Eps, MinMembership, MinPoints
+from pgdense.spec.tables import MEMBERSHIP, MEMBERSHIPS
 
 _RIDGE = 1e-6  # keeps the covariance of a line, or of one point, invertible
 _BYTES_FOR_DBSCAN = 400  # for each row

@@ -18,21 +18,9 @@ from pgdense.errors import ParameterError
 from pgdense.neighbours.interface import Neighbours
 from pgdense.neighbours.pairs import Unassigned
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import (
-    DURATION,
-    LIMIT,
-    Parameter,
-)
-from pgdense.spec.parameters import (
-    Eps,
-    MinPoints,
-)
-from pgdense.spec.tables import (
-    FLOAT,
-    TIME,
-    Aggregate,
-    Column,
-)
+from pgdense.spec.kinds import DURATION, LIMIT, Parameter
+from pgdense.spec.parameters import Eps, MinPoints
+from pgdense.spec.tables import FLOAT, TIME, Aggregate, Column
 
 _DECIMAL_SLACK = 1 + 1e-9  # so that 1.1 and 1.0 are within 0.1, as they are in decimals
 _TIME_SLACK = 5e-7  # seconds since 1970 are rounded by less than half a microsecond

@@ -18,20 +18,9 @@ from pgdense.compute.kernels import Floats
 from pgdense.compute.rows import NONE
 from pgdense.neighbours.interface import Neighbours
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import (
-    DISTANCES,
-    FLAG,
-    Parameter,
-)
-from pgdense.spec.parameters import (
-    MinPoints,
-    Standardise,
-)
-from pgdense.spec.tables import (
-    FLOAT,
-    Aggregate,
-    Column,
-)
+from pgdense.spec.kinds import DISTANCES, FLAG, Parameter
+from pgdense.spec.parameters import MinPoints, Standardise
+from pgdense.spec.tables import FLOAT, Aggregate, Column
 
 _SAMPLE = 100  # Chowdhury's k grows with the rows, so a sample also caps it
 

@@ -21,17 +21,8 @@ from pgdense.compute.ragged import grouped, least_of_each
 from pgdense.compute.rows import NONE, row_hashes
 from pgdense.neighbours.interface import Neighbours
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import (
-    DEGREE,
-    WHOLE,
-    Parameter,
-)
-from pgdense.spec.parameters import (
-    FEATURES,
-    POINTS,
-    Eps,
-    MinPoints,
-)
+from pgdense.spec.kinds import DEGREE, WHOLE, Parameter
+from pgdense.spec.parameters import FEATURES, POINTS, Eps, MinPoints
 
 SAMPLE = 64  # members over which F is taken
 CANDIDATES = 4  # clusters that a row is compared with, its own included

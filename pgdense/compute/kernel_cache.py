@@ -100,7 +100,11 @@ def _code_hash(function: Any) -> str:
             return value.co_code, value.co_names, constants
         return _described_class(value) if isinstance(value, type) else value
 
-    used = [function.__code__, *map(function.__globals__.get, function.__code__.co_names)]
+    names = function.__code__.co_names
+    used = [function.__code__, function.__defaults__, *map(function.__globals__.get, names)]
+    for module in [each for each in used if isinstance(each, ModuleType)]:
+        if module.__name__.startswith("pgdense."):
+            used += map(vars(module).get, names)
     return _hash([described(value) for value in used if not isinstance(value, ModuleType)])
 
 

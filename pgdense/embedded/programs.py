@@ -70,8 +70,11 @@ def copy_engine(directory: Path) -> Path:
     if not listing.exists() or listing.read_text().splitlines() != wanted:
         shutil.rmtree(site)
         for library in libraries.values():
-            files = (file for file in library.files or () if file.parts[0] != "..")
-            _copy((Path(file.locate()), site / file) for file in files)
+            files = [file for file in library.files or () if file.parts[0] != ".."]
+            # An installer lists only the bytecode that it has compiled itself.
+            tag = sys.implementation.cache_tag
+            files += [f.parent / f"__pycache__/{f.stem}.{tag}.pyc" for f in files]
+            _copy((Path(str(library.locate_file(file))), site / file) for file in files)
         listing.write_text("\n".join(wanted))
     package = Path(__file__).parents[1]
     modules = {path: site / path.relative_to(package.parent) for path in package.rglob("*.py")}

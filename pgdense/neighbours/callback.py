@@ -6,9 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any, Self
 
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from pgdense.compute.kernels import intrinsic
 
 
 class Callback:
@@ -62,9 +60,11 @@ _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64, ctypes.c_int64)
 _ABANDONED: list[Callback] = []
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def call_back(typing_context: Any, address: Any, first: Any, second: Any) -> Any:
     """Call a `Callback` by its address. A plain integer argument keeps the kernel cacheable."""
+    from llvmlite import ir
+    from numba import types
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         function = ir.FunctionType(ir.DoubleType(), [ir.IntType(64)] * 2)

@@ -6,9 +6,7 @@ from pgdense.errors import ParameterError
 from pgdense.registry import OPERATIONS, find
 from pgdense.spec.declarations import operation
 from pgdense.spec.kinds import RELATION, Parameter
-from pgdense.spec.parameters import (
-    Result,
-)
+from pgdense.spec.parameters import Result
 
 if TYPE_CHECKING:
     from pgdense.run.call import Call

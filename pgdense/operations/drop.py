@@ -3,9 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from pgdense.spec.declarations import operation
-from pgdense.spec.parameters import (
-    Result,
-)
+from pgdense.spec.parameters import Result
 
 if TYPE_CHECKING:
     from pgdense.run.call import Call

@@ -10,10 +10,7 @@ from pgdense.compute.rows import NONE
 from pgdense.neighbours.interface import Neighbours
 from pgdense.spec.declarations import operation
 from pgdense.spec.kinds import Parameter
-from pgdense.spec.parameters import (
-    MinPoints,
-    Source,
-)
+from pgdense.spec.parameters import MinPoints, Source
 from pgdense.spec.reports import counted
 from pgdense.spec.tables import CURVE, SUGGESTIONS
 

@@ -20,6 +20,7 @@ from pgdense.postgres.selectables import Query, is_query
 from pgdense.postgres.session import Scratch, Session
 from pgdense.postgres.times import time_span
 from pgdense.registry import OPERATIONS, find
+from pgdense.run.ahead import compiling_ahead
 from pgdense.run.task import Task
 from pgdense.spec.request import Request
 from pgdense.spec.tables import Table
@@ -107,6 +108,7 @@ class Call:
             budget = Budget(parse_size("memory", request.memory), request.memory)
             selection = Selection(self.session, source, scratch, writes_keys)
         pool = self.resources.enter_context(Pool(request.threads, self.progress, budget))
+        self.resources.enter_context(compiling_ahead(request, source, pool))
         task = Task(selection, request, pool, self.resources, self.earlier)
         if source.srid and not source.features:  # a wrong unit need not wait for the rows
             task.space(None)

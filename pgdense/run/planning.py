@@ -6,17 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.errors import (
-    DistributionError,
-)
-from pgdense.geometry.regions import (
-    Region,
-    placeless_regions,
-    plan_regions,
-)
-from pgdense.geometry.space import (
-    Space,
-)
+from pgdense.errors import DistributionError
+from pgdense.geometry.regions import Region, placeless_regions, plan_regions
+from pgdense.geometry.space import Space
 from pgdense.postgres.reading.locator import Locator, Survey
 from pgdense.postgres.reading.objects import COPIES, MOST_BYTES, ObjectReader
 from pgdense.postgres.reading.points import PointReader

@@ -30,9 +30,7 @@ from pgdense.run.results import BlockResult, Scan
 from pgdense.run.summaries import label_columns
 from pgdense.run.task import Task
 from pgdense.run.writing import write_result
-from pgdense.spec.tables import (
-    RUN,
-)
+from pgdense.spec.tables import RUN
 
 
 def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:

@@ -9,13 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pgdense.algorithms.steps.labels import (
-    Labelled,
-)
-from pgdense.algorithms.steps.memberships import (
-    partition_scores,
-    sum_of_squares,
-)
+from pgdense.algorithms.steps.labels import Labelled
+from pgdense.algorithms.steps.memberships import partition_scores, sum_of_squares
 from pgdense.compute.pool import Pool
 from pgdense.compute.rows import NONE, sum_of_hashes
 from pgdense.postgres.reading.groups import group_hashes
@@ -23,10 +18,7 @@ from pgdense.postgres.reading.source import Source
 from pgdense.run.results import BlockResult, Scan
 from pgdense.run.task import Task
 from pgdense.spec.request import Request
-from pgdense.spec.tables import (
-    FORMAT_VERSION,
-    ROLES,
-)
+from pgdense.spec.tables import FORMAT_VERSION, ROLES
 from pgdense.spec.units import Distance
 from pgdense.version import __version__
 

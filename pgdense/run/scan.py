@@ -6,9 +6,7 @@ from typing import Any
 
 from pgdense.compute.budget import OverBudgetError
 from pgdense.compute.store import SpooledList
-from pgdense.geometry.regions import (
-    reaching_into,
-)
+from pgdense.geometry.regions import reaching_into
 from pgdense.run.block import Block
 from pgdense.run.dask import check_can_distribute, connect_to_cluster, fit_on_cluster
 from pgdense.run.planning import Plan, forecast, locator_for

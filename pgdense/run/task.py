@@ -10,15 +10,9 @@ from pgdense.compute.kernels import Floats
 from pgdense.compute.pool import Pool
 from pgdense.compute.progress import Progress
 from pgdense.compute.store import temporary_file
-from pgdense.errors import (
-    SridChangedError,
-)
+from pgdense.errors import SridChangedError
 from pgdense.geometry.crs import Crs
-from pgdense.geometry.space import (
-    Space,
-    choose_space,
-    recorded_space,
-)
+from pgdense.geometry.space import Space, choose_space, recorded_space
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import lookup_crs
 from pgdense.postgres.results.stored import StoredResult

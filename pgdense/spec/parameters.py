@@ -7,16 +7,7 @@ result's unit.
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pgdense.spec.kinds import (
-    CLIENT,
-    COUNT,
-    DEGREE,
-    DISTANCE,
-    FLAG,
-    NAMES,
-    RELATION,
-    Parameter,
-)
+from pgdense.spec.kinds import CLIENT, COUNT, DEGREE, DISTANCE, FLAG, NAMES, RELATION, Parameter
 
 POINTS, SHAPES, FEATURES = "points", "shapes", "features"
 

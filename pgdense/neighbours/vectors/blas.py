@@ -6,10 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import get_cython_function_address, intrinsic
+from pgdense.compute.kernels import intrinsic
 
 _LOCK = threading.Lock()
 _LIMIT = ExitStack()
@@ -18,15 +15,21 @@ _users = 0
 
 @cache
 def sgemm_address() -> int:
+    from numba.extending import get_cython_function_address
+
     return get_cython_function_address("scipy.linalg.cython_blas", "sgemm")
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def dot_rows(typing_context: Any, sgemm: Any, left: Any, right: Any, products: Any) -> Any:
     """Put `left @ right.T` in the first columns of `products`.
 
     numba's own `dot` needs the runtime that kernels do without.
     """
+    from llvmlite import ir
+    from numba import types
+    from numba.core import cgutils
+
     matrix = types.Array(types.float32, 2, "C")
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
