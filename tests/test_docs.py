@@ -44,7 +44,7 @@ SQL_CLAIMS = {
     "hierarchies-3": "SELECT min(size) >= 30 AND count(*) > (SELECT count(*) FROM nested_clusters)"
     " FROM finer_clusters",
     "objects-0": "SELECT array_agg(size) = '{20}' FROM routes_clusters",
-    "objects-2": "SELECT size = 9 AND round(ST_Area(outline)) = 9 FROM blocks_clusters",
+    "objects-3": "SELECT size = 9 AND round(ST_Area(outline)) = 9 FROM blocks_clusters",
     "pictures-0": "SELECT min(size) >= 150 FROM valleys_clusters",
     "pictures-1": "SELECT min(size) >= 100 FROM nests_clusters",
     "qgis-0": "SELECT count(*) = (SELECT count(*) FROM demo_places) FROM mapped_places",

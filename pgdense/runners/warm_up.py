@@ -18,8 +18,8 @@ from pgdense.spec.parameters import POINTS
 
 
 def warm_up() -> None:
-    """Compile what DBSCAN needs for points, of which most other runs use a good part."""
-    for step in _steps("dbscan", "distance", "convex", POINTS):
+    """Compile what the first algorithm needs for points. Most other runs use a good part of it."""
+    for step in _steps(next(iter(OPERATIONS)), "distance", "convex", POINTS):
         step()
 
 
