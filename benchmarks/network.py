@@ -1,7 +1,7 @@
 """A database across a network, and the keys that applications have."""
 
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product
 
 import numpy as np
 import psycopg
@@ -31,20 +31,23 @@ def distant(bench: Bench) -> None:
     some = np.random.default_rng(0).choice(np.flatnonzero(in_europe), 52_000, replace=False)
     bench.load("towns", places[np.sort(some)], 4326)
     columns = (*COLUMNS[:-1], "Round trips", "Target")
-    heading("52,000 European places at 5 km, with 30 ms to the server and back", *columns)
+    heading("52,000 European places, with 30 ms to the server and back", *columns)
     with Relay(bench.url, round_trip=0.03) as relay:
-        peer = _peer(bench, relay.url, "towns", "ST_Transform(geom, 3035)", 5000, 5)
         call = partial(pgdense.dbscan, relay.url, "towns", output="ours", min_points=10)
-        distances = cycle(["6 km", "5 km"])
-        for name, work, before, most in (
-            ("A new output", partial(call, eps="5 km"), partial(bench.drop, "ours"), 10),
-            ("`replace`", lambda: call(eps=next(distances), replace=True), lambda: None, 14),
-        ):
+        for km, replace in product((5, 25), (False, True)):
+            peer = _peer(bench, relay.url, "towns", "ST_Transform(geom, 3035)", 1000 * km, 5)
+            distances = cycle([f"{km} km", f"{km + replace} km"])
+
+            def work(distances=distances, replace=replace) -> None:
+                call(eps=next(distances), replace=replace)
+
+            before = (lambda: None) if replace else partial(bench.drop, "ours")
             took = seconds(work, repeats=5, before=before)
             before()
             counted = relay.round_trips
             work()
-            counted = relay.round_trips - counted
+            counted, most = relay.round_trips - counted, 14 if replace else 10
+            name = f"{km} km, {'`replace`' if replace else 'a new output'}"
             row(name, took, peer, f"{peer / took:.1f}x", counted, f"1x; {most} round trips")
 
 

@@ -64,6 +64,10 @@ def new_window(grid: Grid) -> Ints:
 def slide(window: Ints, strip: int, grid: Grid, column: int, level: int) -> tuple[int, int]:
     """Move one strip of the window to the cells around an address, which must never decrease."""
     column += grid.nearby_columns[strip]
+    # On the ground, in three dimensions, most strips are empty and stay where they are.
+    first = window[strip, 0]
+    if not _is_before(grid.addresses, first, column, level + REACH + 1):
+        return first, first
     first = _seek(grid.addresses, window[strip, 0], column, level - REACH)
     stop = _seek(grid.addresses, max(first, window[strip, 1]), column, level + REACH + 1)
     window[strip, 0], window[strip, 1] = first, stop
