@@ -32,4 +32,4 @@ class Refresh:
                 "Make the same call again, with replace.",
             )
         with call.session.pinned(stored.settings):
-            return cluster(call.repeating(stored), keeps_ids=True)
+            return cluster(call.repeating(stored, keep_ids=True))

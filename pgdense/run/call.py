@@ -53,7 +53,7 @@ class Call:
 
     def claim(self, output: Output, source: Source) -> None:
         """Check that the output may be written from this source."""
-        output.check_is_free(self.request.replace)
+        output.check_is_free(self.request.replace or self.request.keep_ids)
         output.check_apart_from(source.relation)
         if not self.request.dry_run:
             self.resources.enter_context(output.existing.past_row_security())
@@ -79,7 +79,7 @@ class Call:
         given |= {
             n: getattr(self.request, n) for n in ("memory", "threads", "scheduler", "dry_run")
         }
-        given |= {"replace": True, **changes}
+        given |= {"replace": True, "keep_ids": False, **changes}
         # A result from before min_eps keeps the defaults of its release, and so its clusters.
         if declaration.has("min_eps") and "min_eps" not in record["parameters"]:
             given.setdefault("min_eps", 0)

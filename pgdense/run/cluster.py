@@ -5,46 +5,43 @@ from typing import Any
 
 import numpy as np
 
-from pgdense.compute.rows import NONE
-from pgdense.errors import SourceChangedError, SourceError
+from pgdense.errors import SourceChangedError
 from pgdense.geometry.outlines.drawing import OutlineBuilder
-from pgdense.postgres.locks import check_snapshot
 from pgdense.postgres.results.disclosure import Disclosure
 from pgdense.postgres.results.label_column import LabelColumn
-from pgdense.postgres.results.layout import Layout, lay_out
-from pgdense.postgres.results.stored import StoredResult
+from pgdense.postgres.results.layout import lay_out
 from pgdense.postgres.results.stored_labels import StoredLabels
 from pgdense.postgres.session import Scratch
 from pgdense.postgres.times import check_seconds
 from pgdense.run import record
 from pgdense.run.call import Call, UpdatesSourceError
 from pgdense.run.hints import hints
-from pgdense.run.identities import match_clusters, sum_overlaps
-from pgdense.run.merge import Numbering, number_clusters
+from pgdense.run.matching import match_with
+from pgdense.run.merge import number_clusters
 from pgdense.run.planning import has_room_for_keys
 from pgdense.run.results import Scan
 from pgdense.run.scan import dry_run, scan_source
-from pgdense.run.summaries import Tables, summarise_blocks
+from pgdense.run.summaries import summarise_blocks
 from pgdense.run.task import Task
-from pgdense.run.writing import Matching, contents_of, write_result
+from pgdense.run.writing import contents_of, write_result
 from pgdense.spec.tables import CHANGES
 
 
-def cluster(call: Call, keeps_ids: bool = False, recuts: bool = False) -> dict[str, Any]:
-    """A call that repeats an earlier run may keep its cluster ids, or be a new cut of it."""
+def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
+    """A call that repeats an earlier run may be a new cut of it."""
     session, request, earlier, step = call.session, call.request, call.earlier, call.progress.step
     declaration = request.declaration
     _, labels, *_, run = declaration.tables
     with step("check"):
         assert request.output is not None
-        output = call.output(
-            request.output, [*declaration.tables, CHANGES] if keeps_ids else declaration.tables
-        )
+        parts = [*declaration.tables, CHANGES] if request.keep_ids else declaration.tables
+        output = call.output(request.output, parts)
         scratch = Scratch(session, output.schema)
         source = call.source(scratch)
         call.claim(output, source)
         labels_layout = lay_out(labels, source)
         output.check_replaceable(labels_layout)
+        updated = output.result_to_update() if request.keep_ids else None
         disclosure = Disclosure(output.existing, source, request)
         if earlier and earlier.labels.sql != output.table("labels"):
             disclosure.add_result(earlier.existing)
@@ -53,7 +50,7 @@ def cluster(call: Call, keeps_ids: bool = False, recuts: bool = False) -> dict[s
         if label_column and not (call.may_update_source or request.dry_run):
             raise UpdatesSourceError(label_column)
 
-    task = replace(call.task(source, scratch), keeps_ids=keeps_ids)
+    task = replace(call.task(source, scratch), keeps_ids=bool(updated))
     if task.selection.key_width and not has_room_for_keys(task, output.existing.most_rows):
         task.selection.rank_in_database()  # the old rows may have to be compared with the new
     if request.dry_run:
@@ -84,8 +81,8 @@ def cluster(call: Call, keeps_ids: bool = False, recuts: bool = False) -> dict[s
         for text in request.durations.values():
             check_seconds(source.measures["time"], text, statistics.largest_time)
         matching = None
-        if earlier and keeps_ids:
-            matching = _matching(earlier, task, tables, numbering, labels_layout)
+        if updated:
+            matching = match_with(updated, task, tables, numbering, labels_layout)
 
     if task.selection.srid is None:  # no row said, which is no reason to change the columns
         task.selection.srid = output.existing.srid
@@ -110,31 +107,3 @@ def _outline_builder(task: Task, scan: Scan) -> OutlineBuilder:
     if radii is not None and len(radii) and not task.selection.source.features:
         space = replace(space, eps=float(np.quantile(radii, 0.9)) / space.reported_per_unit)
     return OutlineBuilder(task.request.outline, space)
-
-
-def _matching(
-    earlier: StoredResult, task: Task, tables: Tables, numbering: Numbering, labels: Layout
-) -> Matching:
-    totals, selection = tables.statistics.totals, task.selection
-    if earlier.valid_rows and not any(totals[role] for role in ("core", "border", "noise")):
-        check_snapshot(selection.session, selection.source.relation)
-        raise SourceError(
-            f"{selection.source.relation.label} has no row left to cluster, so every cluster of"
-            f" {earlier.labels.label} would go",
-            "Nothing was changed. If you mean that, run its algorithm with replace, or drop it.",
-            "55000",
-        )
-    stored = StoredLabels(selection, earlier.labels, labels)
-    overlaps = sum_overlaps(
-        (old["cluster_id"], np.append(new["cluster_id"], NONE)[stored.positions(new, old)])
-        for batch in tables.labels
-        for new, old in stored.beside(batch)
-    )
-    # A user may have deleted a cluster's row. It then has the size that we can still see.
-    listed, listed_sizes = earlier.sizes()
-    old_ids = np.union1d(listed, overlaps.old)
-    seen = np.bincount(old_ids.searchsorted(overlaps.old), overlaps.rows, len(old_ids))
-    old_sizes = seen.astype(np.int64)
-    old_sizes[old_ids.searchsorted(listed)] = listed_sizes
-    last_id = max(earlier.last_cluster_id, int(old_ids.max(initial=0)))
-    return Matching(*match_clusters(overlaps, old_ids, old_sizes, numbering.sizes, last_id), stored)

@@ -22,7 +22,7 @@ from pgdense.spec.tables import FORMAT_VERSION, ROLES
 from pgdense.spec.units import Distance
 from pgdense.version import __version__
 
-_NOT_RECORDED = ("source", "output", "replace", "scheduler", "dry_run")
+_NOT_RECORDED = ("source", "output", "replace", "keep_ids", "scheduler", "dry_run")
 
 
 @dataclass(frozen=True)

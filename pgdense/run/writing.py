@@ -1,7 +1,7 @@
 """Write what a run has found, table by table."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,9 @@ from pgdense.postgres.results.label_column import LabelColumn
 from pgdense.postgres.results.layout import lay_out
 from pgdense.postgres.results.output import Output
 from pgdense.postgres.results.refill import Target
-from pgdense.postgres.results.stored_labels import StoredLabels
 from pgdense.postgres.results.writer import write_rows
-from pgdense.run.identities import GONE, MERGED, Changes
+from pgdense.run.identities import GONE, MERGED
+from pgdense.run.matching import Matching
 from pgdense.run.merge import Numbering
 from pgdense.run.results import Scan
 from pgdense.run.summaries import Tables
@@ -30,14 +30,6 @@ from pgdense.spec.tables import CHANGES, USER_VALUES, Table
 
 # Each table has a function that loads its rows. That may be called more than once.
 Contents = dict[Table, Callable[[Target], None]]
-
-
-class Matching(NamedTuple):
-    """A matching says how the clusters of a refresh follow from those before it."""
-
-    ids: Ints  # for each cluster's number
-    changes: Changes
-    stored_labels: StoredLabels
 
 
 def contents_of(

@@ -7,7 +7,17 @@ result's unit.
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pgdense.spec.kinds import CLIENT, COUNT, DEGREE, DISTANCE, FLAG, NAMES, RELATION, Parameter
+from pgdense.spec.kinds import (
+    CLIENT,
+    COUNT,
+    DEGREE,
+    DISTANCE,
+    FLAG,
+    NAMES,
+    RELATION,
+    WHOLE,
+    Parameter,
+)
 
 POINTS, SHAPES, FEATURES = "points", "shapes", "features"
 
@@ -20,6 +30,10 @@ METRICS = {
     "euclidean": (FEATURES,),
     "cosine": (FEATURES,),
 }
+
+# Columns with these names, in lower case, hold degrees.
+LONGITUDES = ("longitude", "lon", "lng", "long")
+LATITUDES = ("latitude", "lat")
 
 Source = Annotated[
     str, Parameter("The table, view or materialized view to cluster.", RELATION, positional=True)
@@ -84,12 +98,31 @@ class Shared:
     min_cluster_size: Annotated[
         int | None, Parameter("Clusters of fewer rows become noise.", COUNT)
     ] = 1
+    query: Annotated[
+        str | None, Parameter("A SELECT whose rows take the place of source.", since=(0, 5))
+    ] = None
     geometry: Annotated[
         str | None, Parameter("The geometry or geography column. Default: the only one.")
     ] = None
+    x: Annotated[
+        str | None,
+        Parameter(
+            "A numeric column of longitudes or eastings, instead of a geometry.", since=(0, 5)
+        ),
+    ] = None
+    y: Annotated[str | None, Parameter("The column of latitudes or northings.", since=(0, 5))] = (
+        None
+    )
+    srid: Annotated[
+        int | None,
+        Parameter("The reference system of x and y. Default: 4326.", WHOLE, since=(0, 5)),
+    ] = None
     key: Annotated[
         str | list[str] | None,
-        Parameter("The columns that identify a row. Default: the primary key, else id.", NAMES),
+        Parameter(
+            "The columns that identify a row. Default: the primary key, else id, else a row_id.",
+            NAMES,
+        ),
     ] = None
     filter: Annotated[
         str | None, Parameter("A boolean SQL expression; only the rows that pass it are clustered.")
@@ -125,6 +158,17 @@ class Shared:
             "The shape drawn round each cluster.", choices=("convex", "concave", "dissolve", "none")
         ),
     ] = "convex"
+    keep: Annotated[
+        str | list[str] | None,
+        Parameter("Columns of the source to copy beside the labels, or *.", NAMES, since=(0, 5)),
+    ] = None
+    aggregates: Annotated[
+        str | None,
+        Parameter(
+            "SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS cost'.",
+            since=(0, 5),
+        ),
+    ] = None
     label_column: Annotated[
         str | None,
         Parameter("Also write cluster_id into this column, which is added to the source."),
@@ -132,6 +176,14 @@ class Shared:
     replace: Annotated[bool, Parameter("Overwrite an earlier result of the same name.", FLAG)] = (
         False
     )
+    keep_ids: Annotated[
+        bool,
+        Parameter(
+            "Update an earlier result of the same name, keeping its cluster ids and your columns.",
+            FLAG,
+            since=(0, 5),
+        ),
+    ] = False
     memory: Annotated[
         str, Parameter("Memory budget; a source that needs more is read in blocks.")
     ] = "2 GB"

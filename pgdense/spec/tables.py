@@ -27,6 +27,7 @@ FLOAT, FINITE = Type("double precision"), Type("double precision", finite=True)
 TIME = Type("time")
 POINT, POLYGONS = Type("Point"), Type("MultiPolygon")
 KEY, GROUP = Type("key"), Type("group")  # its own columns, under their own names
+KEPT, AGGREGATES = Type("kept"), Type("aggregates")  # as many columns as the call asks for
 MEMBER = Type("member")  # the key of some row
 OTHER_ROW = Type("other row")  # another row's key, or NULL; an algorithm gives a row, or NONE
 

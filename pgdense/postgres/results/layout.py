@@ -10,7 +10,18 @@ from pgdense.postgres.session import identifier
 from pgdense.postgres.times import stored_type
 from pgdense.spec import tables
 from pgdense.spec.declarations import Declaration
-from pgdense.spec.tables import GROUP, KEY, MEMBER, OTHER_ROW, PARTS, POINT, POLYGONS, TIME, Table
+from pgdense.spec.tables import (
+    AGGREGATES,
+    GROUP,
+    KEY,
+    MEMBER,
+    OTHER_ROW,
+    PARTS,
+    POINT,
+    POLYGONS,
+    TIME,
+    Table,
+)
 
 # Comments that start with this are how pgdense knows its own tables and columns.
 MARK = "pgdense"
@@ -47,6 +58,7 @@ class Layout:
     part: str
     fields: tuple[Field, ...]
     key_length: int = 0  # the first so many fields are the primary key
+    is_numbered: bool = False  # whether the source's key is a row number, which each run deals anew
 
     @property
     def key(self) -> tuple[Field, ...]:
@@ -58,9 +70,10 @@ class Layout:
         return {each: [f for f in self.fields if f.declared == each] for each in declared}
 
     @property
-    def required(self) -> "Layout":
-        """A run leaves the optional fields empty when it loads the table."""
-        return replace(self, fields=tuple(f for f in self.fields if not f.declared.is_optional))
+    def loaded(self) -> "Layout":
+        """A run leaves the other fields as they are when it loads the table."""
+        fields = (f for f in self.fields if f.declared.type != AGGREGATES)
+        return replace(self, fields=tuple(f for f in fields if not f.declared.is_optional))
 
     def describe(self, schema: str, output: str) -> dict[str, object]:
         return {

@@ -20,6 +20,7 @@ from pgdense.postgres.results.grants import check_triggers
 from pgdense.postgres.results.label_column import LabelColumn
 from pgdense.postgres.results.layout import Layout
 from pgdense.postgres.results.refill import Refill, Target, creating, drop_if_unmodified
+from pgdense.postgres.results.stored import StoredResult
 from pgdense.postgres.session import Session, identifier, is_temporary
 from pgdense.spec.tables import PARTS
 
@@ -111,6 +112,10 @@ class Output:
             if record and error.sqlstate == StaleSnapshotError.sqlstate:
                 raise StaleSnapshotError(record.label) from None
             raise
+
+    def result_to_update(self) -> StoredResult | None:
+        """Return the result whose ids are to be kept, if there is one."""
+        return StoredResult(self.existing) if self.existing.parts else None
 
     def check_apart_from(self, source: Relation) -> None:
         if any(table.oid == source.oid for table in self.existing.parts.values()):

@@ -110,7 +110,7 @@ def creating(session: Session, table: str, layout: Layout) -> Iterator[Target]:
         *_comments(table, layout.fields),
     ]
     session.ask_all(statements if layout.key else [*statements, _replica_identity(table)])
-    yield Target(session, table, layout.required)
+    yield Target(session, table, layout.loaded)
     _add_primary_key(session, table, layout)
 
 
@@ -163,13 +163,13 @@ class Refill:
         # The record and the changes are new in every refresh.
         may_merge = self._keeps_ids and layout.part not in ("run", "changes")
         if rows_stay or (may_merge and not self.changes_columns):
-            yield Target(session, table, layout, self.old)
+            yield Target(session, table, layout.loaded, self.old)
         else:
             if not self.old.primary_key and self.old.lacks_replica_identity:
                 session.ask(_replica_identity(table))
             self._empty()
             self._alter()
-            yield Target(session, table, layout.required)
+            yield Target(session, table, layout.loaded)
         if self._dropped_key or not self.old.primary_key:
             _add_primary_key(session, table, layout, self._dropped_key)
 
