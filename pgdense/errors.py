@@ -47,6 +47,10 @@ class SourceChangedError(SourceError):
         )
 
 
+class UnusableKeyError(SourceError):
+    """A column that was only guessed to be the key is NULL or repeated."""
+
+
 class SridChangedError(SourceError):
     def __init__(self, now: int | None, before: int) -> None:
         super().__init__(

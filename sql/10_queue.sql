@@ -36,10 +36,9 @@ BEGIN
         END IF;
         EXIT WHEN job.attempts < most_attempts;
         UPDATE pgdense.jobs SET state = 'failed', finished_at = clock_timestamp(),
-            outcome = jsonb_build_object('error', jsonb_build_object(
-                'message', format('job %s was lost by its worker %s times', id, attempts),
-                'hint', 'See the worker''s log. If it ran out of memory, lower memory.',
-                'sqlstate', '58000'))
+            outcome = pgdense._error('58000',
+                format('job %s was lost by its worker %s times', id, attempts),
+                'See the worker''s log. If it ran out of memory, lower memory.')
         WHERE id = job.id;
     END LOOP;
     RETURN QUERY

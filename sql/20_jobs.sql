@@ -1,20 +1,23 @@
 -- The caller's side of the queue. Nothing here pins search_path: a job must record the caller's,
 -- and a procedure with a SET clause cannot commit. Nothing here has more rights than its caller.
 
-CREATE FUNCTION pgdense._report(outcome jsonb) RETURNS void LANGUAGE plpgsql AS $$
+-- An error is left for the public routine to raise, so that its context names that one alone.
+CREATE FUNCTION pgdense._error(sqlstate text, message text, hint text) RETURNS jsonb
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT jsonb_build_object('error', jsonb_build_object('sqlstate', $1, 'message', $2, 'hint', $3))
+$$;
+COMMENT ON FUNCTION pgdense._error IS 'pgdense: internal.';
+
+CREATE FUNCTION pgdense._notify(lines jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     line text;
 BEGIN
-    IF outcome ? 'error' THEN
-        RAISE EXCEPTION USING MESSAGE = outcome #>> '{error,message}',
-            HINT = outcome #>> '{error,hint}', ERRCODE = outcome #>> '{error,sqlstate}';
-    END IF;
-    FOR line IN SELECT jsonb_array_elements_text(outcome -> 'summary') LOOP
+    FOR line IN SELECT jsonb_array_elements_text(lines) LOOP
         RAISE NOTICE '%', line;
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION pgdense._report IS 'pgdense: internal.';
+COMMENT ON FUNCTION pgdense._notify IS 'pgdense: internal.';
 
 CREATE FUNCTION pgdense._check_for_worker(arguments jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -29,7 +32,7 @@ BEGIN
     -- The worker would miss a temporary table or, worse, find another of the same name.
     SELECT relname INTO temporary FROM pg_class
     WHERE relnamespace = pg_my_temp_schema() AND relkind IN ('r', 'p', 'v')
-      AND (oid = source OR arguments ->> 'filter'
+      AND (oid = source OR concat_ws(' ', arguments ->> 'query', arguments ->> 'filter', arguments ->> 'aggregates')
                            ~* (E'(^|\\W)' || regexp_replace(relname, E'\\W', E'\\\\\\&', 'g') || E'($|\\W)'));
     IF FOUND THEN
         RAISE feature_not_supported USING
@@ -105,17 +108,14 @@ END
 $$;
 COMMENT ON PROCEDURE pgdense._check_can_commit IS 'pgdense: internal.';
 
-CREATE FUNCTION pgdense._refuse_without_worker() RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    RAISE object_not_in_prerequisite_state USING
-        MESSAGE = format('no pgdense worker is running for role %s', current_user),
-        HINT = 'Start `pgdense worker`, logged in to this database as that role.';
-END
+CREATE FUNCTION pgdense._no_worker() RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT pgdense._error('55000', format('no pgdense worker is running for role %s', current_user),
+                          'Start `pgdense worker`, logged in to this database as that role.')
 $$;
-COMMENT ON FUNCTION pgdense._refuse_without_worker IS 'pgdense: internal.';
+COMMENT ON FUNCTION pgdense._no_worker IS 'pgdense: internal.';
 
 -- With `attached`, the job ends when the waiting does.
-CREATE PROCEDURE pgdense._wait(job bigint, attached boolean) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE pgdense._wait(job bigint, attached boolean, INOUT outcome jsonb) LANGUAGE plpgsql AS $$
 DECLARE
     started CONSTANT timestamptz := clock_timestamp();
     patience CONSTANT interval := '10 seconds';  -- for a worker to be restarted
@@ -147,28 +147,15 @@ BEGIN
         -- It may have finished just too soon to be cancelled.
         SELECT * INTO found_job FROM pgdense.jobs WHERE id = job AND owner = current_user;
     END IF;
-    IF found_job.state IN ('done', 'failed') THEN
-        PERFORM pgdense._report(found_job.outcome);
-    ELSIF interruption IS NOT NULL THEN
-        RAISE query_canceled USING MESSAGE = interruption;
-    ELSIF found_job.id IS NULL THEN
-        RAISE undefined_object USING MESSAGE = format('you have no job %s', job),
-            HINT = 'Your jobs are listed in pgdense.jobs.';
-    ELSIF clock_timestamp() > worker_seen + patience THEN
-        PERFORM pgdense._refuse_without_worker();
-    ELSE
-        RAISE query_canceled USING MESSAGE = format('job %s was cancelled', job),
-            HINT = 'It wrote nothing.';
-    END IF;
+    outcome := CASE
+        WHEN found_job.state IN ('done', 'failed') THEN found_job.outcome
+        WHEN interruption IS NOT NULL THEN pgdense._error('57014', interruption,
+            CASE WHEN attached THEN 'Nothing was changed.' ELSE 'The job goes on.' END)
+        WHEN found_job.id IS NULL THEN pgdense._error('42704', format('you have no job %s', job),
+            'Your jobs are listed in pgdense.jobs.')
+        WHEN clock_timestamp() > worker_seen + patience THEN pgdense._no_worker()
+        ELSE pgdense._error('57014', format('job %s was cancelled', job), 'It wrote nothing.')
+    END;
 END
 $$;
 COMMENT ON PROCEDURE pgdense._wait IS 'pgdense: internal.';
-
-CREATE PROCEDURE pgdense.wait(job bigint) LANGUAGE plpgsql AS $$
-BEGIN
-    CALL pgdense._check_can_commit();
-    CALL pgdense._wait(job, attached => false);
-END
-$$;
-COMMENT ON PROCEDURE pgdense.wait IS
-    'pgdense: Wait for a job from pgdense.submit, and give its summary or its error.';

@@ -10,45 +10,73 @@ $$;
 COMMENT ON FUNCTION pgdense.runner IS
     'pgdense: Where calls run: server or worker. SET pgdense.runner = worker to choose a worker.';
 
-CREATE PROCEDURE pgdense._run(operation text, arguments jsonb) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE pgdense._run(operation text, arguments jsonb, INOUT outcome jsonb) LANGUAGE plpgsql AS $$
 DECLARE
     job bigint;
     callers text;
     is_alone boolean;
-    outcome text;
+    answer text;
 BEGIN
     IF pgdense.runner() = 'server' THEN
         -- A commit is ours to make only if the client has sent this CALL and nothing else. The
         -- stack then holds this procedure, the statement that called it, and the public one.
         GET DIAGNOSTICS callers = PG_CONTEXT;
         is_alone := callers ~ E'^[^\n]*\n[^\n]*\n[^\n]*$' AND pg_current_xact_id_if_assigned() IS NULL;
-        CALL pgdense._run_in_server(operation, arguments::text, is_alone, outcome);
-        PERFORM pgdense._report(outcome::jsonb);
+        CALL pgdense._run_in_server(operation, arguments::text, is_alone, answer);
+        outcome := answer;
         RETURN;
     END IF;
     CALL pgdense._check_can_commit();
     IF NOT EXISTS (SELECT FROM pgdense._live_workers()) THEN
-        PERFORM pgdense._refuse_without_worker();
+        outcome := pgdense._no_worker();
+        RETURN;
     END IF;
     job := pgdense._enqueue(operation, arguments);
-    CALL pgdense._wait(job, attached => true);
+    CALL pgdense._wait(job, true, outcome);
 END
 $$;
 COMMENT ON PROCEDURE pgdense._run IS 'pgdense: internal.';
 
-CREATE FUNCTION pgdense._rows(operation text, part text, arguments jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION pgdense._not_in_server(operation text) RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT pgdense._error('0A000',
+        'a function cannot wait for a worker, and pgdense does not run in this server',
+        format('CALL pgdense.%s(source, output => name) writes the same rows to a table.', operation))
+$$;
+COMMENT ON FUNCTION pgdense._not_in_server IS 'pgdense: internal.';
+
+-- A user's view may hold on to a function of an earlier release, which calls one of the next two.
+
+CREATE FUNCTION pgdense._answer(operation text, arguments jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-    outcome text;
+    answer text;
 BEGIN
     IF pgdense.runner() <> 'server' THEN
-        RAISE feature_not_supported USING MESSAGE = 'a function cannot wait for a worker',
-            HINT = format('CALL pgdense.%s(source, output => name) writes the same rows to a table.', operation);
+        RETURN pgdense._not_in_server(operation);
     END IF;
-    CALL pgdense._run_in_server(operation, arguments::text, false, outcome);
-    -- The result is returned as rows, so only the hints become notices.
-    PERFORM pgdense._report(outcome::jsonb
-        || jsonb_build_object('summary', coalesce(outcome::jsonb #> '{report,hints}', '[]')));
-    RETURN outcome::jsonb -> 'report' -> part;
+    CALL pgdense._run_in_server(operation, arguments::text, false, answer);
+    RETURN answer;
 END
 $$;
-COMMENT ON FUNCTION pgdense._rows IS 'pgdense: internal.';
+COMMENT ON FUNCTION pgdense._answer IS 'pgdense: internal.';
+
+-- The first row is the outcome, and the others are queries. A STABLE function cannot write, and all
+-- its statements share the snapshot of the query that calls it.
+CREATE FUNCTION pgdense._queries(operation text, arguments jsonb, part text, key_type regtype)
+RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF pgdense.runner() <> 'server' THEN
+        RETURN NEXT pgdense._not_in_server(operation);
+        RETURN;
+    END IF;
+    RETURN QUERY SELECT pgdense._queries_in_server(
+        operation, arguments::text, ARRAY[part, format_type(key_type, -1)]);
+END
+$$;
+COMMENT ON FUNCTION pgdense._queries IS 'pgdense: internal.';
+
+CREATE FUNCTION pgdense._explain(statement text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY EXECUTE 'EXPLAIN ' || statement;
+END
+$$;
+COMMENT ON FUNCTION pgdense._explain IS 'pgdense: internal.';

@@ -1,4 +1,4 @@
-"""This is the body of pgdense._run_in_server, which runs in PL/Python on the standard library.
+"""This is the body of the two PL/Python routines in schema pgdense. It needs no other library.
 
 It starts the engine as a child process, keeps it between calls, and answers its requests through
 SPI. Imported into the backend, the engine's shapely and pyproj would bind to PostGIS's own GEOS
@@ -19,8 +19,11 @@ from pathlib import Path
 CANCELED = "57014"
 
 
-def run(plpy, session_state, settings, operation, arguments, is_alone):
-    """Return the outcome as JSON, even of an error, since raising would show a Python traceback."""
+def run(plpy, session_state, settings, operation, arguments, is_alone=False, function=None):
+    """Return the outcome as JSON, and then the queries that give the rows of a `function`.
+
+    An error is an outcome too, since raising would show a Python traceback.
+    """
     # Taken out while in use, so that a call from inside a filter gets a child of its own.
     child, keep_until = session_state.pop("child", (None, 0))
     savepoints = []
@@ -29,14 +32,14 @@ def run(plpy, session_state, settings, operation, arguments, is_alone):
             stop(child)
             child = None
         child = child or start_child(settings["python"])
-        send(child, (settings, operation, arguments, is_alone and can_commit(plpy)))
+        send(child, (settings, operation, arguments, is_alone and can_commit(plpy), function))
         while True:
             verb, *details = receive(plpy, child)
             if verb == "finish":
                 # An idle child ends by itself, and must not be given a call just as it does.
                 keep_until = time.monotonic() + 0.9 * settings["idle_seconds"]
                 session_state["child"], child = (child, keep_until), None
-                return details[0]
+                return details
             send(child, answer(plpy, savepoints, verb, *details))
     except plpy.SPIError as error:
         return failure(error.args[0], "Nothing was changed.", error.sqlstate)
@@ -102,6 +105,9 @@ def answer(plpy, savepoints, verb, text=None, parameters=(), depth=0):
     try:
         if verb == "query":
             return execute(plpy, text, parameters)
+        if verb == "describe":
+            result = plpy.prepare(text).execute()
+            return list(zip(result.colnames(), result.coltypes(), result.coltypmods()))  # noqa: B905
         if verb == "script":
             plpy.execute(text)
         elif verb == "parse":
@@ -135,4 +141,4 @@ def roll_back(savepoints, depth):
 
 
 def failure(message, hint, sqlstate):
-    return json.dumps({"error": {"message": message, "hint": hint, "sqlstate": sqlstate}})
+    return [json.dumps({"error": {"message": message, "hint": hint, "sqlstate": sqlstate}})]

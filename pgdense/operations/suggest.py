@@ -10,7 +10,7 @@ from pgdense.compute.rows import NONE
 from pgdense.neighbours.interface import Neighbours
 from pgdense.spec.declarations import operation
 from pgdense.spec.kinds import Parameter
-from pgdense.spec.parameters import MinPoints, Source
+from pgdense.spec.parameters import OF_THE_SOURCE, MinPoints, Source
 from pgdense.spec.reports import counted
 from pgdense.spec.tables import CURVE, SUGGESTIONS
 
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from pgdense.run.call import Call
 
 _SHARES = (0.25, 0.5, 0.75, 0.9)
-_OF_THE_SOURCE = ("geometry", "key", "filter", "group_by", "weight", "metric", "features")
+_SHARED = ("group_by", "weight", "metric", "features", "replace", "memory", "threads")
 
 
-@operation(shared=(*_OF_THE_SOURCE, "replace", "memory", "threads"), tables=[SUGGESTIONS, CURVE])
+@operation(shared=(*OF_THE_SOURCE, *_SHARED), tables=[SUGGESTIONS, CURVE])
 class Suggest:
     """Propose values of eps, each with the clusters and noise that it would give.
 
@@ -29,7 +29,7 @@ class Suggest:
     `hints`. If rows share positions, `min_eps` is the distance below which nothing is proposed.
     """
 
-    source: Source
+    source: Source = None
     output: Annotated[str | None, Parameter("Also write the tables OUTPUT and OUTPUT_curve.")] = (
         None
     )

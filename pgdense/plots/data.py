@@ -22,7 +22,7 @@ from pgdense.postgres.results import plot_queries
 from pgdense.postgres.results.existing import is_ours
 from pgdense.postgres.results.plot_queries import LabelledRows, Outlines
 from pgdense.postgres.results.stored import StoredResult, why_not_replayable
-from pgdense.postgres.session import PINNED_SETTINGS, Scratch, Session
+from pgdense.postgres.session import PINNED_SETTINGS, Session
 from pgdense.registry import find
 from pgdense.run.call import Call, find_result
 from pgdense.spec.request import Request
@@ -62,7 +62,7 @@ class PlotData:
     @cached_property
     def _fit(self) -> Call | None:
         """Only the owner may evaluate the stored source and filter."""
-        return self._call.repeating(self.stored) if self._is_replayable else None
+        return self._call.fitted(self.stored) if self._is_replayable else None
 
     @property
     def kinds(self) -> list[str]:
@@ -88,14 +88,11 @@ class PlotData:
         """Return the labelled rows, or None if the source is gone or not for us to read."""
         if not self._fit or self.parameters["geometry"] is None:
             return None
-        scratch = Scratch(self._session, self.stored.labels.schema)
         try:
-            source = self._fit.source(scratch)
+            source = self._fit.source()
         except SourceError:
             return None
-        rows = plot_queries.read_labelled_rows(self.stored, source)
-        scratch.drop_all()
-        return rows
+        return plot_queries.read_labelled_rows(self.stored, source)
 
     @cached_property
     def outlines(self) -> Outlines:
@@ -149,7 +146,7 @@ def with_plot_data(
 
     def attempt() -> Picture:
         with session.pinned(PINNED_SETTINGS), ExitStack() as resources:
-            call = Call(session, request, None, Progress(), resources)
+            call = Call(session, request, Progress(), resources)
             return draw(_suggestions(session, result) or PlotData(call, result))
 
     with open_session(db) as session:

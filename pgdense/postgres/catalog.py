@@ -2,14 +2,16 @@
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 from pgdense.errors import ParameterError, SourceError, StaleSnapshotError
-from pgdense.postgres.session import Session, as_json, identifier, ignoring
+from pgdense.postgres.session import Session, as_json, identifier, ignoring, literal
 
 NAME_BYTES = 63
+QUERY_ALIAS = "source"
 INTEGER_BYTES = {"int2": 2, "int4": 4, "int8": 8}
 NUMBERS = (*INTEGER_BYTES, "float4", "float8", "numeric")
 _PLAIN_NAME = r'(?:[A-Za-z_][A-Za-z_0-9]*|"[^"]+")'
@@ -28,10 +30,11 @@ class Column:
     comment: str | None = None
     key_position: int | None = None
     is_generated: bool = False
+    expression: str | None = None  # if it is computed from the relation's own columns
 
     @property
     def sql(self) -> str:
-        return identifier(self.name)
+        return self.expression or identifier(self.name)
 
     @property
     def is_spatial(self) -> bool:
@@ -44,26 +47,30 @@ class Column:
 
 @dataclass(frozen=True)
 class Relation:
-    oid: int
-    schema: str
+    """A relation is in the catalog, unless it has a `query`."""
+
     name: str
-    kind: str  # pg_class.relkind
-    comment: str | None
     label: str  # its name as the caller would write it
-    qualified_name: str  # quoted only where it must be
     columns: tuple[Column, ...]
-    rows: float  # as of the last ANALYZE or the like, or -1
-    foreign_keys: list[str]  # those that refer to it
-    lacks_replica_identity: bool  # whether, with no primary key, a publication may bar DELETE
-    has_new_columns: bool  # which the transaction's snapshot is too old to list
-    is_owned: bool  # by us, or by a role whose rights we have
-    is_owned_outright: bool  # by the current role itself
-    filters_rows: bool  # whether row security applies to us
-    is_plain: bool  # whether it holds its own rows, all of them, for anyone who may SELECT
+    query: str | None = None
+    oid: int = 0
+    schema: str = ""
+    kind: str = "v"  # pg_class.relkind
+    comment: str | None = None
+    qualified_name: str = ""  # quoted only where it must be
+    rows: float = -1  # as of the last ANALYZE or the like
+    foreign_keys: list[str] = field(default_factory=list)  # those that refer to it
+    lacks_replica_identity: bool = False  # whether, with no key, a publication may bar DELETE
+    has_new_columns: bool = False  # which the transaction's snapshot is too old to list
+    is_owned: bool = False  # by us, or by a role whose rights we have
+    is_owned_outright: bool = False  # by the current role itself
+    filters_rows: bool = False  # whether row security applies to us
+    is_plain: bool = False  # whether it holds its own rows, all of them, for anyone who may SELECT
 
     @property
     def sql(self) -> str:
-        return identifier(self.schema, self.name)
+        """This can follow FROM."""
+        return as_source(self.query) if self.query else identifier(self.schema, self.name)
 
     @property
     def only(self) -> str:
@@ -77,12 +84,11 @@ class Relation:
 
 
 _COLUMNS = """
-WITH RECURSIVE typed AS (
-    SELECT attnum, atttypid AS type, atttypmod AS modifier
-    FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+WITH RECURSIVE pgdense_attributes AS ({}), pgdense_types AS (
+    SELECT attnum, atttypid AS type, atttypmod AS modifier FROM pgdense_attributes
     UNION ALL
     SELECT attnum, typbasetype, typtypmod
-    FROM typed JOIN pg_type t ON t.oid = type AND typtype = 'd'
+    FROM pgdense_types JOIN pg_type t ON t.oid = type AND typtype = 'd'
 )
 SELECT attname AS name, format_type(atttypid, atttypmod) AS type, typname AS base,
        format_type(type, modifier) AS base_type, modifier,
@@ -96,9 +102,22 @@ SELECT attname AS name, format_type(atttypid, atttypmod) AS type, typname AS bas
        (SELECT array_position(conkey, attnum) FROM pg_constraint
         WHERE conrelid = attrelid AND contype = 'p') AS key_position,
        attgenerated <> '' AS is_generated
-FROM typed JOIN pg_type t ON t.oid = type AND typtype <> 'd'
-JOIN pg_attribute USING (attnum) WHERE attrelid = c.oid
+FROM pgdense_types JOIN pg_type t ON t.oid = type AND typtype <> 'd'
+JOIN pgdense_attributes USING (attnum)
 ORDER BY attnum
+"""
+_OF_A_TABLE = _COLUMNS.format(
+    "SELECT * FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped"
+)
+# A collation is no part of a result's description, but a row of NULLs has it too.
+_OF_A_QUERY = _COLUMNS.format("""
+SELECT 0::oid AS attrelid, '' AS attgenerated, given.*
+FROM (SELECT) AS one_row LEFT JOIN ({query} LIMIT 0) AS nulls({aliases}) ON true,
+     LATERAL (VALUES {values}) AS given(attnum, attname, atttypid, atttypmod, attcollation)
+""")
+_ATTRIBUTE = """
+({0}::int2, {1}, {2}::oid, {3}, CASE WHEN (SELECT typcollation <> 0 FROM pg_type WHERE oid = {2})
+    THEN coalesce(pg_collation_for(c{0}), '"default"')::regcollation::oid END)
 """
 
 # to_regclass and has_column_privilege see past the transaction's snapshot, and the tables do not.
@@ -110,7 +129,7 @@ SELECT given, c.oid::int8, n.nspname AS schema, c.relname AS name, c.relkind AS 
        ARRAY(SELECT format('foreign key %I of %s', conname, conrelid::regclass)
              FROM pg_constraint WHERE confrelid = c.oid ORDER BY 1) AS foreign_keys,
        relreplident = 'd' AND EXISTS (SELECT FROM pg_publication) AS lacks_replica_identity,
-       (SELECT json_agg(each) FROM ({_COLUMNS}) AS each) AS columns,
+       (SELECT json_agg(each) FROM ({_OF_A_TABLE}) AS each) AS columns,
        has_column_privilege(c.oid, (relnatts + 1)::int2, 'SELECT') IS NOT NULL AS has_new_columns,
        pg_has_role(relowner, 'USAGE') AS is_owned, row_security_active(c.oid) AS filters_rows,
        pg_get_userbyid(relowner) = current_user AS is_owned_outright,
@@ -136,7 +155,8 @@ def table_name_parts(session: Session, text: str) -> list[str]:
     if len(parts) > 2:
         raise ParameterError(
             f"{text} has too many dots for a table's name",
-            'Write table or schema.table, with "double quotes" round a name that has a dot.',
+            _mistaken_for_a_name(text)
+            or 'Write table or schema.table, with "double quotes" round a name that has a dot.',
         )
     return parts
 
@@ -154,6 +174,32 @@ def ask_relations(session: Session, names: Sequence[str]) -> Callable[[], dict[s
             yield name, Relation(**found, columns=columns)
 
     return lambda: dict(relations())
+
+
+def as_source(query: str) -> str:
+    return f"({query}\n) AS {QUERY_ALIAS}"
+
+
+def ask_columns(session: Session, query: str) -> Callable[[], tuple[Column, ...]]:
+    """Ask for the columns of a SELECT, without running it or writing anything.
+
+    Text that is valid both in parentheses and alone is one query, and one that changes no row.
+    """
+    *_, described = (
+        session.parse(f"SELECT FROM ({query}) AS query LIMIT 0"),
+        session.describe(f"{query} LIMIT 0"),
+    )
+
+    def columns() -> tuple[Column, ...]:
+        if not (found := list(enumerate(described(), 1))):
+            return ()
+        aliases = ", ".join(f"c{n}" for n, _ in found)
+        values = ", ".join(_ATTRIBUTE.format(n, literal(c[0]), *c[1:]) for n, c in found)
+        records = session.records(_OF_A_QUERY.format(query=query, aliases=aliases, values=values))
+        # Only the server's own interface tells a domain from its base type.
+        return tuple(replace(Column(**each), type=each["base_type"]) for each in records)
+
+    return columns
 
 
 def find_relation(session: Session, parts: Sequence[str]) -> Relation | None:
@@ -184,11 +230,20 @@ def no_such_relation(session: Session, text: str) -> SourceError:
     database = session.value("SELECT current_database()::text")
     return SourceError(
         f"there is no table or view {text} in database {database}",
-        f"Did you mean {' or '.join(guesses)}?"
-        if guesses
-        else "Check the name, and put its schema in front if that is not on the search path.",
+        _mistaken_for_a_name(text)
+        or (guesses and f"Did you mean {' or '.join(guesses)}?")
+        or "Check the name, and put its schema in front if that is not on the search path.",
         "42P01",
     )
+
+
+def _mistaken_for_a_name(text: str) -> str | None:
+    """Return a hint, if the text is a file or a query."""
+    if re.search(r"\.(csv|tsv|txt|gz|gpkg|geojson|json|shp|zip)$", text, re.IGNORECASE):
+        return f"If it is a file, load it first: pgdense load {shlex.quote(text)} --table NAME"
+    if re.match(r"\(*\s*(select|with)\s", text, re.IGNORECASE):
+        return "A source is a name. Give SQL as query instead."
+    return None
 
 
 def require_column(session: Session, relation: Relation, role: str, text: str) -> Column:

@@ -91,7 +91,10 @@ class ClientSession(Session):
             finally:
                 self._round_trip = min(self._round_trip, time.perf_counter() - started)
                 for cursor, each in zip(cursors, batch, strict=True):
-                    if cursor.pgresult is not None:
+                    if (result := cursor.pgresult) is not None and each.verb == "describe":
+                        columns = enumerate(cursor.description or ())
+                        each.rows = [(c.name, c.type_code, result.fmod(n)) for n, c in columns]
+                    elif result is not None:
                         each.rows = [] if cursor.rownumber is None else cursor.fetchall()
 
     @contextmanager

@@ -184,8 +184,10 @@ def ask_changed_table(session: Session) -> Reply:
 
 def check_snapshot(session: Session, source: Relation, changed_table: Reply | None = None) -> None:
     for (changed,) in (changed_table or ask_changed_table(session))():
-        may_lock = source.kind in "rpv" and session.value(
-            "SELECT has_table_privilege(to_regclass($1), 'SELECT')", source.sql
+        may_lock = (
+            source.kind in "rpv"
+            and not source.query
+            and session.value("SELECT has_table_privilege(to_regclass($1), 'SELECT')", source.sql)
         )
         is_permanent = not source.name.startswith(SCRATCH_PREFIX)
         raise StaleSnapshotError(changed, source.sql if may_lock and is_permanent else None)

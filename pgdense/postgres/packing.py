@@ -18,6 +18,14 @@ def key_order(names: Sequence[str], key: Sequence[Column]) -> str:
     return ", ".join(f'{name} COLLATE "C"' if column.collation else name for name, column in pairs)
 
 
+def as_double(column: Column) -> str:
+    exact = f"{column.sql}::float8"
+    if column.base != "float4":
+        return exact
+    # A real's text has the fewest digits that identify it, so by way of that 0.7 stays 0.7.
+    return f"CASE WHEN {exact} = trunc({exact}) THEN {exact} ELSE {column.sql}::text::float8 END"
+
+
 def packed(value: str) -> str:
     return f"string_agg({value}, '')"
 

@@ -15,7 +15,7 @@ from pgdense.errors import DatabaseError
 Parameter: TypeAlias = str | bytes
 Statement: TypeAlias = str | tuple[Any, ...]  # SQL alone, or SQL and then its parameters
 Row: TypeAlias = tuple[Any, ...]
-Verb: TypeAlias = Literal["query", "parse", "begin", "release", "rollback"]
+Verb: TypeAlias = Literal["query", "parse", "describe", "begin", "release", "rollback"]
 
 _MOST_BYTES = 2**22  # of parameters in the queue
 
@@ -82,6 +82,10 @@ class Pipeline(ABC):
     def parse(self, query: str) -> Reply:
         """Ask whether a text is exactly one valid query. It may run, so it must be trivial."""
         return self._add(query, verb="parse")
+
+    def describe(self, query: str) -> Reply:
+        """Ask for the name, type and modifier of each column of a query that gives no rows."""
+        return self._add(query, verb="describe")
 
     def flush(self) -> None:
         """Send the queue, and raise the first error."""

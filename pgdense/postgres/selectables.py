@@ -12,15 +12,6 @@ class Query(NamedTuple):
     key: list[str]  # the primary key, where SQLAlchemy can tell
 
 
-def is_query(recorded_source: str) -> bool:
-    return recorded_source.startswith(("SELECT ", "WITH "))
-
-
-def as_table(recorded_source: str) -> str:
-    """Return a recorded source in a form that can follow FROM."""
-    return f"({recorded_source}) AS selected" if is_query(recorded_source) else recorded_source
-
-
 def describe_selectable(
     source: Any, translations: Mapping[str | None, str | None]
 ) -> tuple[str, Query | None]:

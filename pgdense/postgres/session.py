@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 from psycopg import sql
 
-from pgdense.errors import DatabaseError
+from pgdense.errors import DatabaseError, ParameterError
 from pgdense.postgres.pipeline import Parameter, Pipeline, Row, Statement
 
 _REMEDIES = {
     "42501": "Ask the owner for that right. A run needs SELECT on the source, CREATE on the"
     " output's schema, and to own any result that it replaces.",
-    "25006": "Results are tables, so connect to a database that can be written.",
+    "25006": "Connect to a database that can be written, or leave out output to write nothing.",
     "2BP01": "Drop or change those objects first.",
     "57014": "Nothing was changed. If this was a timeout, raise statement_timeout.",
 }
@@ -47,7 +47,9 @@ _FACTS = """
 SELECT extnamespace::regnamespace::text AS postgis,
        (SELECT has_table_privilege(oid, 'SELECT') FROM pg_class
         WHERE relname = 'spatial_ref_sys' AND relnamespace = extnamespace) AS may_read,
-       current_setting('transaction_isolation') !~ '^read ' AS has_one_snapshot,
+       current_setting('transaction_isolation') !~ '^read ' OR $1::bool AS has_one_snapshot,
+       NOT current_setting('transaction_read_only')::bool AND NOT $1::bool
+           AND has_database_privilege(current_database(), 'TEMPORARY') AS may_write,
        (1000 * date_part('epoch', current_setting('deadlock_timeout')::interval))::int8 AS deadlock,
        (1000 * date_part('epoch', current_setting('lock_timeout')::interval))::int8 AS lock
 FROM (SELECT) AS one_row LEFT JOIN pg_extension ON extname = 'postgis'
@@ -60,6 +62,7 @@ class Facts(NamedTuple):
     postgis: str | None  # its schema, quoted
     may_read_reference_systems: bool | None
     has_one_snapshot: bool  # whether all the statements see the same rows
+    may_write_temporary_tables: bool
     deadlock_timeout: int  # milliseconds
     lock_timeout: int  # the caller's own
 
@@ -100,6 +103,7 @@ class Session(Pipeline):
 
     recodes_text = False  # whether the connection has another encoding than the database
     joins_transaction = True  # whether the caller has one open, which is not ours to end
+    is_stable = False  # whether it is inside a STABLE function, on the calling query's snapshot
 
     def batch(self, statements: Iterable[Statement]) -> list[list[Row]]:
         """Run statements in one round trip, and return the rows of each."""
@@ -151,7 +155,13 @@ class Session(Pipeline):
         return lambda: json.loads(reply()[0][0])
 
     def plan(self, statement: str) -> str:
-        return "\n".join(line for (line,) in self.query(f"EXPLAIN {statement}"))
+        # A STABLE function may not EXPLAIN, but one that it calls may.
+        lines = (
+            self.query("SELECT pgdense._explain($1)", statement)
+            if self.is_stable
+            else self.query(f"EXPLAIN {statement}")
+        )
+        return "\n".join(line for (line,) in lines)
 
     def uses_spatial_index(self, query: str) -> bool:
         return re.search(r"Index Cond: .*&&.*expand\(", self.plan(query)) is not None
@@ -163,7 +173,7 @@ class Session(Pipeline):
         return _VOLATILE.search(plan) is not None
 
     def ask_facts(self) -> Callable[[], Facts]:
-        reply = self.ask_once(_FACTS)
+        reply = self.ask_once(_FACTS, str(self.is_stable))
         return lambda: Facts(*reply()[0])
 
     @property
@@ -226,14 +236,23 @@ def is_temporary(schema: str) -> bool:
 class Scratch:
     """Scratch relations live only inside the run's transaction, so nobody else sees them.
 
-    They go in the output's schema, where the caller must be able to create tables anyway.
+    They go in the output's schema, where the caller must be able to create tables anyway. A run
+    with no output makes none for the sake of speed, and a temporary one only to be right.
     """
 
-    def __init__(self, session: Session, schema: str) -> None:
-        self._session, self.schema = session, schema
+    def __init__(self, session: Session, schema: str | None) -> None:
+        self._session, self.schema, self.can_write = session, schema or "pg_temp", bool(schema)
         self._drops: list[str] = []
 
     def table(self, query: str) -> str:
+        if not (self.can_write or self._session.facts.may_write_temporary_tables):
+            raise ParameterError(
+                "this run reads the rows more than once, and can neither be sure of the same ones"
+                " nor copy them",
+                "Leave out volatile functions and foreign tables, and use no transaction or a"
+                " REPEATABLE READ one. Or write the result to an output.",
+                "0A000",
+            )
         return self._create("TABLE" if is_temporary(self.schema) else "UNLOGGED TABLE", query)
 
     def view(self, query: str) -> str:

@@ -12,7 +12,6 @@ from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.session import (
     CALLER_SETTINGS,
     PINNED_SETTINGS,
-    SCRATCH_PREFIX,
     Session,
     configuring,
     is_temporary,
@@ -29,7 +28,7 @@ class Snapshot:
     conninfo: str  # with its password
     name: str
     settings: Mapping[str, str]
-    scratch_schema: str
+    scratch_schema: str | None
 
     @contextmanager
     def session(self) -> Iterator[Session]:
@@ -45,11 +44,11 @@ def why_unshareable(selection: Selection) -> str | None:
     session, source = selection.session, selection.source
     if session.joins_transaction:
         return "the run is part of the caller's transaction, and needs one of its own"
-    if is_temporary(source.relation.schema) or source.relation.name.startswith(SCRATCH_PREFIX):
-        return "other connections cannot see a temporary table or a select()"
-    if not source.integer_key:
+    if source.is_numbered or not source.integer_key:
         return "the key is not one integer, so it is ranked in a copy that only this run can see"
     plan = session.plan(f"VERBOSE SELECT * FROM {selection.sql}")
+    if re.search(r" on pg_temp\w*\.", plan) or is_temporary(source.relation.schema):
+        return "other connections cannot see a temporary table"
     if "Foreign Scan" in plan:
         return "connections share no snapshot of a foreign table"
     if not selection.is_repeatable():
@@ -69,5 +68,5 @@ def export_snapshot(selection: Selection) -> Snapshot:
         make_conninfo(info.dsn, password=info.password or None),
         session.value("SELECT pg_export_snapshot()"),
         settings(),
-        selection.scratch.schema,
+        selection.scratch.schema if selection.scratch.can_write else None,
     )

@@ -10,18 +10,20 @@ from pgdense.compute.pool import Pool
 from pgdense.compute.progress import Progress
 from pgdense.errors import DistributionError, OutputError
 from pgdense.postgres.catalog import require_relation
+from pgdense.postgres.reading.recorded import copied_rows, is_query
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import Source, inspect_source
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.label_column import LabelColumn
 from pgdense.postgres.results.output import Output, place_output
+from pgdense.postgres.results.queries import RowFunction
 from pgdense.postgres.results.stored import StoredResult, why_not_replayable
-from pgdense.postgres.selectables import Query, is_query
 from pgdense.postgres.session import Scratch, Session
 from pgdense.postgres.times import time_span
 from pgdense.registry import OPERATIONS, find
 from pgdense.run.ahead import compiling_ahead
 from pgdense.run.task import Task
+from pgdense.spec.parameters import OF_THE_SOURCE
 from pgdense.spec.request import Request
 from pgdense.spec.tables import Table
 from pgdense.spec.units import parse_size
@@ -38,11 +40,11 @@ class UpdatesSourceError(Exception):
 class Call:
     session: Session
     request: Request
-    query: Query | None  # if the source is not a name
     progress: Progress
     resources: ExitStack  # closed before the commit
     may_update_source: bool = False  # whether the transaction is fit for a label_column
     earlier: StoredResult | None = None  # if this repeats its run
+    function: RowFunction | None = None  # if one is to return the result
 
     def output(self, name: str, tables: Iterable[Table]) -> Output:
         """Look for an output, which must then be claimed. Its tables come with the source's."""
@@ -75,7 +77,10 @@ class Call:
                 f"a scheduler cannot be used: {declaration.name} needs all rows at once",
                 "Leave it out.",
             )
-        given = {**record["parameters"], "source": record["source"], "output": stored.labels.sql}
+        given = {**record["parameters"], "output": stored.labels.sql}
+        given["query" if is_query(record["source"]) else "source"] = record["source"]
+        if given.get("x"):
+            given["geometry"] = None  # which only names the point
         given |= {
             n: getattr(self.request, n) for n in ("memory", "threads", "scheduler", "dry_run")
         }
@@ -86,13 +91,24 @@ class Call:
             has_default_size = not given.get("eps") and given.get("cut", "eom") in ("eom", "leaf")
             if given.get("weight") and has_default_size:  # which counted rows
                 given["min_cluster_size"] = given.get("min_cluster_size") or given["min_points"]
-        query = Query(record["source"], []) if is_query(record["source"]) else None
-        return replace(
-            self, request=Request.checked(declaration, given), query=query, earlier=stored
-        )
+        request = replace(Request.checked(declaration, given), numbered="numbered" in given)
+        return replace(self, request=request, earlier=stored)
 
-    def source(self, scratch: Scratch) -> Source:
-        return inspect_source(self.session, self.request, self.query, scratch)
+    def fitted(self, stored: StoredResult) -> "Call":
+        """Return a call that reads the rows that a result was fitted on, and no more of them."""
+        call = self.repeating(stored, keep=None, aggregates=None)
+        if not call.request.numbered:
+            return call
+        # The source's rows may have other numbers by now, but the result has a copy of them.
+        parameters = stored.record["parameters"]
+        query, key = copied_rows(stored.labels, parameters)
+        request = call.request.changed(
+            **dict.fromkeys(OF_THE_SOURCE) | {"source": None, "query": query, "key": [key]}
+        ).changed(geometry=parameters["geometry"])
+        return replace(call, request=replace(request, numbered=False))
+
+    def source(self) -> Source:
+        return inspect_source(self.session, self.request)
 
     def timed(self, source: Source) -> Request:
         """Return the request with its durations in the unit of the source's times."""

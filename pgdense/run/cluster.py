@@ -1,15 +1,18 @@
-"""Cluster a source, and write the result's tables."""
+"""Cluster a source, and write or return the result's tables."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgdense.errors import SourceChangedError
 from pgdense.geometry.outlines.drawing import OutlineBuilder
+from pgdense.postgres.reading.source import Source
 from pgdense.postgres.results.disclosure import Disclosure
 from pgdense.postgres.results.label_column import LabelColumn
-from pgdense.postgres.results.layout import lay_out
+from pgdense.postgres.results.layout import Layout, lay_out
+from pgdense.postgres.results.output import Output
+from pgdense.postgres.results.stored import StoredResult
 from pgdense.postgres.results.stored_labels import StoredLabels
 from pgdense.postgres.session import Scratch
 from pgdense.postgres.times import check_seconds
@@ -20,46 +23,41 @@ from pgdense.run.matching import match_with
 from pgdense.run.merge import number_clusters
 from pgdense.run.planning import has_room_for_keys
 from pgdense.run.results import Scan
+from pgdense.run.returning import check_can_return, return_result
 from pgdense.run.scan import dry_run, scan_source
 from pgdense.run.summaries import summarise_blocks
 from pgdense.run.task import Task
-from pgdense.run.writing import contents_of, write_result
+from pgdense.run.writing import batches_of, contents_of, write_result
 from pgdense.spec.tables import CHANGES
 
 
 def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
     """A call that repeats an earlier run may be a new cut of it."""
-    session, request, earlier, step = call.session, call.request, call.earlier, call.progress.step
+    request, earlier, step = call.request, call.earlier, call.progress.step
     declaration = request.declaration
-    _, labels, *_, run = declaration.tables
     with step("check"):
-        assert request.output is not None
         parts = [*declaration.tables, CHANGES] if request.keep_ids else declaration.tables
-        output = call.output(request.output, parts)
-        scratch = Scratch(session, output.schema)
-        source = call.source(scratch)
-        call.claim(output, source)
-        labels_layout = lay_out(labels, source)
-        output.check_replaceable(labels_layout)
-        updated = output.result_to_update() if request.keep_ids else None
-        disclosure = Disclosure(output.existing, source, request)
-        if earlier and earlier.labels.sql != output.table("labels"):
-            disclosure.add_result(earlier.existing)
-        name = request.label_column
-        label_column = LabelColumn(session, source, name) if name else None
-        if label_column and not (call.may_update_source or request.dry_run):
-            raise UpdatesSourceError(label_column)
+        output = call.output(request.output, parts) if request.output else None
+        source = call.source()
+        layouts = {table.part: lay_out(table, source) for table in declaration.tables}
+        claim = _claim(call, output, source, layouts["labels"]) if output else None
+        if not claim:
+            check_can_return(call, source)
+        updated = claim.updated if claim else None
 
+    scratch = Scratch(call.session, output.schema if output else None)
     task = replace(call.task(source, scratch), keeps_ids=bool(updated))
-    if task.selection.key_width and not has_room_for_keys(task, output.existing.most_rows):
+    old_rows = output.existing.most_rows if output else 0
+    if task.selection.key_width and not has_room_for_keys(task, old_rows):
         task.selection.rank_in_database()  # the old rows may have to be compared with the new
     if request.dry_run:
         plan = dry_run(task)
         scratch.drop_all()
-        return {"output": output.qualified_name, "algorithm": declaration.name, "plan": plan}
+        name = output and output.qualified_name
+        return {"output": name, "algorithm": declaration.name, "plan": plan}
     if earlier and recuts and declaration.recut_from:
         with step("read"):
-            stored = StoredLabels(task.selection, earlier.labels, labels_layout)
+            stored = StoredLabels(task.selection, earlier.labels, layouts["labels"].computed)
             task = replace(
                 task, stored=stored.read_valid(declaration.recut_from, earlier.valid_rows)
             )
@@ -82,10 +80,10 @@ def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
             check_seconds(source.measures["time"], text, statistics.largest_time)
         matching = None
         if updated:
-            matching = match_with(updated, task, tables, numbering, labels_layout)
+            matching = match_with(updated, task, tables, numbering, layouts["labels"].computed)
 
     if task.selection.srid is None:  # no row said, which is no reason to change the columns
-        task.selection.srid = output.existing.srid
+        task.selection.srid = output.existing.srid if output else 0
 
     def describe() -> dict[str, Any]:
         report = record.make_record(
@@ -96,10 +94,37 @@ def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
             report["changes"] = matching.changes.counts()
         return report
 
-    contents = contents_of(task, output, scan, numbering, tables, matching)
-    report = write_result(task, output, disclosure, contents, (run, describe), label_column)
+    batches = batches_of(task, scan, numbering, tables, matching)
+    if output and claim:
+        contents = contents_of(task.selection, output, batches, matching)
+        last = (declaration.tables[-1], describe)
+        report = write_result(task, output, claim.disclosure, contents, last, claim.label_column)
+    else:
+        report = return_result(task, batches, describe, call.function)
     advice = hints(request, report, numbering.sizes, statistics.totals["at_origin"])
-    return report | {"hints": advice + output.notes}
+    return report | {"hints": advice + (output.notes if output else [])}
+
+
+class _Claim(NamedTuple):
+    disclosure: Disclosure
+    label_column: LabelColumn | None
+    updated: StoredResult | None  # if its ids are to be kept
+
+
+def _claim(call: Call, output: Output, source: Source, labels: Layout) -> _Claim:
+    """Refuse, before the work is done, an output that could not be written."""
+    request, earlier = call.request, call.earlier
+    call.claim(output, source)
+    output.check_replaceable(labels)
+    updated = output.result_to_update() if request.keep_ids else None
+    disclosure = Disclosure(output.existing, source, request)
+    if earlier and earlier.labels.sql != output.table("labels"):
+        disclosure.add_result(earlier.existing)
+    name = request.label_column
+    label_column = LabelColumn(call.session, source, name) if name else None
+    if label_column and not (call.may_update_source or request.dry_run):
+        raise UpdatesSourceError(label_column)
+    return _Claim(disclosure, label_column, updated)
 
 
 def _outline_builder(task: Task, scan: Scan) -> OutlineBuilder:

@@ -1,11 +1,14 @@
 """Run one operation from start to end, all or nothing."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from pgdense.algorithms.base import Algorithm
 from pgdense.compute.progress import Progress
+from pgdense.errors import UnusableKeyError
 from pgdense.postgres.locks import retry_transaction
+from pgdense.postgres.results.queries import RowFunction
 from pgdense.postgres.selectables import Query
 from pgdense.postgres.session import PINNED_SETTINGS, Session
 from pgdense.run.call import Call, UpdatesSourceError
@@ -14,15 +17,35 @@ from pgdense.spec.request import Request
 
 
 def execute(
-    session: Session, request: Request, progress: Progress, query: Query | None = None
+    session: Session,
+    request: Request,
+    progress: Progress,
+    query: Query | None = None,
+    function: RowFunction | None = None,
 ) -> dict[str, Any]:
-    """Carry out a request, and return a report for JSON."""
+    """Carry out a request, and return a report. Only a result that it holds is not fit for JSON."""
+    if query:
+        request = request.changed(
+            source=None, query=query.sql, key=request.key or query.key or None
+        )
+    try:
+        return _execute(session, request, progress, function)
+    except UnusableKeyError:
+        if function and function.part == "labels":  # its id would pass for the source's own
+            raise
+    return _execute(session, replace(request, numbered=True), progress, function)
+
+
+def _execute(
+    session: Session, request: Request, progress: Progress, function: RowFunction | None
+) -> dict[str, Any]:
     run = cluster if isinstance(request.operation, Algorithm) else request.operation.run
 
     def attempt(may_update_source: bool) -> dict[str, Any]:
         with session.pinned(PINNED_SETTINGS), ExitStack() as resources:
             session.ask_facts()  # with the first round trip
-            report = run(Call(session, request, query, progress, resources, may_update_source))
+            call = Call(session, request, progress, resources, may_update_source, None, function)
+            report = run(call)
         progress.finishing(report)
         return report
 

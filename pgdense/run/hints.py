@@ -10,6 +10,8 @@ from pgdense.spec.request import Request
 def hints(request: Request, report: Mapping[str, Any], sizes: Ints, at_origin: int) -> list[str]:
     found = stack_hints(request, report["chosen"], report["unit"])
     found += _parameter_hints(request, report, sizes)
+    if "numbered" in report["parameters"]:
+        found.append("The rows have no usable key, so each has a row_id and all its columns.")
     # With no reference system, the origin is a place like any other.
     if at_origin > 1 and report["srid"]:
         found.append(

@@ -30,19 +30,20 @@ from pgdense.run.results import BlockResult, Scan
 from pgdense.run.summaries import label_columns
 from pgdense.run.task import Task
 from pgdense.run.writing import write_result
+from pgdense.spec.parameters import OF_THE_SOURCE
 from pgdense.spec.tables import RUN
 
 
 def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:
-    session, request, original = call.session, call.request, call.repeating(stored)
+    session, request, original = call.session, call.request, call.fitted(stored)
     declared = original.request.declaration.tables
     tables = [table for table in declared if table.part in ("labels", "memberships")]
     with call.progress.step("check"):
         name = request.output or identifier(stored.labels.schema, f"{stored.labels.name}_assigned")
         output = call.output(name, [*tables, RUN])
         scratch = Scratch(session, output.schema)
-        own = {name: getattr(request, name) for name in ("source", "geometry", "key", "filter")}
-        new_source = inspect_source(session, original.request.changed(**own), call.query, scratch)
+        own = {name: getattr(request, name) for name in ("source", *OF_THE_SOURCE)}
+        new_source = inspect_source(session, original.request.changed(**own))
         call.claim(output, new_source)
         output.check_apart_from(stored.labels)
         disclosure = Disclosure(output.existing, new_source, request)
@@ -50,7 +51,7 @@ def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:
         new = Selection(session, new_source, scratch)
         new.stage()  # under the caller's settings, before the stored ones apply
     with session.pinned(stored.settings):
-        fitted = original.source(scratch)
+        fitted = original.source()
         output.check_apart_from(fitted.relation)
         disclosure.add_source(fitted)
         nearby = _gather(original, stored, fitted, new)
@@ -94,14 +95,14 @@ def _predict(
         source=nearby.table,
         key="id",
         geometry="place",
-        filter=None,
+        **dict.fromkeys(["query", "x", "y", "srid", "filter"]),
         group_by=[f"group_{index}" for index in range(len(fitted.groups))],
         features="features" if fitted.features else None,
     )
     measures = {request.declaration.measures[name]: name for name in fitted.measures}
     request = replace(request, arguments={**request.arguments, **measures})
-    original = replace(original, request=request, query=None)
-    source = original.source(new.scratch)
+    original = replace(original, request=request)
+    source = original.source()
     # Errors are to name the user's table.
     source = replace(source, relation=replace(source.relation, label=new.source.relation.label))
     task = replace(original.task(source, new.scratch), predicts=True)

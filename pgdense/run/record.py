@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -15,14 +14,16 @@ from pgdense.compute.pool import Pool
 from pgdense.compute.rows import NONE, sum_of_hashes
 from pgdense.postgres.reading.groups import group_hashes
 from pgdense.postgres.reading.source import Source
+from pgdense.postgres.results.layout import lay_out
 from pgdense.run.results import BlockResult, Scan
 from pgdense.run.task import Task
+from pgdense.spec.declarations import Declaration
 from pgdense.spec.request import Request
-from pgdense.spec.tables import FORMAT_VERSION, ROLES
+from pgdense.spec.tables import FORMAT_VERSION, KEPT, ROLES
 from pgdense.spec.units import Distance
 from pgdense.version import __version__
 
-_NOT_RECORDED = ("source", "output", "replace", "keep_ids", "scheduler", "dry_run")
+_NOT_RECORDED = ("source", "query", "output", "replace", "keep_ids", "scheduler", "dry_run")
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ def make_record(
         "pgdense_version": __version__,
         "created_at": datetime.now(UTC).isoformat(),
         "algorithm": request.declaration.name,
-        "parameters": _recorded(request, source, task.request.declaration.measures),
+        "parameters": _recorded(request, source, task.request.declaration),
         "chosen": dict(scan.whole.fit.chosen) if scan.whole else {},
         "source": source.name,
         "fingerprint": fingerprint,
@@ -146,8 +147,9 @@ def make_record(
     } | (scores if request.declaration.table("memberships") else {})
 
 
-def _recorded(request: Request, source: Source, measures: Mapping[str, str]) -> dict[str, Any]:
+def _recorded(request: Request, source: Source, algorithm: Declaration) -> dict[str, Any]:
     """Return the arguments that would repeat the run."""
+    measures, (_, labels, *_) = algorithm.measures, algorithm.tables
     given = {
         name: _as_given(value)
         for name, value in request.arguments.items()
@@ -159,6 +161,16 @@ def _recorded(request: Request, source: Source, measures: Mapping[str, str]) -> 
         given["group_by"] = [column.name for column in source.groups] or None
     given["geometry"] = source.geometry and source.geometry.name
     given["key"] = [column.name for column in source.key]
+    if source.coordinates:
+        given["x"], given["y"] = (column.name for column in source.coordinates)
+    # The rest say what the arguments came to, and are no arguments themselves.
+    if source.is_numbered:
+        given["numbered"] = True
+    if source.kept:
+        names = (field.name for field in lay_out(labels, source).of_type(KEPT))
+        given["kept_columns"] = dict(zip((c.name for c in source.kept), names, strict=True))
+    if source.aggregates:
+        given["aggregate_columns"] = [column.name for column in source.aggregates.columns]
     return given | {measures[name]: column.name for name, column in source.measures.items()}
 
 

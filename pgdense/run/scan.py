@@ -28,7 +28,7 @@ def dry_run(task: Task) -> dict[str, Any]:
     index = "not needed"
     if plan and blocks > 1:
         index = "the source's own" if plan.has_index else "built on a temporary copy"
-        if task.request.scheduler and not plan.has_index:
+        if not plan.has_index and (task.request.scheduler or not task.selection.scratch.can_write):
             index = "none, so each block scans the source"
     return {"rows": rows, "blocks": blocks, "index": index, "memory": peak}
 
@@ -65,7 +65,7 @@ def _scan(task: Task, of_points: bool, excess: float) -> Scan:
 def _fit_in_turn(task: Task, plan: Plan) -> LocalResults:
     """Read each block while the last one is fitted."""
     step, results = task.progress.step, SpooledList[BlockResult](task.temporary_file())
-    if not plan.has_index and plan.count > 1:
+    if not plan.has_index and plan.count > 1 and task.selection.scratch.can_write:
         with step("plan"):
             task.selection.stage()
             locator_for(task, plan.of_points, plan.space).build_index()

@@ -16,9 +16,9 @@ def tabulate(call: Call, compute: Callable[[Neighbours], dict[str, Any]]) -> dic
     """`compute` gives each table's rows under its name. They are written if there is an output."""
     session, request, tables = call.session, call.request, call.request.declaration.tables
     output = call.output(request.output, tables) if request.output else None
-    schema = output.schema if output else session.value("SELECT current_schema()::text") or ""
+    schema = output.schema if output else session.value("SELECT current_schema()::text")
     scratch = Scratch(session, schema)
-    source = call.source(scratch)
+    source = call.source()
     if output:
         call.claim(output, source)
     task = call.task(source, scratch, writes_keys=False)

@@ -1,6 +1,7 @@
 """Write what a run has found, table by table."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from pgdense.compute.rows import NONE
 from pgdense.compute.store import Columns
 from pgdense.postgres.catalog import Column
 from pgdense.postgres.reading.selection import Selection
+from pgdense.postgres.results.aggregates import update_aggregates
 from pgdense.postgres.results.checksum import ask_checksum, note_checksum
 from pgdense.postgres.results.differences import LabelWriter, end_other_clusters
 from pgdense.postgres.results.disclosure import Disclosure
@@ -26,60 +28,67 @@ from pgdense.run.merge import Numbering
 from pgdense.run.results import Scan
 from pgdense.run.summaries import Tables
 from pgdense.run.task import Task
-from pgdense.spec.tables import CHANGES, USER_VALUES, Table
+from pgdense.spec.tables import CHANGES, KEY, USER_VALUES, Table
 
-# Each table has a function that loads its rows. That may be called more than once.
+# Each table has a function that gives or loads its rows. That may be called more than once.
+Batches = dict[Table, Callable[[], Iterator[Columns]]]
 Contents = dict[Table, Callable[[Target], None]]
 
 
-def contents_of(
-    task: Task,
-    output: Output,
-    scan: Scan,
-    numbering: Numbering,
-    tables: Tables,
-    matching: Matching | None,
-) -> Contents:
-    """Return what fills each table. The clusters come first, for the sake of foreign keys."""
-    selection = task.selection
+def batches_of(
+    task: Task, scan: Scan, numbering: Numbering, tables: Tables, matching: Matching | None = None
+) -> Batches:
+    """Return what gives each table's rows. The clusters come first, for foreign keys' sake."""
+    declaration = task.request.declaration
     ids = np.append(matching.ids if matching else np.arange(len(numbering.sizes) + 1), NONE)
 
     def renamed(batches: Iterable[Columns]) -> Iterator[dict[str, Any]]:
         for batch in batches:
             yield batch | {"cluster_id": ids[batch["cluster_id"]]} if matching else batch
 
-    def checked(batches: Iterable[Columns]) -> Iterator[Columns]:
-        for batch in batches:
-            selection.check_unique(batch["key"])
-            yield batch
-
-    def clusters(target: Target) -> None:
-        aggregated = [column for column in target.layout.columns if column.aggregate]
+    def clusters() -> Iterator[Columns]:
+        columns = declaration.tables[0].columns
         for summary in renamed(tables.clusters):
             values: Any = summary["aggregates"]
-            own = {each.name: values[each.aggregate] for each in aggregated}
-            write_rows(target, selection, summary | own)
-        if target.old:
+            yield summary | {c.name: values[c.aggregate] for c in columns if c.aggregate in values}
+
+    def labels() -> Iterator[Columns]:
+        for batch in renamed(tables.labels):
+            task.selection.check_unique(batch["key"])
+            yield batch
+
+    def memberships() -> Iterator[Columns]:
+        return renamed(tables.memberships)
+
+    def tree() -> Iterator[Columns]:
+        if nodes := scan.whole and scan.whole.fit.tree:
+            yield _tree_columns(nodes, ids[numbering.id_maps[0].ids])
+
+    parts = {"clusters": clusters, "labels": labels, "memberships": memberships, "tree": tree}
+    return {table: parts[table.part] for table in declaration.tables if table.part in parts}
+
+
+def contents_of(
+    selection: Selection, output: Output, batches: Batches, matching: Matching | None
+) -> Contents:
+    """Return what fills each table, and clears an old one of the rows that have gone."""
+
+    def fill(table: Table, target: Target) -> None:
+        if table.columns[0].type == KEY:
+            stored = matching.stored_labels if matching and table.part == "labels" else None
+            LabelWriter(target, selection).write(batches[table](), stored)
+            return
+        keys = [np.empty(0, np.int64)]
+        for batch in batches[table]():
+            write_rows(target, selection, batch)
+            keys.append(batch[table.columns[0].name])
+        if target.old and table.part == "tree":
+            target.delete_later(f"node > {sum(map(len, keys))}")
+        elif target.old:
             kept = _columns_to_keep(output.existing, matching)
-            end_other_clusters(target, ids[1:-1], output.table("changes"), kept)
+            end_other_clusters(target, np.concatenate(keys), output.table("changes"), kept)
 
-    def labels(target: Target) -> None:
-        stored = matching.stored_labels if matching else None
-        LabelWriter(target, selection).write(checked(renamed(tables.labels)), stored)
-
-    def memberships(target: Target) -> None:
-        LabelWriter(target, selection).write(renamed(tables.memberships))
-
-    def tree(target: Target) -> None:
-        nodes = scan.whole and scan.whole.fit.tree
-        if target.old:
-            target.delete_later(f"node > {len(nodes.parent) if nodes else 0}")
-        if nodes:
-            write_rows(target, selection, _tree_columns(nodes, ids[numbering.id_maps[0].ids]))
-
-    fillers = {"clusters": clusters, "labels": labels, "memberships": memberships, "tree": tree}
-    declared = task.request.declaration.tables
-    contents: Contents = {table: fillers[table.part] for table in declared if table.part != "run"}
+    contents: Contents = {table: partial(fill, table) for table in batches}
     if matching:
         changes = matching.changes._asdict()
         table = _changes_table(output.existing, matching)
@@ -147,6 +156,8 @@ def write_result(
                 with output.filling(layouts[table.part]) as target:
                     fill(target)
             output.delete_old_rows()
+            if source.aggregates:
+                update_aggregates(selection, output.existing, layouts)
             if label_column:
                 label_column.write(output.table("labels"), layouts["labels"])
             selection.session.flush()

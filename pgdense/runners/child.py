@@ -67,9 +67,13 @@ class _Notices(logging.Handler):
         self._session.request("notice", record.getMessage())
 
 
-def _serve(session: Session, settings: Mapping[str, Any], name: str, given: str) -> dict[str, Any]:
+def _serve(
+    session: Session, settings: Mapping[str, Any], name: str, given: str, function: list[str] | None
+) -> tuple[dict[str, Any], list[str]]:
+    """Return the outcome, and the queries that give a function's rows."""
     # Imported here so that the backend can already cancel, and sees why if one is missing.
     from pgdense.compute.pool import available_threads
+    from pgdense.postgres.results.queries import RowFunction
     from pgdense.run.execute import execute
     from pgdense.runners.warm_up import warm_up
 
@@ -82,14 +86,19 @@ def _serve(session: Session, settings: Mapping[str, Any], name: str, given: str)
         )
     if name == "warm_up":
         warm_up()
-        return {"settings": settings}
+        return {"settings": settings}, []
     request = Request.from_sql(find(name), json.loads(given))
+    if not function:
+        request.check_has_output()
     if request.declaration.has("threads"):
         most = settings["max_threads"] or available_threads()
         request = request.changed(threads=min(request.threads or most, most))
         if parse_size("memory", request.memory) > settings["max_memory"]:
             request = request.changed(memory=f"{settings['max_memory']} bytes")
-    return success(request.declaration, execute(session, request, Progress()))
+    wanted = RowFunction(*function) if function else None
+    report = execute(session, request, Progress(), function=wanted)
+    queries = report.pop("queries", [])
+    return success(request.declaration, report), queries
 
 
 class _Watchdog(threading.Thread):
@@ -116,13 +125,15 @@ def main() -> None:
     logging.getLogger("pgdense.compute.kernel_cache").addHandler(_Notices(session))
     with suppress(EOFError, BrokenPipeError):
         while True:
-            settings, operation, arguments, may_commit = session.receive()
+            settings, operation, arguments, may_commit, function = session.receive()
             watchdog.deadline, session.joins_transaction = math.inf, not may_commit
+            session.is_stable = function is not None
             try:
-                outcome = _serve(session, settings, operation, arguments)
+                outcome, queries = _serve(session, settings, operation, arguments, function)
             except Exception as error:
-                outcome = failure(error)
-            session.send("finish", as_json(outcome))
+                outcome, queries = failure(error), []
+            session.send("finish", as_json(outcome), *queries)
+            del queries
             watchdog.deadline = time.monotonic() + settings["idle_seconds"]
 
 

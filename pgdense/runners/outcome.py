@@ -1,4 +1,4 @@
-"""An outcome goes back to SQL, where pgdense._report turns it into notices or an error."""
+"""An outcome goes back to SQL, where a routine turns it into notices or an error."""
 
 import logging
 from collections.abc import Mapping

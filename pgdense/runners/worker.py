@@ -142,6 +142,7 @@ class _Attempt(Progress):
     def _carry_out(self, session: ClientSession) -> None:
         job = self._job
         request = Request.from_sql(find(job.operation), job.arguments)
+        request.check_has_output()
         allow_row_security = job.arguments.get("allow_row_security") is True
         job.assume_callers_settings(session, allow_row_security)
         try:

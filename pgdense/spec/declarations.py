@@ -173,7 +173,7 @@ def algorithm(
             "features": FEATURES in takes and not by_predicate,
             "scheduler": math.isfinite(halo),
         } | {argument.name: False for argument in own}
-        first = (_argument("source", Source), _argument("output", Output))
+        first = (_argument("source", Source, None), _argument("output", Output, None))
         last = [each for each in _arguments_of(Shared) if offered.get(each.name, True)]
         run = RUN.with_columns(SCORES) if MEMBERSHIPS in tables else RUN
         definition.declaration = Declaration(

@@ -35,12 +35,20 @@ METRICS = {
 LONGITUDES = ("longitude", "lon", "lng", "long")
 LATITUDES = ("latitude", "lat")
 
+# These say which rows a call reads.
+OF_THE_SOURCE = ("query", "geometry", "x", "y", "srid", "key", "filter")
+
 Source = Annotated[
-    str, Parameter("The table, view or materialized view to cluster.", RELATION, positional=True)
+    str | None,
+    Parameter("The table, view or materialized view to cluster.", RELATION, positional=True),
 ]
 Result = Annotated[str, Parameter("The name that was given as output.", positional=True)]
 Output = Annotated[
-    str, Parameter("Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.")
+    str | None,
+    Parameter(
+        "Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and the shell"
+        " write nothing without it."
+    ),
 ]
 Eps = Annotated[
     float,

@@ -16,14 +16,15 @@ def describe(declaration: Declaration, report: Mapping[str, Any]) -> list[str]:
 def describe_run(report: Mapping[str, Any]) -> list[str]:
     if plan := report.get("plan"):
         return [
-            f"{report['output']} would read {counted(plan['rows'], 'row')} in"
+            f"{report['output'] or 'The run'} would read {counted(plan['rows'], 'row')} in"
             f" {counted(plan['blocks'], 'block')}.",
             f"Spatial index: {plan['index']}.",
             f"Expected memory: {plan['memory'] / 2**20:,.0f} MB above an idle process.",
         ]
     counts, chosen = report["counts"], report["chosen"]
+    name = f"{report['output']}: " if report["output"] else ""
     return [
-        f"{report['output']}: {counted(counts['clusters'], 'cluster')} in"
+        f"{name}{counted(counts['clusters'], 'cluster')} in"
         f" {counted(counts['rows'], 'row')} ({counts['core']:,} core, {counts['border']:,} border,"
         f" {counts['noise']:,} noise) {_SPACES[report['space']]},"
         f" in {report['timings']['total']:.2f} s",

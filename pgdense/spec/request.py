@@ -21,10 +21,12 @@ class Request(Shared):
     arguments: Mapping[str, Any]  # all of them by name, as the run record will have them
 
     # The run acts on these too, though it is the operation that declares them.
-    source: str = ""
+    source: str | None = None
     output: str | None = None
     predicate: str | Callable[[Any, Any], object] | None = None
     standardise: bool = False
+
+    numbered: bool = False  # whether the rows are to get a row_id, whatever key they seem to have
 
     @classmethod
     def checked(cls, declaration: Declaration, given: Mapping[str, Any]) -> Self:
@@ -39,6 +41,8 @@ class Request(Shared):
             {field.name: arguments[field.name] for field in fields(kind) if field.name in arguments}
             for kind in (declaration.definition, cls)
         )
+        if declaration.has("query"):
+            _check_source(declaration.name, arguments)
         operation = declaration.definition(**own)
         return cls(declaration=declaration, operation=operation, arguments=arguments, **shared)
 
@@ -52,6 +56,15 @@ class Request(Shared):
                 f"It takes {', '.join(names)}.",
             )
         return cls.checked(declaration, given)
+
+    def check_has_output(self) -> None:
+        """A procedure has nowhere else to put a result."""
+        name = self.declaration.name
+        if self.declaration.is_algorithm and not (self.output or self.dry_run):
+            raise ParameterError(
+                f"{name} needs output",
+                f"Name the result, or SELECT FROM pgdense.{name}_labels or _clusters instead.",
+            )
 
     def changed(self, **changes: Any) -> Self:
         """Return this request with some of the parameters that the run acts on changed."""
@@ -108,3 +121,15 @@ class Request(Shared):
             for each in self.declaration.arguments
             if each.parameter.kind == kind and self.arguments[each.name] is not None
         }
+
+
+def _check_source(operation: str, arguments: Mapping[str, Any]) -> None:
+    if bool(arguments["source"]) == bool(arguments["query"]):
+        problem = "takes source or query, not both" if arguments["query"] else "needs source"
+        raise ParameterError(
+            f"{operation} {problem}", "Name a table or view as source, or give a SELECT as query."
+        )
+    if bool(arguments["x"]) != bool(arguments["y"]):
+        raise ParameterError("x and y go together", "Name both columns.")
+    if arguments["x"] and arguments["geometry"]:
+        raise ParameterError("x and y take the place of geometry", "Give one or the other.")

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 FORMAT_VERSION = 1
 
+ROW_ID = "row_id"  # the key of a source that has none
+
 ROLES = ("core", "border", "noise", "skipped")
 CORE, BORDER, NOISE, SKIPPED = range(len(ROLES))
 KINDS_OF_CHANGE = ("new", "grown", "shrunk", "merged", "split", "gone")
@@ -71,6 +73,7 @@ LABELS = Table(
         _KEY,
         Column("cluster_id", INTEGER, "The row's cluster; NULL if it is in none."),
         Column("role", _ROLE, "core, border, noise or skipped."),
+        Column("kept", KEPT, "A copy of the source's column."),
     ),
 )
 MEMBERSHIP = Column("membership", FLOAT, "In its best cluster; 0 with none.")
@@ -88,6 +91,7 @@ CLUSTERS = Table(
         Column("representative", MEMBER, "Key of the member nearest the centre."),
         Column("weight", FLOAT, "Sum of the members' weights.", Aggregate("sum", "weight")),
         Column("group", GROUP, "The cluster's group."),
+        Column("aggregates", AGGREGATES, "One of the run's aggregates."),
     ),
 )
 

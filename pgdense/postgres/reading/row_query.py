@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pgdense.postgres.catalog import Column
-from pgdense.postgres.packing import key_order
+from pgdense.postgres.packing import as_double, key_order
 from pgdense.postgres.reading.features import select_features
 from pgdense.postgres.reading.source import Source
 from pgdense.postgres.times import TIME_TYPES
@@ -15,6 +15,10 @@ def key_aliases(source: Source) -> list[str]:
 
 def group_aliases(source: Source) -> list[str]:
     return [f"group_{index}" for index in range(len(source.groups))]
+
+
+def carried_alias(source: Source, column: Column) -> str:
+    return f"carried_{source.carried.index(column)}"
 
 
 def select_rows(source: Source, ranked: bool = True) -> str:
@@ -29,19 +33,12 @@ def select_rows(source: Source, ranked: bool = True) -> str:
     columns += [f"{key} AS key_{index}" for index, key in enumerate(keys)]
     columns += [f"{group.sql} AS group_{index}" for index, group in enumerate(source.groups)]
     for name, column in source.measures.items():
-        columns.append(f"{_as_double(column)} AS {name}")
+        is_time = column.base in TIME_TYPES
+        value = f"date_part('epoch', {column.sql})" if is_time else as_double(column)
+        columns.append(f"{value} AS {name}")
+    columns += [f"{each.sql} AS {carried_alias(source, each)}" for each in source.carried]
     columns += select_features(source.features)
     return f"SELECT {', '.join(columns)} FROM {source.relation.sql} WHERE {source.condition}"
-
-
-def _as_double(column: Column) -> str:
-    if column.base in TIME_TYPES:
-        return f"date_part('epoch', {column.sql})"
-    exact = f"{column.sql}::float8"
-    if column.base != "float4":
-        return exact
-    # A real's text has the fewest digits that identify it, so by way of that 0.7 stays 0.7.
-    return f"CASE WHEN {exact} = trunc({exact}) THEN {exact} ELSE {column.sql}::text::float8 END"
 
 
 def select_to_join(source: Source) -> str:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple, NoReturn
 
 from pgdense.compute.kernels import Ints
-from pgdense.errors import SourceError
+from pgdense.errors import SourceError, UnusableKeyError
 from pgdense.postgres.pipeline import Row
 from pgdense.postgres.reading.groups import Groups
 from pgdense.postgres.reading.keys import Keys, hashed_key, key_order, key_width, unpack_keys
@@ -25,12 +25,12 @@ class Subset(NamedTuple):
 
 
 class Selection:
-    """`sql` has the columns rank, key_N, place, group_N, features, and one for each measure.
+    """`sql` has the columns rank, key_N, place, group_N, carried_N, features, and the measures.
 
     It is the source itself until `stage` copies it. The rank of a key that is not one integer is
     its place among the keys, from 1. A uuid or a text is ranked in memory by the one statement that
     reads all the rows, and until staging `sql` has no rank for it. Any other key never leaves the
-    database, so it is staged at once if `writes_keys`.
+    database, so it is staged at once if `writes_keys`. So are rows that have to be numbered.
     """
 
     def __init__(
@@ -48,9 +48,18 @@ class Selection:
         self.keys_in_memory: Keys | None = None  # in order, once they have been read
         self._key_hash: int | None = None
         self._writes_keys = writes_keys
-        self.sql = f"({select_rows(source, ranked=False)}) AS selection"
-        if not (source.integer_key or self.key_width):
+        self._rows = f"({select_rows(source, ranked=False)})"
+        if source.is_numbered or not (source.integer_key or self.key_width):
             self.rank_in_database()
+        elif source.carried and not self._sees_same_rows():
+            self.stage()
+
+    @property
+    def sql(self) -> str:
+        return self._rows if self.staged else self.named("selection")
+
+    def named(self, alias: str) -> str:
+        return f"{self._rows} AS {alias}"
 
     def rank_in_memory(self, packed: bytes | None, count: int, key_hash: str) -> Ints | None:
         """Keep the keys of all the rows, and return the positions that sort them, if any do."""
@@ -61,23 +70,29 @@ class Selection:
 
     def rank_in_database(self) -> None:
         self.key_width, self.keys_in_memory, self._key_hash = 0, None, None
-        self.sql = f"({select_rows(self.source)}) AS selection"
+        if not self.staged:
+            self._rows = f"({select_rows(self.source)})"
         if self._writes_keys:
             self.stage()
 
     def stage(self) -> None:
-        """Copy the rows, once, so that every later statement sees the same ones."""
+        """Copy the rows, once, so that every later statement sees the same ones.
+
+        A run that is to write nothing reads them again instead, wherever that is as good.
+        """
         if not self.staged:
             self.key_width, self.keys_in_memory, self._key_hash = 0, None, None
-            self.sql, self.staged = self.scratch.table(select_rows(self.source)), True
+            query = select_rows(self.source)
+            self.staged = self.scratch.can_write or not self._sees_same_rows()
+            self._rows = self.scratch.table(query) if self.staged else f"({query})"
 
     def is_repeatable(self) -> bool:
         """Return whether several statements will all see the same rows, with the same ranks."""
-        return self.staged or (
-            not self.key_width
-            and self.session.facts.has_one_snapshot
-            and not self.session.is_volatile(select_rows(self.source))
-        )
+        return self.staged or (not self.key_width and self._sees_same_rows())
+
+    def _sees_same_rows(self) -> bool:
+        session = self.session
+        return session.facts.has_one_snapshot and not session.is_volatile(select_rows(self.source))
 
     def index_serves(self, range_query: str) -> bool:
         return self.session.uses_spatial_index(f"SELECT FROM {self.sql} WHERE {range_query}")
@@ -185,7 +200,7 @@ class Selection:
 
     def refuse_key(self, problem: str) -> NoReturn:
         names = ", ".join(column.name for column in self.source.key)
-        raise SourceError(
+        raise (UnusableKeyError if self.source.key_is_a_guess else SourceError)(
             f"the key ({names}) {problem}",
             "Name a column, or several, that identify every row with key.",
         )

@@ -14,6 +14,7 @@ from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.results.refill import Target
 from pgdense.postgres.results.stored_labels import StoredLabels
 from pgdense.postgres.results.writer import is_present, write_rows
+from pgdense.spec.tables import KEPT
 
 _LOWEST_KEY, _HIGHEST_KEY = -(2**63), 2**63 - 1
 
@@ -34,7 +35,7 @@ class LabelWriter:
             for batch in batches:
                 write_rows(target, self._selection, batch)
             return
-        stored = stored or StoredLabels(self._selection, target.old, target.layout)
+        stored = stored or StoredLabels(self._selection, target.old, target.layout.computed)
         unseen = _LOWEST_KEY
         for whole in batches:
             for batch, old in stored.beside(whole):
@@ -52,7 +53,8 @@ class LabelWriter:
             )
 
     def _merge(self, batch: Columns, old: Columns, positions: Ints) -> None:
-        is_same, columns = positions >= 0, self._target.layout.columns
+        layout = self._target.layout
+        is_same, columns = positions >= 0, layout.computed.columns
         self._delete_rows({name: column[~is_same] for name, column in old.items()})
         new = {column.name: batch[column.name][positions] for column in columns}
         for column in columns:
@@ -61,7 +63,7 @@ class LabelWriter:
                 agrees |= ~(present | is_present(column, old))  # type: ignore[operator]
             is_same &= agrees
         has_changed = np.ones(len(batch["key"]), np.bool_)
-        has_changed[positions[is_same]] = False
+        has_changed[positions[is_same]] = bool(layout.of_type(KEPT))  # only the database can tell
         changed = {name: batch[name][has_changed] for name in new}
         write_rows(self._target, self._selection, changed)
 

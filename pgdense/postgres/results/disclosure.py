@@ -1,16 +1,17 @@
 """Work out what a result discloses about other tables, and so who may read it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from pgdense.postgres.catalog import Relation
 from pgdense.postgres.dependencies import UNKNOWN, Dependency, find_dependencies
+from pgdense.postgres.reading.recorded import as_table, kept_columns
 from pgdense.postgres.reading.source import Source, resolve_predicate
 from pgdense.postgres.results import grants
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.layout import table_comment
-from pgdense.postgres.selectables import as_table
 from pgdense.postgres.session import as_json, callers_settings, literal
 from pgdense.spec.request import Request
 
@@ -56,7 +57,9 @@ class Disclosure:
 
     @cached_property
     def _own(self) -> set[Dependency]:
-        return self._find([_reading(self._source), *self._predicate])
+        aggregates = self._source.aggregates
+        computed = [f"SELECT FROM ({aggregates.statement}) AS computed"] if aggregates else []
+        return self._find([_reading(self._source), *self._predicate, *computed])
 
     @cached_property
     def _all(self) -> set[Dependency]:
@@ -69,7 +72,7 @@ class Disclosure:
             return self._all
         record = existing.record.values
         earlier = record["parameters"]
-        if earlier.get("result") != given.get("result"):
+        if earlier.get("result") != given.get("result") or self._shows_more_than(record):
             return self._all
         predicate = self._predicate if earlier.get("predicate") == given.get("predicate") else []
         is_same = (record["source"], earlier["filter"]) == (self._source.name, given["filter"])
@@ -80,6 +83,15 @@ class Disclosure:
             shared = self._find([rows])
         shared = (shared | self._find(predicate)) - {UNKNOWN}
         return self._all - shared if self._own - shared else set()
+
+    def _shows_more_than(self, record: Mapping[str, Any]) -> bool:
+        """Return whether there are now values of the source's that the old result did not have."""
+        source, earlier = self._source, record["parameters"]
+        if (source.kept or source.aggregates) and record["source"] != source.name:
+            return True  # a column of the same name may now be another
+        return not {column.name for column in source.kept} <= kept_columns(earlier).keys() or (
+            self._request.aggregates not in (None, earlier.get("aggregates"))
+        )
 
     def unguarded(self, tables: Sequence[str]) -> list[str]:
         """Return the old tables that need row security and lack it."""
@@ -121,6 +133,6 @@ class Disclosure:
 
 
 def _reading(source: Source) -> Relation | str:
-    if source.condition == "true":
+    if source.condition == "true" and not source.relation.query:
         return source.relation
     return f"SELECT FROM {source.relation.sql} WHERE {source.condition}"

@@ -23,6 +23,11 @@ class LabelColumn:
     def __init__(self, session: Session, source: Source, text: str) -> None:
         self._session, self._source = session, source
         table = source.relation
+        if source.is_numbered:
+            raise ParameterError(
+                f"label_column needs a key, and {table.label} has none",
+                "Name one with key. Or leave it out, as the result has all the source's columns.",
+            )
         if table.kind not in "rp":
             raise ParameterError(
                 "label_column needs the source to be a table",

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pgdense.errors import ParameterError
 from pgdense.postgres.catalog import NAME_BYTES, Column
+from pgdense.postgres.reading.recorded import aggregate_columns, kept_columns
 from pgdense.postgres.reading.source import SourceColumns
 from pgdense.postgres.session import identifier
 from pgdense.postgres.times import stored_type
@@ -75,10 +77,19 @@ class Layout:
         fields = (f for f in self.fields if f.declared.type != AGGREGATES)
         return replace(self, fields=tuple(f for f in fields if not f.declared.is_optional))
 
-    def describe(self, schema: str, output: str) -> dict[str, object]:
+    @property
+    def computed(self) -> "Layout":
+        """Return the layout less the columns that only the database has values for."""
+        fields = (f for f in self.fields if f.declared.type not in (KEPT, AGGREGATES))
+        return replace(self, fields=tuple(fields))
+
+    def of_type(self, kind: tables.Type) -> list[Field]:
+        return [field for field in self.fields if field.declared.type == kind]
+
+    def describe(self, schema: str | None = None, output: str | None = None) -> dict[str, object]:
         return {
             "schema": schema,
-            "name": output + PARTS[self.part].suffix,
+            "name": output and output + PARTS[self.part].suffix,
             "columns": {field.name: field.type for field in self.fields},
             "key": [field.name for field in self.key],
         }
@@ -89,19 +100,22 @@ def column_list(fields: Iterable[Field]) -> str:
 
 
 def lay_out(table: Table, source: SourceColumns, srid: int = 0, heights: bool = False) -> Layout:
-    borrowed = {KEY: source.key, GROUP: source.groups}
-    own = {
+    aggregates = source.aggregates.columns if source.aggregates else ()
+    given = {KEY: source.key, GROUP: source.groups, KEPT: source.kept, AGGREGATES: aggregates}
+    fields = {
         column: _own_fields(column, source, srid, heights)
         for column in table.columns
-        if column.type not in borrowed
+        if column.type not in given
     }
-    ours = {field.name for fields in own.values() for field in fields}
-    fields = [
-        _borrow(borrowed[column.type], column, ours) if column.type in borrowed else own[column]
-        for column in sorted(table.columns, key=lambda column: column.type == GROUP)
-    ]
-    key_length = sum(map(len, fields[: table.key_length]))
-    return Layout(table.part, tuple(field for each in fields for field in each), key_length)
+    taken = {field.name for each in fields.values() for field in each}
+    theirs = [column for column in table.columns if column.type in given]
+    reserved = {c.name for each in theirs if each.type != AGGREGATES for c in given[each.type]}
+    for column in theirs:
+        fields[column] = [_borrow(each, column, taken, reserved) for each in given[column.type]]
+    in_order = sorted(table.columns, key=lambda column: column.type in (GROUP, KEPT, AGGREGATES))
+    key_length = sum(len(fields[column]) for column in in_order[: table.key_length])
+    all_fields = tuple(field for column in in_order for field in fields[column])
+    return Layout(table.part, all_fields, key_length, source.is_numbered)
 
 
 def _own_fields(
@@ -135,16 +149,18 @@ def _key_valued(name: str, key_names: Sequence[str]) -> list[str]:
     return names
 
 
-def _borrow(columns: Sequence[Column], declared: tables.Column, ours: set[str]) -> list[Field]:
-    """Name and type fields as source columns, with `source_` in front of a name that is taken."""
-    taken, fields = ours | {column.name for column in columns}, []
-    for column in columns:
-        name = column.name
-        while column.name in ours and name in taken:
-            name = f"source_{name}"
-        taken.add(name)
-        fields.append(Field(name, column.type, declared, column.collation))
-    return fields
+def _borrow(column: Column, declared: tables.Column, taken: set[str], reserved: set[str]) -> Field:
+    """Name and type a field as a source column, with `source_` in front of a name that is taken."""
+    name = column.name
+    if declared.type == AGGREGATES and name in taken:
+        raise ParameterError(
+            f"aggregates cannot make a column {name}, as the clusters have one",
+            "Give it another name with AS.",
+        )
+    while name in taken or (name != column.name and name in reserved):
+        name = f"source_{name}"
+    taken.add(name)
+    return Field(name, column.type, declared, column.collation)
 
 
 def recorded_names(
@@ -157,7 +173,10 @@ def recorded_names(
         key=tuple(map(Column, parameters.get("key") or ())),
         groups=tuple(map(Column, parameters.get("group_by") or ())),
         measures={name: Column(name) for name, given in measures.items() if parameters.get(given)},
+        kept=(),
+        aggregates=None,
     )
     table = (made_by and made_by.table(part)) or PARTS[part]
     table = table.with_columns(tables.USER_VALUES) if part == "changes" else table
-    return {field.name for field in lay_out(table, source).fields}
+    added = {"labels": kept_columns(parameters).values(), "clusters": aggregate_columns(parameters)}
+    return {*(field.name for field in lay_out(table, source).fields), *added.get(part, ())}

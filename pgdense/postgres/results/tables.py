@@ -14,8 +14,8 @@ from sqlalchemy.dialects.postgresql.base import ischema_names
 from pgdense.errors import ParameterError, PgdenseError
 from pgdense.postgres.catalog import require_relation, same_key
 from pgdense.postgres.connect import Database, open_session
+from pgdense.postgres.reading.recorded import as_table
 from pgdense.postgres.reading.source import lookup_crs, postgis_schema
-from pgdense.postgres.selectables import as_table
 from pgdense.postgres.session import Session, identifier
 
 if TYPE_CHECKING:

@@ -1,24 +1,35 @@
 """Load columns into any table of a result, matching them with its layout by name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from pgdense.compute.kernels import Flags
+from pgdense.compute.kernels import Flags, Ints
 from pgdense.compute.pool import chunks
-from pgdense.postgres.catalog import INTEGER_BYTES
+from pgdense.postgres.catalog import INTEGER_BYTES, same_key
 from pgdense.postgres.packing import array_literal
 from pgdense.postgres.reading.keys import decoded_key
-from pgdense.postgres.reading.row_query import key_aliases
+from pgdense.postgres.reading.row_query import carried_alias, key_aliases
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.results.binary_copy import FixedWidth, copy_chunks
-from pgdense.postgres.results.layout import column_list
+from pgdense.postgres.results.layout import Layout, column_list
 from pgdense.postgres.results.refill import Target
 from pgdense.postgres.session import as_json, literal, text_array
 from pgdense.postgres.times import from_seconds
 from pgdense.spec import tables
-from pgdense.spec.tables import GROUP, JSON, KEY, MEMBER, OTHER_ROW, POINT, POLYGONS, TIME, Column
+from pgdense.spec.tables import (
+    GROUP,
+    JSON,
+    KEPT,
+    KEY,
+    MEMBER,
+    OTHER_ROW,
+    POINT,
+    POLYGONS,
+    TIME,
+    Column,
+)
 
 _VALUES_PER_STATEMENT = 6_000_000
 _RANKS = (KEY, MEMBER, OTHER_ROW)
@@ -34,18 +45,53 @@ _WHOLE_NUMBERS = (tables.BOOLEAN, tables.INTEGER, tables.BIGINT)
 
 def write_rows(target: Target, selection: Selection, batch: Mapping[str, Any]) -> None:
     """Each column is an array, a `Wkb`, or a list of what JSON can hold. A key is a rank."""
-    columns = target.layout.columns
-    batch = {column.name: _typed(column, batch[column.name]) for column in columns}
-    count = len(next(iter(batch.values())))
-    if target.session.should_copy(count) and _can_copy(target, selection, batch):
-        fields = [_to_copy(column, selection, batch) for column in columns]
-        into = f"{target.table} ({column_list(target.layout.fields)})"
-        target.session.copy(into, copy_chunks(fields))
+    layout, session = target.layout, target.session
+    if (
+        target.old is None
+        and session.should_copy(len(batch[layout.fields[0].declared.name]))
+        and (fields := fixed_width_columns(layout, selection, batch))
+    ):
+        session.copy(f"{target.table} ({column_list(layout.fields)})", copy_chunks(fields))
         return
-    for start, stop in chunks(count, _VALUES_PER_STATEMENT // len(columns)):
-        some = _Select(selection, {name: values[start:stop] for name, values in batch.items()})
-        values = [value for column in columns for value in some.values_of(column)]
-        target.load(some.query(values), *some.parameters)
+    for some in _selects(layout, selection, batch, has_parameters=True):
+        target.load(some.query(), *some.parameters)
+
+
+def as_queries(layout: Layout, selection: Selection, batch: Mapping[str, Any]) -> Iterator[str]:
+    """Yield queries that have the rows written into them, in order and under their names."""
+    for some in _selects(layout, selection, batch, has_parameters=False):
+        names = column_list(layout.fields)
+        yield f"SELECT * FROM ({some.query(in_order=True)}) AS given({names})"
+
+
+def fixed_width_columns(
+    layout: Layout, selection: Selection, batch: Mapping[str, Any]
+) -> list[FixedWidth] | None:
+    """Return the values of each field, if the database is not needed to make any of them."""
+    has_keys = selection.keys_in_memory is not None and (
+        selection.source.key[0].base == "uuid" or not selection.session.recodes_text
+    )
+    if not (selection.source.integer_key or has_keys) or not all(
+        (c.type in _WIDTHS or c.type in _RANKS or c.type.values)
+        and isinstance(batch[c.name], np.ndarray)
+        for c in layout.columns
+    ):
+        return None
+    batch = _arrays(layout, batch)
+    return [_to_copy(column, selection, batch) for column in layout.columns]
+
+
+def _arrays(layout: Layout, batch: Mapping[str, Any]) -> dict[str, Any]:
+    return {c.name: _typed(c, batch["key" if c.type == KEPT else c.name]) for c in layout.columns}
+
+
+def _selects(
+    layout: Layout, selection: Selection, batch: Mapping[str, Any], has_parameters: bool
+) -> Iterator["_Select"]:
+    batch = _arrays(layout, batch)
+    for start, stop in chunks(len(next(iter(batch.values()))), _VALUES_PER_STATEMENT // len(batch)):
+        some = {name: values[start:stop] for name, values in batch.items()}
+        yield _Select(layout, selection, some, has_parameters)
 
 
 def is_present(column: Column, batch: Mapping[str, Any]) -> Flags | None:
@@ -69,21 +115,6 @@ def _typed(column: Column, values: Any) -> Any:
     return values.astype(np.int64, copy=False)
 
 
-def _can_copy(target: Target, selection: Selection, batch: Mapping[str, Any]) -> bool:
-    session, keys = target.session, selection.keys_in_memory
-    has_keys = keys is not None and (
-        selection.source.key[0].base == "uuid" or not session.recodes_text
-    )
-    return (
-        target.old is None
-        and (selection.source.integer_key or has_keys)
-        and all(
-            c.type in _WIDTHS or c.type in _RANKS or c.type.values for c in target.layout.columns
-        )
-        and all(isinstance(values, np.ndarray) for values in batch.values())
-    )
-
-
 def _to_copy(column: Column, selection: Selection, batch: Mapping[str, Any]) -> FixedWidth:
     values, kind, present = batch[column.name], column.type, is_present(column, batch)
     if kind not in _RANKS:
@@ -96,20 +127,40 @@ def _to_copy(column: Column, selection: Selection, batch: Mapping[str, Any]) -> 
 
 
 class _Select:
-    """This builds a query that gives the rows of a batch from its parameters."""
+    """This builds a query that gives the rows of a batch from its parameters, or from literals."""
 
-    def __init__(self, selection: Selection, batch: Mapping[str, Any]) -> None:
+    def __init__(
+        self, layout: Layout, selection: Selection, batch: Mapping[str, Any], has_parameters: bool
+    ) -> None:
         self._selection, self._source, self._batch = selection, selection.source, batch
+        self._has_parameters = has_parameters
         self.parameters: list[str | bytes] = []
         self._unnested: list[str] = []
         self._joins: list[str] = []
+        self._values: list[str] = []
+        for column in layout.columns:
+            self._values += self._kept() if column.type == KEPT else self._values_of(column)
 
-    def query(self, values: list[str]) -> str:
-        order = "ORDER BY 1" if self._joins and "key" not in self._batch else ""
+    def query(self, in_order: bool = False) -> str:
+        order = ""
+        if self._joins and (in_order or "key" not in self._batch):
+            order = f"ORDER BY {self._position()}"
         given = f"(SELECT {', '.join(self._unnested)}) AS given"
-        return f"SELECT {', '.join(values)} FROM {given} {' '.join(self._joins)} {order}"
+        return f"SELECT {', '.join(self._values)} FROM {given} {' '.join(self._joins)} {order}"
 
-    def values_of(self, column: Column) -> list[str]:
+    def _position(self) -> str:
+        return self._each(f"generate_series(0, {len(next(iter(self._batch.values()))) - 1})")
+
+    def _kept(self) -> list[str]:
+        """The key's values come first. They have joined the rows already, if it is ranked there."""
+        source, key = self._source, self._values[:1]
+        if self._selection.keys_in_memory is not None:
+            self._join("JOIN", same_key(source.key, ["row_0.key_0"], key))
+        elif source.integer_key:
+            self._join_by_rank("JOIN", key[0], self._batch["key"])
+        return [f"row_0.{carried_alias(source, column)}" for column in source.kept]
+
+    def _values_of(self, column: Column) -> list[str]:
         kind, values = column.type, self._batch[column.name]
         if isinstance(values, list):
             item = self._each(f"jsonb_array_elements({self._parameter(as_json(values))}::jsonb)")
@@ -123,8 +174,8 @@ class _Select:
             srid = self._selection.srid or 0
             return [f"{self._source.postgis}.ST_GeomFromWKB(nullif({wkb}, ''), {srid})"]
         if kind.values:
-            position = self._each(f"generate_series(0, {len(values) - 1})")
-            code = f"get_byte({self._parameter(values.astype(np.uint8).tobytes())}, {position})"
+            codes = self._parameter(values.astype(np.uint8).tobytes())
+            code = f"get_byte({codes}, {self._position()})"
             return [f"({literal(text_array(kind.values))}::text[])[{code} + 1]"]
         if kind in _WHOLE_NUMBERS:  # quicker than writing NULL into the text
             value = f"nullif({self._array(np.maximum(values, -1))}, -1)"
@@ -135,7 +186,7 @@ class _Select:
             position = (
                 self._array(np.arange(len(values)), present)
                 if present is not None
-                else self._each(f"generate_series(0, {len(values) - 1})")
+                else self._position()
             )
             return [decoded_key(self._source.key[0], data, keys.itemsize, f"{position}::int")]
         value = self._array(values, present)
@@ -144,13 +195,19 @@ class _Select:
         return [from_seconds(self._source.measures["time"], value) if kind == TIME else value]
 
     def _key_of(self, rank: str, column: Column) -> list[str]:
-        alias, ranks = f"row_{len(self._joins)}", self._batch[column.name]
         join = "LEFT JOIN" if column.type == OTHER_ROW else "JOIN"
-        self._joins.append(
-            f"{join} {self._selection.sql} AS {alias} ON {alias}.rank = {rank}"
-            f" AND {alias}.rank BETWEEN {ranks.min()} AND {ranks.max()}"
-        )
+        alias = self._join_by_rank(join, rank, self._batch[column.name])
         return [f"{alias}.{key}" for key in key_aliases(self._source)]
+
+    def _join_by_rank(self, join: str, rank: str, ranks: Ints) -> str:
+        alias = f"row_{len(self._joins)}"
+        within = f"BETWEEN '{ranks.min()}'::int8 AND '{ranks.max()}'::int8"
+        self._join(join, f"{alias}.rank = {rank} AND {alias}.rank {within}")
+        return alias
+
+    def _join(self, join: str, condition: str) -> None:
+        rows = self._selection.named(f"row_{len(self._joins)}")
+        self._joins.append(f"{join} {rows} ON {condition}")
 
     def _array(self, values: Any, present: Flags | None = None) -> str:
         element = "float8" if values.dtype.kind == "f" else "int8"
@@ -161,5 +218,7 @@ class _Select:
         return f"c{len(self._unnested) - 1}"
 
     def _parameter(self, value: str | bytes) -> str:
+        if not self._has_parameters:
+            return literal(value) if isinstance(value, str) else f"decode('{value.hex()}', 'hex')"
         self.parameters.append(value)
         return f"${len(self.parameters)}"

@@ -10,7 +10,7 @@ from typing import Any
 from pgdense.errors import OutputError, PgdenseError
 from pgdense.postgres.results.layout import MARK
 from pgdense.postgres.schema.procedures import generated_routines
-from pgdense.postgres.session import Session, literal, text_array
+from pgdense.postgres.session import Session, identifier, literal, text_array
 from pgdense.spec.declarations import Declaration
 from pgdense.version import __version__
 
@@ -19,8 +19,11 @@ IDLE_SECONDS = 180  # after which a session's engine ends, and gives its memory 
 _TABLES = ("pgdense.jobs", "pgdense.workers", "pgdense.schema_revision")
 
 _OUR_ROUTINES = f"""
-SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
-WHERE pronamespace = to_regnamespace('pgdense')
+SELECT oid::regprocedure::text AS signature, prosrc AS body,
+       regexp_replace(proname, '_[0-9]+$', '') || '_' || oid AS retired_name, proname::text,
+       EXISTS (SELECT FROM pg_depend
+               WHERE refclassid = 'pg_proc'::regclass AND refobjid = p.oid) AS is_in_use
+FROM pg_proc p WHERE pronamespace = to_regnamespace('pgdense')
   AND starts_with(obj_description(oid, 'pg_proc'), '{MARK}: ')
 """
 
@@ -50,14 +53,17 @@ def installed_version(session: Session) -> str | None:
 def is_current(session: Session, operations: Sequence[Declaration]) -> bool:
     """Return whether the routines in the database are exactly this package's."""
     found = session.value("SELECT obj_description(to_regnamespace('pgdense'), 'pg_namespace')")
-    return found == _schema_comment(operations) and installed_version(session) == __version__
+    return (
+        found == _schema_comment(_routines(session, operations))
+        and installed_version(session) == __version__
+    )
 
 
-def _routines(operations: Sequence[Declaration]) -> list[str]:
+def _routines(session: Session, operations: Sequence[Declaration]) -> list[str]:
     version = literal(__version__)
     return [
         *(path.read_text() for path in sorted(_shipped("sql").glob("*.sql"))),
-        *generated_routines(operations),
+        *generated_routines(operations, session.facts.postgis),
         f"CREATE FUNCTION pgdense.version() RETURNS text LANGUAGE sql AS $$SELECT {version}$$",
         f"COMMENT ON FUNCTION pgdense.version IS '{MARK}: The release that is installed.'",
     ]
@@ -67,8 +73,8 @@ def _shim() -> str:
     return (_shipped("sql") / "shim.py").read_text()
 
 
-def _schema_comment(operations: Sequence[Declaration]) -> str:
-    digest = hashlib.sha256("".join([*_routines(operations), _shim()]).encode()).hexdigest()[:12]
+def _schema_comment(routines: Sequence[str]) -> str:
+    digest = hashlib.sha256("".join([*routines, _shim()]).encode()).hexdigest()[:12]
     return f"Density-based clustering of PostGIS tables. Routines {digest}."
 
 
@@ -97,18 +103,17 @@ def install_schema(session: Session, operations: Sequence[Declaration]) -> None:
             "Install as that role, or uninstall first.",
             "42501",
         )
-    _drop_routines(session)
+    routines = _routines(session, operations)
+    _make_way_for(session, routines)
     _migrate(session)
     session.script(
-        [
-            *_routines(operations),
-            f"COMMENT ON SCHEMA pgdense IS {literal(_schema_comment(operations))}",
-        ]
+        [*routines, f"COMMENT ON SCHEMA pgdense IS {literal(_schema_comment(routines))}"]
     )
     # Who may use pgdense is decided by USAGE on the schema, which an upgrade leaves alone.
-    [(routines,)], extras = session.batch([_OUR_ROUTINES, (_EXTRA_GRANTEES, text_array(_TABLES))])
+    ours, extras = session.batch([_OUR_ROUTINES, (_EXTRA_GRANTEES, text_array(_TABLES))])
+    signatures = ", ".join(signature for signature, *_ in ours)
     revocations = (f"REVOKE {right} ON {table} FROM {role}" for table, role, right in extras)
-    session.script([f"GRANT EXECUTE ON ROUTINE {routines} TO PUBLIC", *revocations])
+    session.script([f"GRANT EXECUTE ON ROUTINE {signatures} TO PUBLIC", *revocations])
 
 
 def _migrate(session: Session) -> None:
@@ -174,15 +179,21 @@ def install_shim(session: Session, python: str, max_memory: int, max_threads: in
         "max_threads": max_threads,
         "idle_seconds": IDLE_SECONDS,
     }
-    body = f"{_shim()}\n\nreturn [run(plpy, SD, {settings!r}, operation, arguments, is_alone)]\n"
+    body = f"{_shim()}\n\nreturn run(plpy, SD, {settings!r}, operation, arguments"
     session.script(
         [
             "CREATE EXTENSION IF NOT EXISTS plpython3u",
             "CREATE PROCEDURE pgdense._run_in_server("
             "operation text, arguments text, is_alone boolean, INOUT outcome text)"
-            f" LANGUAGE plpython3u AS {literal(body)}",
-            f"COMMENT ON PROCEDURE pgdense._run_in_server IS '{MARK}: internal.'",
-            "GRANT EXECUTE ON PROCEDURE pgdense._run_in_server TO PUBLIC",
+            f" LANGUAGE plpython3u AS {literal(f'{body}, is_alone)')}",
+            "CREATE FUNCTION pgdense._queries_in_server("
+            "operation text, arguments text, wanted text[]) RETURNS SETOF text"
+            f" LANGUAGE plpython3u STABLE AS {literal(f'{body}, function=wanted)')}",
+            *(
+                f"COMMENT ON ROUTINE pgdense.{name} IS '{MARK}: internal.';"
+                f" GRANT EXECUTE ON ROUTINE pgdense.{name} TO PUBLIC"
+                for name in ("_run_in_server", "_queries_in_server")
+            ),
         ]
     )
     try_engine(session)
@@ -206,7 +217,7 @@ def uninstall_schema(session: Session) -> bool:
     session.lock("installation")
     if session.value("SELECT to_regclass('pgdense.schema_revision') IS NULL"):
         return False
-    _drop_routines(session)
+    _drop(session, [signature for signature, *_ in session.query(_OUR_ROUTINES)])
     session.query(f"DROP TABLE IF EXISTS {', '.join(_TABLES)}")
     # Someone may keep results or other things of their own in the schema.
     in_use = "SELECT 1 FROM pg_depend WHERE refobjid = 'pgdense'::regnamespace AND deptype = 'n'"
@@ -215,6 +226,22 @@ def uninstall_schema(session: Session) -> bool:
     return True
 
 
-def _drop_routines(session: Session) -> None:
-    if routines := session.value(_OUR_ROUTINES):
-        session.query(f"DROP ROUTINE {routines}")
+def _make_way_for(session: Session, routines: Sequence[str]) -> None:
+    """Drop our routines, but for those that a user's view calls.
+
+    Such a one is replaced in place or, if it has changed, lives on under another name.
+    """
+    replaceable = [each for each in routines if each.startswith("CREATE OR REPLACE")]
+    unused, renamings = [], []
+    for signature, body, retired_name, name, is_in_use in session.query(_OUR_ROUTINES):
+        if not is_in_use:
+            unused.append(signature)
+        elif name != retired_name and not any(body in each for each in replaceable):
+            renamings.append(f"ALTER ROUTINE {signature} RENAME TO {identifier(retired_name)}")
+    session.script(renamings)
+    _drop(session, unused)
+
+
+def _drop(session: Session, signatures: Sequence[str]) -> None:
+    if signatures:
+        session.query(f"DROP ROUTINE {', '.join(signatures)}")

@@ -4,34 +4,116 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from pgdense.postgres.results.layout import MARK
+from pgdense.postgres.results.queries import (
+    DEFAULT_KEY_TYPE,
+    function_column_name,
+    function_columns,
+)
 from pgdense.postgres.session import identifier, literal
 from pgdense.spec.declarations import REQUIRED, Argument, Declaration
-from pgdense.spec.kinds import DURATION, FLAG, Parameter
+from pgdense.spec.kinds import DURATION, FLAG, TEXT, Parameter
+from pgdense.spec.tables import KEY, OTHER_ROW, POINT, POLYGONS, Column, Table
 
 _ALLOW_ROW_SECURITY = Argument(
     "allow_row_security",
     Parameter("Let a worker read tables whose policies depend on the role alone.", FLAG),
     default=None,
 )
+_KEY_TYPE = Argument(
+    "key_type",
+    Parameter(
+        "A NULL of the type that id is to have, such as NULL::uuid.",
+        replace(TEXT, sql="anyelement"),
+        since=(0, 5),
+    ),
+    default=None,
+)
+_FOR_TABLES_ONLY = ("output", "replace", "keep_ids", "label_column", "dry_run")
+
+# Only a public routine raises, since an error's context lists every call that is under way.
+_RAISE = """IF outcome ? 'error' THEN
+        RAISE USING MESSAGE = outcome #>> '{error,message}', HINT = outcome #>> '{error,hint}',
+            ERRCODE = outcome #>> '{error,sqlstate}';
+    END IF;"""
+_REPORT = f"{_RAISE}\n    PERFORM pgdense._notify(outcome -> 'summary');"
+# Where the result is returned as rows, only the hints become notices.
+_REPORT_HINTS = f"{_RAISE}\n    PERFORM pgdense._notify(outcome #> '{{report,hints}}');"
+
+_WAIT = f"""CREATE PROCEDURE pgdense.wait(job bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    outcome jsonb;
+BEGIN
+    CALL pgdense._check_can_commit();
+    CALL pgdense._wait(job, false, outcome);
+    {_REPORT}
+END
+$$;
+COMMENT ON PROCEDURE pgdense.wait IS
+    '{MARK}: Wait for a job from pgdense.submit, and give its summary or its error.'"""
+
+_PROCEDURE = """LANGUAGE plpgsql AS $$
+DECLARE
+    arguments jsonb := {arguments};
+    outcome jsonb;
+BEGIN
+    CALL pgdense._run({operation}, arguments, outcome);
+    {report}
+END
+$$"""
+
+_SMALL_FUNCTION = """RETURNS TABLE ({columns}) LANGUAGE plpgsql AS $$
+DECLARE
+    outcome jsonb := pgdense._answer({operation}, {arguments});
+BEGIN
+    {report}
+    RETURN QUERY SELECT * FROM jsonb_to_recordset(outcome -> 'report' -> {part}) AS t({columns});
+END
+$$"""
+
+# A query holds the labels, so an error in it is raised anew, without the query for its context.
+_ROW_FUNCTION = """RETURNS TABLE ({columns}) LANGUAGE plpgsql STABLE ROWS {rows}
+SET jit = off SET extra_float_digits = 3 AS $$
+DECLARE
+    arguments jsonb := {arguments};
+    outcome jsonb;
+    statement text;
+BEGIN
+    FOR statement IN SELECT pgdense._queries({operation}, arguments, {part}, {key_type}) LOOP
+        IF outcome IS NULL THEN
+            outcome := statement;
+            CONTINUE;
+        END IF;
+        BEGIN
+            RETURN QUERY EXECUTE 'SELECT {names} FROM (' || statement || ') AS result';
+        EXCEPTION WHEN OTHERS OR query_canceled THEN
+            outcome := pgdense._error(SQLSTATE, SQLERRM, 'Nothing was changed.');
+            EXIT;
+        END;
+    END LOOP;
+    {report}
+END
+$$"""
 
 
-def generated_routines(operations: Sequence[Declaration]) -> Iterator[str]:
+def generated_routines(operations: Sequence[Declaration], postgis: str | None) -> Iterator[str]:
+    """Without PostGIS's schema, the functions that return geometries are left out."""
+    yield _WAIT
     for operation in operations:
-        yield from _procedure(operation, "text")
-        if any(argument.parameter.kind == DURATION for argument in operation.arguments):
-            # A quoted literal still picks the first, as PostgreSQL prefers text.
-            yield from _procedure(operation, "interval")
-            yield from _procedure(operation, "double precision")
+        has_duration = any(each.parameter.kind == DURATION for each in operation.arguments)
+        # A quoted literal still picks the first, as PostgreSQL prefers text.
+        for duration in ("text", "interval", "double precision") if has_duration else ("text",):
+            yield from _procedure(operation, duration)
+            if operation.is_algorithm and postgis:
+                for table in operation.tables[:2]:
+                    yield from _row_function(operation, table, duration, postgis)
     yield from _submit(operations)
-    for operation in filter(_returns_rows, operations):
-        yield from _function(operation)
+    for operation in filter(_has_small_function, operations):
+        yield from _small_function(operation)
 
 
-def _returns_rows(operation: Declaration) -> bool:
-    """An operation with tables of its own and an optional output can give them as rows too."""
-    return bool(operation.tables) and any(
-        argument.name == "output" and argument.default is None for argument in operation.arguments
-    )
+def _has_small_function(operation: Declaration) -> bool:
+    """Such a function has the procedure's name, and returns the first of its few small tables."""
+    return bool(operation.tables) and not operation.is_algorithm
 
 
 def _in_order(arguments: Iterable[Argument]) -> list[Argument]:
@@ -43,32 +125,55 @@ def _arguments(operation: Declaration) -> list[Argument]:
     arguments = [argument for argument in operation.arguments if argument.parameter.kind.sql]
     if operation.has("memory"):  # as all have that read a source
         arguments.append(_ALLOW_ROW_SECURITY)
-    if _returns_rows(operation):  # its procedure can only write
-        arguments = [replace(a, default=REQUIRED) if a.name == "output" else a for a in arguments]
-    return sorted(_in_order(arguments), key=lambda argument: argument.default is not REQUIRED)
+    first = ("source", "output")
+    if _has_small_function(operation):  # which a call must not fit too
+        arguments = [replace(a, default=REQUIRED) if a.name in first else a for a in arguments]
+    return sorted(
+        _in_order(arguments), key=lambda a: not (a.default is REQUIRED or a.name in first)
+    )
 
 
-def _type(argument: Argument, duration: str = "text") -> str:
-    return duration if argument.parameter.kind == DURATION else argument.parameter.kind.sql or ""
+def _routine(
+    head: str, arguments: Sequence[Argument], rest: str, summary: str, duration: str = "text"
+) -> Iterator[str]:
+    """`head` is the kind of routine and its name."""
+    declarations, types, has_default = [], [], False
+    for argument in arguments:
+        kind = argument.parameter.kind
+        types.append(duration if kind == DURATION else kind.sql or "")
+        # After one default, PostgreSQL wants them all. The engine then says what is missing.
+        has_default |= argument.default is not REQUIRED
+        default = f" DEFAULT {_default(argument)}" if has_default else ""
+        declarations.append(f"{identifier(argument.name)} {types[-1]}{default}")
+    create = "CREATE OR REPLACE" if "RETURNS TABLE" in rest else "CREATE"  # a view may call it
+    yield f"{create} {head}({', '.join(declarations)}) {rest}"
+    lines = [f"{MARK}: {summary}", *(f"{a.name}: {a.parameter.help}" for a in arguments)]
+    yield f"COMMENT ON {head}({', '.join(types)}) IS {literal(chr(10).join(lines))}"
+
+
+def _default(argument: Argument) -> str:
+    if argument is _KEY_TYPE:
+        return f"NULL::{DEFAULT_KEY_TYPE}"
+    if argument.default in (None, REQUIRED):
+        return "NULL"
+    return literal(argument.default) if isinstance(argument.default, str) else str(argument.default)
 
 
 def _procedure(operation: Declaration, duration: str) -> Iterator[str]:
-    name, arguments = f"pgdense.{identifier(operation.name)}", _arguments(operation)
-    declarations = ", ".join(_declaration(a, a.default, duration) for a in arguments)
-    signature = ", ".join(_type(argument, duration) for argument in arguments)
-    yield (
-        f"CREATE PROCEDURE {name}({declarations}) LANGUAGE plpgsql AS $$\nBEGIN\n"
-        f"    CALL pgdense._run({literal(operation.name)}, {_as_jsonb(arguments)});\nEND\n$$"
+    arguments, head = _arguments(operation), f"PROCEDURE pgdense.{identifier(operation.name)}"
+    body = _PROCEDURE.format(
+        operation=literal(operation.name), arguments=_as_jsonb(arguments), report=_REPORT
     )
-    lines = [f"{MARK}: {operation.summary}", *(f"{a.name}: {a.parameter.help}" for a in arguments)]
-    yield f"COMMENT ON PROCEDURE {name}({signature}) IS {literal(chr(10).join(lines))}"
+    return _routine(head, arguments, body, operation.summary, duration)
 
 
 def _submit(operations: Sequence[Declaration]) -> Iterator[str]:
     """Write one function for all operations, with every argument that any of them takes."""
-    by_name = {a.name: a for each in operations for a in _arguments(each)}
+    by_name = {a.name: replace(a, default=None) for each in operations for a in _arguments(each)}
     arguments = _in_order(by_name.values())
-    declarations = ", ".join(_declaration(argument, None) for argument in arguments)
+    declarations = ", ".join(
+        f"{identifier(each.name)} {each.parameter.kind.sql} DEFAULT NULL" for each in arguments
+    )
     yield (
         f"CREATE FUNCTION pgdense.submit(operation text, {declarations}) RETURNS bigint"
         f" LANGUAGE sql AS $$\n    SELECT pgdense._enqueue(operation, {_as_jsonb(arguments)})\n$$"
@@ -80,28 +185,49 @@ def _submit(operations: Sequence[Declaration]) -> Iterator[str]:
     yield f"COMMENT ON FUNCTION pgdense.submit IS {literal(comment)}"
 
 
-def _function(operation: Declaration) -> Iterator[str]:
-    name, table = f"pgdense.{operation.name}", operation.tables[0]
-    arguments = [a for a in _in_order(operation.arguments) if a.name not in ("output", "replace")]
-    declarations = ", ".join(_declaration(argument, argument.default) for argument in arguments)
-    columns = ", ".join(f"{identifier(column.name)} {column.type.name}" for column in table.columns)
-    rows = (
-        f"pgdense._rows({literal(operation.name)}, {literal(table.part)}, {_as_jsonb(arguments)})"
+def _small_function(operation: Declaration) -> Iterator[str]:
+    table = operation.tables[0]
+    arguments = [a for a in _in_order(operation.arguments) if a.name not in _FOR_TABLES_ONLY]
+    body = _SMALL_FUNCTION.format(
+        columns=", ".join(f"{identifier(each.name)} {each.type.name}" for each in table.columns),
+        operation=literal(operation.name),
+        arguments=_as_jsonb(arguments),
+        part=literal(table.part),
+        report=_REPORT_HINTS,
     )
-    yield (
-        f"CREATE FUNCTION {name}({declarations}) RETURNS TABLE ({columns}) LANGUAGE sql AS $$\n"
-        f"    SELECT * FROM jsonb_to_recordset({rows}) AS t({columns})\n$$"
-    )
-    yield f"COMMENT ON FUNCTION {name} IS {literal(f'{MARK}: {operation.summary}')}"
+    return _routine(f"FUNCTION pgdense.{operation.name}", arguments, body, operation.summary)
 
 
-def _declaration(argument: Argument, default: object, duration: str = "text") -> str:
-    declaration = f"{identifier(argument.name)} {_type(argument, duration)}"
-    if default is REQUIRED:
-        return declaration
-    if default is None:
-        return f"{declaration} DEFAULT NULL"
-    return f"{declaration} DEFAULT {literal(default) if isinstance(default, str) else default}"
+def _row_function(
+    operation: Declaration, table: Table, duration: str, postgis: str
+) -> Iterator[str]:
+    left_out, has_key = (*_FOR_TABLES_ONLY, _ALLOW_ROW_SECURITY.name), table.part == "labels"
+    arguments = [each for each in _arguments(operation) if each.name not in left_out]
+    columns = {function_column_name(c): _type(c, postgis) for c in function_columns(table)}
+    columns["properties"] = "jsonb"
+    body = _ROW_FUNCTION.format(
+        columns=", ".join(f"{name} {kind}" for name, kind in columns.items()),
+        names=", ".join(columns),
+        rows=100_000 if has_key else 1000,
+        operation=literal(operation.name),
+        arguments=_as_jsonb(arguments),
+        part=literal(table.part),
+        key_type="pg_typeof(key_type)" if has_key else literal(DEFAULT_KEY_TYPE),
+        report=_REPORT_HINTS,
+    )
+    return _routine(
+        f"FUNCTION pgdense.{operation.name}_{table.part}",
+        _in_order([*arguments, _KEY_TYPE]) if has_key else arguments,
+        body,
+        f"Return the {table.part} of {operation.name} as rows, and write nothing.",
+        duration,
+    )
+
+
+def _type(column: Column, postgis: str) -> str:
+    if column.type in (POINT, POLYGONS):
+        return f"{postgis}.geometry"
+    return "anyelement" if column.type in (KEY, OTHER_ROW) else column.type.name
 
 
 def _as_jsonb(arguments: Iterable[Argument]) -> str:
