@@ -15,6 +15,7 @@ from pgdense.spec.declarations import Declaration
 from pgdense.spec.tables import (
     AGGREGATES,
     GROUP,
+    KEPT,
     KEY,
     MEMBER,
     OTHER_ROW,
