@@ -31,12 +31,23 @@ EXAMPLES = [
 OUTPUT = re.compile(r"""(?:output ?=>? ?['"]|--output )(\w+)""")
 FILE_CONTENTS = {".png": b"\x89PNG", ".pdf": b"%PDF", ".svg": b"<svg", ".html": b"<canvas"}
 
+SAME_GROUPING = (
+    "SELECT count({0}) > 100 AND bool_and(({0} IS NULL) = ({1} IS NULL))"
+    " AND count(DISTINCT {0}) = count(DISTINCT {1})"
+    " AND count(DISTINCT {0}) = count(DISTINCT {0} || ' ' || {1})"
+)
 # These are true after an example, as the page around it says.
 SQL_CLAIMS = {
-    "coming-from-0": "SELECT bool_and((o.cluster_id IS NULL) = (t.cluster_id IS NULL))"
-    " AND count(DISTINCT o.cluster_id) = count(DISTINCT (country, t.cluster_id))"
-    " FILTER (WHERE t.cluster_id >= 0)"
-    " FROM ours o JOIN theirs t USING (id) JOIN demo_places USING (id)",
+    # At min_points 3 no border is in reach of two clusters, so the tools must agree on every row.
+    "coming-from-0": "SELECT count(*) > 500 AND count(*) = (SELECT count(*) FROM ours)"
+    " AND count(*) = (SELECT count(*) FROM theirs) FROM ours o JOIN theirs t USING (size, people)"
+    " WHERE ST_HausdorffDistance(o.outline, t.outline) < 0.004",
+    "coming-from-1": SAME_GROUPING.format("o.cluster_id", "country || t.cluster_id")
+    + " FROM ours o JOIN theirs t USING (id) JOIN demo_places USING (id)",
+    "coming-from-2": SAME_GROUPING.format("ours", "theirs") + " FROM shops",
+    "rows-0": "SELECT sum(people) = (SELECT sum(population) FROM metros JOIN demo_places p USING (id)"
+    " WHERE cluster_id > 0 AND metros.geom = p.geom) FROM metros_clusters",
+    "rows-1": "SELECT count(cluster_id) > 0 AND count(*) = 22749 FROM in_metros",
     "fuzzy-0": "SELECT min(membership) >= 0.5 FROM soft WHERE cluster_id > 0",
     "fuzzy-2": "SELECT count(*) > count(DISTINCT id) FROM shared_memberships",
     "fuzzy-3": "SELECT bool_and((core_probability > 0.5) = (role = 'core')) FROM likely",
@@ -73,7 +84,7 @@ def prints_its_counts(example):
 
 
 OTHER_CLAIMS = {
-    "coming-from-1": has_labels_from_0,
+    "coming-from-3": has_labels_from_0,
     "getting-started-2": prints_its_counts,
     "large-tables-0": lambda example: "blocks" in example.printed,
     "python-0": prints_its_counts,
@@ -116,7 +127,9 @@ def test_example(demo_places, in_server, name, language, code, tmp_path, monkeyp
     example = run_example(db, language, code, capsys)
 
     outputs = OUTPUT.findall(code)
-    assert outputs or name in OTHER_CLAIMS or "assert " in code, "nothing checks this example"
+    assert outputs or name in SQL_CLAIMS | OTHER_CLAIMS or "assert " in code, (
+        "nothing checks this example"
+    )
     for output in outputs:
         if re.search(r"\bdrop\b|--dry-run", code):
             assert output not in db.tables()

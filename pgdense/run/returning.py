@@ -1,10 +1,12 @@
 """Hand a result to the caller instead of writing it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from pgdense.compute.store import Columns
 from pgdense.errors import ParameterError
 from pgdense.postgres.reading.source import Source
 from pgdense.postgres.results.binary_copy import FixedWidth
@@ -15,7 +17,7 @@ from pgdense.postgres.results.writer import fixed_width_columns
 from pgdense.run.call import Call
 from pgdense.run.task import Task
 from pgdense.run.writing import Batches
-from pgdense.spec.tables import KEPT, Table
+from pgdense.spec.tables import KEPT
 
 _BYTES_PER_VALUE = 24  # with the copies that are made on the way
 _BYTES_PER_KEPT_VALUE = 120
@@ -35,48 +37,63 @@ def return_result(
     describe: Callable[[], dict[str, Any]],
     function: RowFunction | None,
 ) -> dict[str, Any]:
-    """The report has the `queries` that a function is to run, or else the tables that are `held`."""
-    selection, srid = task.selection, task.selection.srid or 0
-    layouts = {
-        table.part: lay_out(table, selection.source, srid, task.heights)
-        for table in task.request.declaration.tables
-    }
-    tables = {table.part: table for table in batches}
-
-    def queries(table: Table) -> Iterator[str]:
-        if table.part == "clusters":
-            return select_clusters(
-                selection, layouts, batches[table](), batches[tables["labels"]]()
-            )
-        return select_batches(selection, layouts[table.part], batches[table]())
-
-    def held(table: Table) -> Iterator[Mapping[str, Any]]:
-        layout = layouts[table.part]
-        types = {field.name: field.type for field in layout.fields}
-        nothing = ", ".join(f"NULL::{kind}" for kind in types.values())
-        empty = fetch_columns(selection.session, f"SELECT {nothing} LIMIT 0", (), types)
-        yield empty
-        for batch in batches[table]() if table.part != "clusters" else [None]:
-            known = batch and selection.source.integer_key
-            if known and (columns := fixed_width_columns(layout, selection, batch)):
-                yield {n: _masked(c, empty[n].dtype) for n, c in zip(types, columns, strict=True)}
-                continue
-            for query in select_batches(selection, layout, [batch]) if batch else queries(table):
-                yield fetch_columns(selection.session, query, (), types)
-
+    """The report has the `queries` for a function to run, or else the tables that are `held`."""
+    selection, tables = task.selection, _Tables(task, batches)
     with task.progress.step("return"):
         if not function or function.part == "labels" or selection.source.aggregates:
-            _check_room(task, layouts["labels"], describe()["counts"]["rows"], not function)
+            _check_room(task, tables.layouts["labels"], describe()["counts"]["rows"], not function)
         if function:
-            table, layout = tables[function.part], layouts[function.part]
-            for _ in batches[tables["labels"]]():  # which checks the key across the blocks
-                pass
-            result = {"queries": [function.select(table, layout, q) for q in queries(table)]}
+            result: dict[str, Any] = {"queries": tables.queries_for(function)}
         else:
-            result = {"held": {table.part: _joined([*held(table)]) for table in batches}}
+            result = {"held": {table.part: tables.held(table.part) for table in batches}}
     selection.scratch.drop_all()
-    described = {part: layout.describe() for part, layout in layouts.items()}
-    return describe() | result | {"output": None, "srid": srid, "tables": described}
+    described = {part: layout.describe() for part, layout in tables.layouts.items()}
+    return describe() | result | {"output": None, "srid": selection.srid or 0, "tables": described}
+
+
+class _Tables:
+    def __init__(self, task: Task, batches: Batches) -> None:
+        selection = self._selection = task.selection
+        self._declaration = task.request.declaration
+        self._batches = {table.part: each for table, each in batches.items()}
+        self.layouts = {
+            table.part: lay_out(table, selection.source, selection.srid or 0, task.heights)
+            for table in self._declaration.tables
+        }
+
+    def queries_for(self, function: RowFunction) -> list[str]:
+        table, layout = self._declaration.table(function.part), self.layouts[function.part]
+        assert table is not None
+        for _ in self._batches["labels"]():  # which checks the key across the blocks
+            pass
+        queries = self._queries(function.part, self._batches[function.part]())
+        return [function.select(table, layout, query) for query in queries]
+
+    def held(self, part: str) -> dict[str, Any]:
+        """Return a table's columns. The server is asked only for those that it has to make."""
+        selection, layout = self._selection, self.layouts[part]
+        types = {field.name: field.type for field in layout.fields}
+        fetch = partial(fetch_columns, selection.session, parameters=(), types=types)
+        nothing = ", ".join(f"NULL::{kind}" for kind in types.values())
+        empty = fetch(f"SELECT {nothing} LIMIT 0")
+        pieces, waiting = [empty], []
+        for batch in self._batches[part]():
+            known = selection.source.integer_key and fixed_width_columns(layout, selection, batch)
+            if not known:
+                waiting.append(batch)
+                continue
+            pieces.append(
+                {n: _masked(c, empty[n].dtype) for n, c in zip(types, known, strict=True)}
+            )
+        pieces += map(fetch, self._queries(part, waiting))
+        return {name: np.ma.concatenate([piece[name] for piece in pieces]) for name in types}
+
+    def _queries(self, part: str, batches: Iterable[Columns]) -> Iterator[str]:
+        if part == "clusters":
+            return select_clusters(
+                self._selection, self.layouts, batches, self._batches["labels"]()
+            )
+        return select_batches(self._selection, self.layouts[part], batches)
 
 
 def _check_room(task: Task, labels: Layout, rows: int, holds_kept: bool) -> None:
@@ -90,7 +107,3 @@ def _check_room(task: Task, labels: Layout, rows: int, holds_kept: bool) -> None
 def _masked(column: FixedWidth, dtype: np.dtype[Any]) -> Any:
     values = np.array(column.texts, object)[column.values] if column.texts else column.values
     return np.ma.array(values, dtype, mask=False if column.present is None else ~column.present)
-
-
-def _joined(pieces: list[Mapping[str, Any]]) -> dict[str, Any]:
-    return {name: np.ma.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}

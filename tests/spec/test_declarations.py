@@ -109,8 +109,8 @@ def signatures(routines):
     found = {}
     for routine in routines:
         if routine.startswith("CREATE"):
-            name, _, rest = routine.replace('"', "").partition("(")
-            arguments = rest.partition(") ")[0].split(", ")
+            name, _, rest = routine.replace('"', "").replace("OR REPLACE ", "").partition("(")
+            arguments = rest.partition(") ")[0].replace(" DEFAULT NULL", "").split(", ")
             found[name, *(each for each in arguments if each.startswith("time_eps"))] = arguments
     return found
 
@@ -119,7 +119,7 @@ def test_positional_calls_of_the_last_release_keep_their_meaning():
     released = signatures(
         Path(__file__).with_name("released_routines.txt").read_text().splitlines()
     )
-    current = signatures(generated_routines([*OPERATIONS.values()]))
+    current = signatures(generated_routines([*OPERATIONS.values()], "public"))
     assert len(released) > 23
     for routine, arguments in released.items():
         assert current[routine][: len(arguments)] == arguments, routine

@@ -33,7 +33,7 @@ def select_clusters(
     columns, rows = ["clusters.*"], f"{rows} AS clusters"
     if fields := layouts["clusters"].of_type(AGGREGATES):
         layout = layouts["labels"]
-        layout = replace(layout, fields=layout.fields[: layout.key_length + 1])
+        layout = replace(layout, fields=layout.fields[: layout.key_length + 1])  # and cluster_id
         members = (
             {name: batch[name][batch["cluster_id"] > 0] for name in ("key", "cluster_id")}
             for batch in labels
