@@ -18,10 +18,8 @@ def check(db, key="id"):
     expected = db.rows(f"{by_hand} WHERE cluster_id > 0 GROUP BY 1 ORDER BY 1")
     assert len(expected) > 3
     assert db.rows("SELECT cluster_id, kinds, usual, max FROM r_clusters ORDER BY 1") == expected
-    copies = f"SELECT count(*) FROM r JOIN t ON {same} AND ROW(r.w, r.geom)::text = ROW(t.w, t.geom)::text"
-    assert (
-        db.value(copies) == db.value("SELECT count(*) FROM r") == db.value("SELECT count(*) FROM t")
-    )
+    same += " AND ROW(r.w, r.geom)::text = ROW(t.w, t.geom)::text"
+    assert db.value(f"SELECT bool_and(num_nulls(r.id, t.id) = 0) FROM r FULL JOIN t ON {same}")
 
 
 @pytest.mark.parametrize("key", ["id", "k", "k, id"])

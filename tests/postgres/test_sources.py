@@ -36,9 +36,7 @@ def test_a_query_passes_on_its_types_and_collations(interface):
     db = interface
     db.points(LINE)
     db.run("CREATE DOMAIN code AS varchar(5)")
-    query = (
-        'SELECT id::text COLLATE "POSIX" AS id, geom, id::code AS c, 1.5::numeric(3, 1) n FROM t'
-    )
+    query = 'SELECT id::text COLLATE "POSIX" AS id, geom, id::code c, 1.5::numeric(3,1) n FROM t'
     db.call("dbscan", query=query, output="r", keep="c, n", **NEAR)
     assert db.rows(
         "SELECT format_type(atttypid, atttypmod), attcollation::regcollation::text"
@@ -85,9 +83,7 @@ def test_bad_input_is_refused_and_changes_nothing(interface, arguments, complain
 @pytest.mark.parametrize("memory", ["2 GB", "300 kB"])
 def test_coordinates_give_what_their_points_do(db, kind, memory):
     db.points([None, *np.round(city(3000) / 1e5 + [9, 50], 4).tolist()], 4326)
-    db.run(
-        f'CREATE TABLE u AS SELECT id, ST_X(geom)::{kind} AS "Lon", ST_Y(geom)::{kind} AS lat FROM t'
-    )
+    db.run(f'CREATE TABLE u AS SELECT id, ST_X(geom)::{kind} "Lon", ST_Y(geom)::{kind} lat FROM t')
     db.dbscan(output="expected", eps="900 m")
     for named in ({"x": "lon", "y": "LAT"}, {}):
         run = db.dbscan("u", eps="900 m", memory=memory, **named)
