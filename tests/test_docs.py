@@ -45,8 +45,8 @@ SQL_CLAIMS = {
     "coming-from-1": SAME_GROUPING.format("o.cluster_id", "country || t.cluster_id")
     + " FROM ours o JOIN theirs t USING (id) JOIN demo_places USING (id)",
     "coming-from-2": SAME_GROUPING.format("ours", "theirs") + " FROM shops",
-    "rows-0": "SELECT sum(people) = (SELECT sum(population) FROM metros JOIN demo_places p USING (id)"
-    " WHERE cluster_id > 0 AND metros.geom = p.geom) FROM metros_clusters",
+    "rows-0": "SELECT sum(people) = (SELECT sum(population) FROM metros JOIN demo_places"
+    " USING (id, name, geom) WHERE cluster_id > 0) FROM metros_clusters",
     "rows-1": "SELECT count(cluster_id) > 0 AND count(*) = 22749 FROM in_metros",
     "fuzzy-0": "SELECT min(membership) >= 0.5 FROM soft WHERE cluster_id > 0",
     "fuzzy-2": "SELECT count(*) > count(DISTINCT id) FROM shared_memberships",

@@ -48,9 +48,7 @@ def by(name, rows):
 
 
 def check_holds_what_is_stored(run, stored_run):
-    for part in {"labels", "clusters"} | {
-        p for p in ("tree", "memberships") if getattr(stored_run, p) is not None
-    }:
+    for part in (table.part for table in OPERATIONS[run.algorithm].tables[:-1]):
         held, expected = (
             {name: values.tolist() for name, values in each.to_numpy(part).items()}
             for each in (run, stored_run)
