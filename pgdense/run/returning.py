@@ -86,7 +86,8 @@ class _Tables:
                 {n: _masked(c, empty[n].dtype) for n, c in zip(types, known, strict=True)}
             )
         pieces += map(fetch, self._queries(part, waiting))
-        return {name: np.ma.concatenate([piece[name] for piece in pieces]) for name in types}
+        join: Any = np.ma.concatenate
+        return {name: join([piece[name] for piece in pieces]) for name in types}
 
     def _queries(self, part: str, batches: Iterable[Columns]) -> Iterator[str]:
         if part == "clusters":

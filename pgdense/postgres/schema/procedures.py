@@ -12,7 +12,7 @@ from pgdense.postgres.results.queries import (
 from pgdense.postgres.session import identifier, literal
 from pgdense.spec.declarations import REQUIRED, Argument, Declaration
 from pgdense.spec.kinds import DURATION, FLAG, TEXT, Parameter
-from pgdense.spec.tables import KEY, OTHER_ROW, POINT, POLYGONS, Column, Table
+from pgdense.spec.tables import CLUSTERS, KEY, OTHER_ROW, POINT, POLYGONS, Column, Table
 
 _ALLOW_ROW_SECURITY = Argument(
     "allow_row_security",
@@ -98,14 +98,17 @@ $$"""
 def generated_routines(operations: Sequence[Declaration], postgis: str | None) -> Iterator[str]:
     """Without PostGIS's schema, the functions that return geometries are left out."""
     yield _WAIT
+    if postgis:
+        body = _row_function(CLUSTERS, postgis, "operation", "given")
+        yield f"CREATE FUNCTION pgdense._clusters(operation text, given jsonb) {body}"
+        yield f"COMMENT ON FUNCTION pgdense._clusters IS '{MARK}: internal.'"
     for operation in operations:
         has_duration = any(each.parameter.kind == DURATION for each in operation.arguments)
         # A quoted literal still picks the first, as PostgreSQL prefers text.
         for duration in ("text", "interval", "double precision") if has_duration else ("text",):
             yield from _procedure(operation, duration)
             if operation.is_algorithm and postgis:
-                for table in operation.tables[:2]:
-                    yield from _row_function(operation, table, duration, postgis)
+                yield from _row_functions(operation, duration, postgis)
     yield from _submit(operations)
     for operation in filter(_has_small_function, operations):
         yield from _small_function(operation)
@@ -198,30 +201,45 @@ def _small_function(operation: Declaration) -> Iterator[str]:
     return _routine(f"FUNCTION pgdense.{operation.name}", arguments, body, operation.summary)
 
 
-def _row_function(
-    operation: Declaration, table: Table, duration: str, postgis: str
-) -> Iterator[str]:
-    left_out, has_key = (*_FOR_TABLES_ONLY, _ALLOW_ROW_SECURITY.name), table.part == "labels"
+def _row_functions(operation: Declaration, duration: str, postgis: str) -> Iterator[str]:
+    left_out, name = (*_FOR_TABLES_ONLY, _ALLOW_ROW_SECURITY.name), literal(operation.name)
     arguments = [each for each in _arguments(operation) if each.name not in left_out]
-    columns = {function_column_name(c): _type(c, postgis) for c in function_columns(table)}
-    columns["properties"] = "jsonb"
-    body = _ROW_FUNCTION.format(
-        columns=", ".join(f"{name} {kind}" for name, kind in columns.items()),
-        names=", ".join(columns),
+    clusters, labels, *_ = operation.tables
+    columns, names = _columns(clusters, postgis)
+    # PL/pgSQL would not have outline as both an argument and a column.
+    of_clusters = (
+        f"RETURNS TABLE ({columns}) LANGUAGE sql STABLE AS $$\n"
+        f"    SELECT {names} FROM pgdense._clusters({name}, {_as_jsonb(arguments)})\n$$"
+    )
+    of_labels = _row_function(labels, postgis, name, _as_jsonb(arguments))
+    for part, taken, body in (
+        ("labels", _in_order([*arguments, _KEY_TYPE]), of_labels),
+        ("clusters", arguments, of_clusters),
+    ):
+        summary = f"Return the {part} of {operation.name} as rows, and write nothing."
+        head = f"FUNCTION pgdense.{operation.name}_{part}"
+        yield from _routine(head, taken, body, summary, duration)
+
+
+def _row_function(table: Table, postgis: str, operation: str, arguments: str) -> str:
+    (columns, names), has_key = _columns(table, postgis), table.part == "labels"
+    return _ROW_FUNCTION.format(
+        columns=columns,
+        names=names,
         rows=100_000 if has_key else 1000,
-        operation=literal(operation.name),
-        arguments=_as_jsonb(arguments),
+        operation=operation,
+        arguments=arguments,
         part=literal(table.part),
         key_type="pg_typeof(key_type)" if has_key else literal(DEFAULT_KEY_TYPE),
         report=_REPORT_HINTS,
     )
-    return _routine(
-        f"FUNCTION pgdense.{operation.name}_{table.part}",
-        _in_order([*arguments, _KEY_TYPE]) if has_key else arguments,
-        body,
-        f"Return the {table.part} of {operation.name} as rows, and write nothing.",
-        duration,
-    )
+
+
+def _columns(table: Table, postgis: str) -> tuple[str, str]:
+    """Return a function's columns as they are declared, and their names alone."""
+    columns = {function_column_name(c): _type(c, postgis) for c in function_columns(table)}
+    columns["properties"] = "jsonb"
+    return ", ".join(f"{name} {kind}" for name, kind in columns.items()), ", ".join(columns)
 
 
 def _type(column: Column, postgis: str) -> str:
