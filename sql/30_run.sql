@@ -44,8 +44,7 @@ CREATE FUNCTION pgdense._not_in_server(operation text) RETURNS jsonb LANGUAGE sq
 $$;
 COMMENT ON FUNCTION pgdense._not_in_server IS 'pgdense: internal.';
 
--- A user's view may hold on to a function of an earlier release, which calls one of the next two.
-
+-- A user's view may hold on to a function of an earlier release, which calls this or _rows.
 CREATE FUNCTION pgdense._answer(operation text, arguments jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     answer text;
@@ -58,21 +57,6 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION pgdense._answer IS 'pgdense: internal.';
-
--- The first row is the outcome, and the others are queries. A STABLE function cannot write, and all
--- its statements share the snapshot of the query that calls it.
-CREATE FUNCTION pgdense._queries(operation text, arguments jsonb, part text, key_type regtype)
-RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF pgdense.runner() <> 'server' THEN
-        RETURN NEXT pgdense._not_in_server(operation);
-        RETURN;
-    END IF;
-    RETURN QUERY SELECT pgdense._queries_in_server(
-        operation, arguments::text, ARRAY[part, format_type(key_type, -1)]);
-END
-$$;
-COMMENT ON FUNCTION pgdense._queries IS 'pgdense: internal.';
 
 CREATE FUNCTION pgdense._explain(statement text) RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN

@@ -19,8 +19,8 @@ from pathlib import Path
 CANCELED = "57014"
 
 
-def run(plpy, session_state, settings, operation, arguments, is_alone=False, function=None):
-    """Return the outcome as JSON, and then the queries that give the rows of a `function`.
+def run(plpy, session_state, settings, operation, arguments, is_alone=False, part=None):
+    """Return the outcome as JSON, and then the queries that give the rows of a result's `part`.
 
     An error is an outcome too, since raising would show a Python traceback.
     """
@@ -32,7 +32,7 @@ def run(plpy, session_state, settings, operation, arguments, is_alone=False, fun
             stop(child)
             child = None
         child = child or start_child(settings["python"])
-        send(child, (settings, operation, arguments, is_alone and can_commit(plpy), function))
+        send(child, (settings, operation, arguments, is_alone and can_commit(plpy), part))
         while True:
             verb, *details = receive(plpy, child)
             if verb == "finish":

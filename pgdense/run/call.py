@@ -16,7 +16,6 @@ from pgdense.postgres.reading.source import Source, inspect_source
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.label_column import LabelColumn
 from pgdense.postgres.results.output import Output, place_output
-from pgdense.postgres.results.queries import RowFunction
 from pgdense.postgres.results.stored import StoredResult, why_not_replayable
 from pgdense.postgres.session import Scratch, Session
 from pgdense.postgres.times import time_span
@@ -44,7 +43,7 @@ class Call:
     resources: ExitStack  # closed before the commit
     may_update_source: bool = False  # whether the transaction is fit for a label_column
     earlier: StoredResult | None = None  # if this repeats its run
-    function: RowFunction | None = None  # if one is to return the result
+    returned_part: str | None = None  # if a SQL function is to return it
 
     def output(self, name: str, tables: Iterable[Table]) -> Output:
         """Look for an output, which must then be claimed. Its tables come with the source's."""

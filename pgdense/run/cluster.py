@@ -42,7 +42,7 @@ def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
         layouts = {table.part: lay_out(table, source) for table in declaration.tables}
         claim = _claim(call, output, source, layouts["labels"]) if output else None
         if not claim:
-            check_can_return(call, source)
+            check_can_return(request)
         updated = claim.updated if claim else None
 
     scratch = Scratch(call.session, output.schema if output else None)
@@ -100,7 +100,7 @@ def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
         last = (declaration.tables[-1], describe)
         report = write_result(task, output, claim.disclosure, contents, last, claim.label_column)
     else:
-        report = return_result(task, batches, describe, call.function)
+        report = return_result(task, batches, describe, call.returned_part)
     advice = hints(request, report, numbering.sizes, statistics.totals["at_origin"])
     return report | {"hints": advice + (output.notes if output else [])}
 

@@ -8,7 +8,6 @@ from pgdense.algorithms.base import Algorithm
 from pgdense.compute.progress import Progress
 from pgdense.errors import UnusableKeyError
 from pgdense.postgres.locks import retry_transaction
-from pgdense.postgres.results.queries import RowFunction
 from pgdense.postgres.selectables import Query
 from pgdense.postgres.session import PINNED_SETTINGS, Session
 from pgdense.run.call import Call, UpdatesSourceError
@@ -21,7 +20,7 @@ def execute(
     request: Request,
     progress: Progress,
     query: Query | None = None,
-    function: RowFunction | None = None,
+    returned_part: str | None = None,
 ) -> dict[str, Any]:
     """Carry out a request, and return a report. Only a result that it holds is not fit for JSON."""
     if query:
@@ -29,22 +28,24 @@ def execute(
             source=None, query=query.sql, key=request.key or query.key or None
         )
     try:
-        return _execute(session, request, progress, function)
+        return _execute(session, request, progress, returned_part)
     except UnusableKeyError:
-        if function and function.part == "labels":  # its id would pass for the source's own
+        if returned_part == "labels":  # its id would pass for the source's own
             raise
-    return _execute(session, replace(request, numbered=True), progress, function)
+    return _execute(session, replace(request, numbered=True), progress, returned_part)
 
 
 def _execute(
-    session: Session, request: Request, progress: Progress, function: RowFunction | None
+    session: Session, request: Request, progress: Progress, returned_part: str | None
 ) -> dict[str, Any]:
     run = cluster if isinstance(request.operation, Algorithm) else request.operation.run
 
     def attempt(may_update_source: bool) -> dict[str, Any]:
         with session.pinned(PINNED_SETTINGS), ExitStack() as resources:
             session.ask_facts()  # with the first round trip
-            call = Call(session, request, progress, resources, may_update_source, None, function)
+            call = Call(
+                session, request, progress, resources, may_update_source, None, returned_part
+            )
             report = run(call)
         progress.finishing(report)
         return report

@@ -8,42 +8,39 @@ import numpy as np
 
 from pgdense.compute.store import Columns
 from pgdense.errors import ParameterError
-from pgdense.postgres.reading.source import Source
 from pgdense.postgres.results.binary_copy import FixedWidth
 from pgdense.postgres.results.frames import fetch_columns
 from pgdense.postgres.results.layout import Layout, lay_out
-from pgdense.postgres.results.queries import RowFunction, select_batches, select_clusters
+from pgdense.postgres.results.queries import select_batches, select_clusters, select_for_function
 from pgdense.postgres.results.writer import fixed_width_columns
-from pgdense.run.call import Call
 from pgdense.run.task import Task
 from pgdense.run.writing import Batches
+from pgdense.spec.request import Request
 from pgdense.spec.tables import KEPT
 
 _BYTES_PER_VALUE = 24  # with the copies that are made on the way
 _BYTES_PER_KEPT_VALUE = 120
 
 
-def check_can_return(call: Call, source: Source) -> None:
+def check_can_return(request: Request) -> None:
     for name in ("label_column", "keep_ids"):
-        if call.request.arguments[name]:
+        if request.arguments[name]:
             raise ParameterError(f"{name} needs an output", "Name one, or leave it out.")
-    if call.function:
-        call.function.check(source)
 
 
 def return_result(
     task: Task,
     batches: Batches,
     describe: Callable[[], dict[str, Any]],
-    function: RowFunction | None,
+    part: str | None,
 ) -> dict[str, Any]:
-    """The report has the `queries` for a function to run, or else the tables that are `held`."""
+    """The report has the `queries` for a function that wants one part, or else all `held`."""
     selection, tables = task.selection, _Tables(task, batches)
     with task.progress.step("return"):
-        if not function or function.part == "labels" or selection.source.aggregates:
-            _check_room(task, tables.layouts["labels"], describe()["counts"]["rows"], not function)
-        if function:
-            result: dict[str, Any] = {"queries": tables.queries_for(function)}
+        if part != "clusters" or selection.source.aggregates:
+            _check_room(task, tables.layouts["labels"], describe()["counts"]["rows"], not part)
+        if part:
+            result: dict[str, Any] = {"queries": tables.queries_for(part)}
         else:
             result = {"held": {table.part: tables.held(table.part) for table in batches}}
     selection.scratch.drop_all()
@@ -61,13 +58,13 @@ class _Tables:
             for table in self._declaration.tables
         }
 
-    def queries_for(self, function: RowFunction) -> list[str]:
-        table, layout = self._declaration.table(function.part), self.layouts[function.part]
+    def queries_for(self, part: str) -> list[str]:
+        table, layout = self._declaration.table(part), self.layouts[part]
         assert table is not None
         for _ in self._batches["labels"]():  # which checks the key across the blocks
             pass
-        queries = self._queries(function.part, self._batches[function.part]())
-        return [function.select(table, layout, query) for query in queries]
+        queries = self._queries(part, self._batches[part]())
+        return [select_for_function(table, layout, query) for query in queries]
 
     def held(self, part: str) -> dict[str, Any]:
         """Return a table's columns. The server is asked only for those that it has to make."""

@@ -68,12 +68,11 @@ class _Notices(logging.Handler):
 
 
 def _serve(
-    session: Session, settings: Mapping[str, Any], name: str, given: str, function: list[str] | None
+    session: Session, settings: Mapping[str, Any], name: str, given: str, part: str | None
 ) -> tuple[dict[str, Any], list[str]]:
-    """Return the outcome, and the queries that give a function's rows."""
+    """Return the outcome, and the queries that give the rows of a result's `part`."""
     # Imported here so that the backend can already cancel, and sees why if one is missing.
     from pgdense.compute.pool import available_threads
-    from pgdense.postgres.results.queries import RowFunction
     from pgdense.run.execute import execute
     from pgdense.runners.warm_up import warm_up
 
@@ -88,15 +87,14 @@ def _serve(
         warm_up()
         return {"settings": settings}, []
     request = Request.from_sql(find(name), json.loads(given))
-    if not function:
+    if not part:
         request.check_has_output()
     if request.declaration.has("threads"):
         most = settings["max_threads"] or available_threads()
         request = request.changed(threads=min(request.threads or most, most))
         if parse_size("memory", request.memory) > settings["max_memory"]:
             request = request.changed(memory=f"{settings['max_memory']} bytes")
-    wanted = RowFunction(*function) if function else None
-    report = execute(session, request, Progress(), function=wanted)
+    report = execute(session, request, Progress(), returned_part=part)
     queries = report.pop("queries", [])
     return success(request.declaration, report), queries
 
@@ -125,11 +123,11 @@ def main() -> None:
     logging.getLogger("pgdense.compute.kernel_cache").addHandler(_Notices(session))
     with suppress(EOFError, BrokenPipeError):
         while True:
-            settings, operation, arguments, may_commit, function = session.receive()
+            settings, operation, arguments, may_commit, part = session.receive()
             watchdog.deadline, session.joins_transaction = math.inf, not may_commit
-            session.is_stable = function is not None
+            session.is_stable = part is not None
             try:
-                outcome, queries = _serve(session, settings, operation, arguments, function)
+                outcome, queries = _serve(session, settings, operation, arguments, part)
             except Exception as error:
                 outcome, queries = failure(error), []
             session.send("finish", as_json(outcome), *queries)

@@ -25,21 +25,22 @@ EVERY = ARGUMENTS | {
 EXTRAS = {"keep": "g, geom, at", "aggregates": "count(DISTINCT g) AS kinds, max(at)"}
 
 
-def returned(db, function, key_type=None, **arguments):
+def returned(db, function, **arguments):
     """Return a function's rows as JSON, with the properties beside the other columns."""
     named = [f"{name} => {sql.Literal(value).as_string()}" for name, value in arguments.items()]
-    named += [f"key_type => NULL::{key_type}"] if key_type else []
     return db.column(
         "SELECT to_jsonb(f) - 'properties' || coalesce(properties, '{}')"
         f" FROM pgdense.{function}({', '.join(named)}) AS f"
     )
 
 
-def stored(db, table, **renamed):
-    rows = db.column(f"SELECT to_jsonb(s) FROM {table} AS s")
-    if table == "r" and "geom" in rows[0]:
-        rows = db.column("SELECT to_jsonb(r) || jsonb_build_object('geom', geom::text) FROM r")
-    return [{renamed.get(name, name): value for name, value in row.items()} for row in rows]
+def stored(db, table, key="id"):
+    """Return a table's rows as `returned` would: keys and kept geometries are text."""
+    names = [column.name for column in db.run(f"TABLE {table} LIMIT 0").description]
+    texts = {name: name for name in names if name in ("geom", "predecessor", "link")}
+    texts |= {"id": key} if table == "r" else {}
+    pairs = ", ".join(f"'{name}', {value}::text" for name, value in texts.items())
+    return db.column(f"SELECT to_jsonb(s) - '{key}' || jsonb_build_object({pairs}) FROM {table} s")
 
 
 def by(name, rows):
@@ -80,28 +81,16 @@ def test_the_rows_are_those_of_the_tables(in_server, name):
 
 
 @pytest.mark.every_server
-@pytest.mark.parametrize("memory", ["2 GB", "400 kB"])
-@pytest.mark.parametrize(
-    ("key", "key_type"),
-    [
-        ("id", "int"),
-        ("id", "text"),
-        ("k", "text"),
-        ("md5(k)::uuid", "uuid"),
-        ("repeat(k, 40)", "varchar"),
-        ("id / 2.0", "numeric"),
-    ],
-)
-def test_any_key_comes_back_as_id(in_server, key, key_type, memory):
+@pytest.mark.parametrize("memory", ["2 GB", "200 kB"])
+@pytest.mark.parametrize("key", ["id", "k", "md5(k)::uuid", "repeat(k, 40)", "id / 2.0"])
+def test_any_key_comes_back_as_id(in_server, key, memory):
     db, arguments = in_server, {"eps": "2 km", "key": "own", "memory": memory} | EXTRAS
     load_events(db)
     arguments["query"] = f"SELECT {key} AS own, g, geom, at FROM t"
     run = db.dbscan(None, **arguments)
     assert (run.counts["blocks"] > 1) == (memory != "2 GB")
-    expected = stored(db, "r", own="id")
-    if (key, key_type) == ("id", "text"):
-        expected = [row | {"id": str(row["id"])} for row in expected]
-    assert by("id", returned(db, "dbscan_labels", key_type, **arguments)) == by("id", expected)
+    labels = returned(db, "dbscan_labels", **arguments)
+    assert by("id", labels) == by("id", stored(db, "r", "own"))
     clusters = returned(db, "dbscan_clusters", **arguments)
     assert by("cluster_id", clusters) == by("cluster_id", stored(db, "r_clusters"))
     check_holds_what_is_stored(pgdense.dbscan(db.url, **arguments), run)
@@ -111,9 +100,20 @@ def test_any_key_comes_back_as_id(in_server, key, key_type, memory):
 def test_plain_labels_and_those_of_a_source_with_no_key(in_server, arguments):
     db, arguments = in_server, {"source": "t", "eps": "2 km"} | arguments
     load_events(db)
-    run, expected = db.dbscan(**arguments), stored(db, "r", row_id="id")
+    run, expected = (
+        db.dbscan(**arguments),
+        stored(db, "r", "row_id" if "query" in arguments else "id"),
+    )
     assert by("id", returned(db, "dbscan_labels", **arguments)) == by("id", expected)
     check_holds_what_is_stored(pgdense.dbscan(db.url, **arguments), run)
+
+
+def test_a_key_of_several_columns_is_the_text_of_their_row(in_server):
+    in_server.points(LINE, name=("text", ["a, b", *"bcdef"]))
+    rows = f"pgdense.optics_labels('t', {NEAR}, key => 'name, id') AS labels"
+    joined = f"{rows} JOIN t ON labels.id = ROW(name, t.id)::text ORDER BY t.id"
+    assert in_server.column(f"SELECT cluster_id FROM {joined}") == LABELS
+    assert in_server.column(f"SELECT predecessor FROM {joined}")[:2] == [None, '("a, b",1)']
 
 
 def test_no_rows_and_no_clusters(in_server):
@@ -139,8 +139,6 @@ def test_a_function_sees_the_snapshot_of_its_query(in_server):
 @pytest.mark.parametrize(
     ("expression", "complaint"),
     [
-        (f"dbscan_labels('t', {NEAR}, key => 'name')", "key_type => NULL::text"),
-        (f"dbscan_labels('t', {NEAR}, key => 'name, id')", "has 2 columns"),
         (f"dbscan_labels(query => 'SELECT 1 AS id, geom FROM t', {NEAR})", "1 is repeated"),
         ("dbscan_labels('t')", "needs eps"),
         ("dbscan_clusters('nowhere', 1)", "no table or view nowhere"),
@@ -232,6 +230,6 @@ def test_a_hot_standby_serves_both():
             labels, clusters = (
                 returned(db, f"dbscan_{p}", **given) for p in ("labels", "clusters")
             )
-            assert by("id", labels) == by("id", stored(db, "r", row_id="id"))
+            assert by("id", labels) == by("id", stored(db, "r", "row_id"))
             assert by("cluster_id", clusters) == by("cluster_id", stored(db, "r_clusters"))
             check_holds_what_is_stored(pgdense.dbscan(db.url, **given), run)

@@ -1,22 +1,29 @@
 """Present the tables of a result that is not stored as queries, which have its rows in them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from itertools import takewhile
+from typing import Any
 
-from pgdense.errors import ParameterError
 from pgdense.postgres.reading.selection import Selection
-from pgdense.postgres.reading.source import Source
 from pgdense.postgres.reading.user_sql import CLUSTER
 from pgdense.postgres.results.aggregates import select_aggregates
-from pgdense.postgres.results.layout import Field, Layout
+from pgdense.postgres.results.layout import Field, Layout, column_list
 from pgdense.postgres.results.writer import as_queries
 from pgdense.postgres.session import identifier
-from pgdense.spec.tables import AGGREGATES, CLUSTERS, KEPT, KEY, OTHER_ROW, Column, Table
+from pgdense.spec.tables import (
+    AGGREGATES,
+    KEPT,
+    KEY,
+    MEMBER,
+    OTHER_ROW,
+    POINT,
+    POLYGONS,
+    Column,
+    Table,
+)
 
 Batches = Iterable[Mapping[str, Any]]
-
-DEFAULT_KEY_TYPE = "bigint"
 
 
 def select_batches(selection: Selection, layout: Layout, batches: Batches) -> Iterator[str]:
@@ -50,57 +57,36 @@ def _union(queries: Iterable[str]) -> str:
     return text and f"({text})"
 
 
-def function_columns(table: Table) -> list[Column]:
+def function_columns(table: Table) -> dict[str, Column]:
     """A function's columns are fixed, so it returns the table's others as JSON, in `properties`."""
+    columns = [column for column in table.columns if column.type != KEPT]
     if table.part == "clusters":
-        names = [column.name for column in CLUSTERS.columns]
-        return list(table.columns[: names.index("representative")])
-    return [column for column in table.columns if column.type != KEPT]
+        columns = [*takewhile(lambda column: column.type != MEMBER, columns)]
+    return {"id" if column.type == KEY else column.name: column for column in columns}
 
 
-def function_column_name(column: Column) -> str:
-    return identifier("id" if column.type == KEY else column.name)
+def function_type(column: Column, postgis: str) -> str:
+    if column.type in (POINT, POLYGONS):
+        return f"{postgis}.geometry"
+    return "text" if column.type in (KEY, OTHER_ROW) else column.type.name
 
 
-class RowFunction(NamedTuple):
-    """This is a call of a SQL function that returns one table of a result."""
+def select_for_function(table: Table, layout: Layout, query: str) -> str:
+    """Give one of a table's queries the columns of its function."""
+    own, fields = function_columns(table), layout.columns
+    values = [f"{_as_column(fields[each])} AS {identifier(name)}" for name, each in own.items()]
+    properties = "NULL::jsonb"
+    if others := [field for field in layout.fields if field.declared not in own.values()]:
+        selected = ", ".join(map(_as_property, others))
+        properties = f"(SELECT to_jsonb(pgdense_row) FROM (SELECT {selected}) AS pgdense_row)"
+    return f"SELECT {', '.join(values)}, {properties} AS properties FROM ({query}) AS result"
 
-    part: str
-    key_type: str = DEFAULT_KEY_TYPE  # as the catalog writes it
 
-    def check(self, source: Source) -> None:
-        if self.part != "labels":
-            return
-        if len(source.key) > 1:
-            raise ParameterError(
-                f"the key of {source.relation.label} has {len(source.key)} columns, and id is one",
-                "Name one with key, or make one in a query, as in concat_ws('/', a, b) AS id.",
-            )
-        if self.key_type == DEFAULT_KEY_TYPE and not source.integer_key:
-            key = source.key[0]
-            raise ParameterError(
-                f"the key {key.name} is {key.type}, and id is a bigint unless you say otherwise",
-                f"Add key_type => NULL::{key.type}.",
-                "42804",
-            )
-
-    def select(self, table: Table, layout: Layout, query: str) -> str:
-        """Give one of the table's queries the function's columns."""
-        own, columns = function_columns(table), layout.columns
-        values = [
-            f"{self._cast(columns[each][0], layout.fields[0])} AS {function_column_name(each)}"
-            for each in own
-        ]
-        properties = "NULL::jsonb"
-        if others := [field for field in layout.fields if field.declared not in own]:
-            selected = ", ".join(map(_as_property, others))
-            properties = f"(SELECT to_jsonb(pgdense_row) FROM (SELECT {selected}) AS pgdense_row)"
-        return f"SELECT {', '.join(values)}, {properties} AS properties FROM ({query}) AS result"
-
-    def _cast(self, field: Field, key: Field) -> str:
-        if field.declared.type in (KEY, OTHER_ROW):
-            return f"result.{field.sql}::{key.type}::{self.key_type}"
-        return f"result.{field.sql}::{field.type.partition('(')[0]}"
+def _as_column(fields: Sequence[Field]) -> str:
+    first, kind = fields[0].sql, fields[0].declared.type
+    if len(fields) > 1:  # of a key
+        return f"CASE WHEN {first} IS NOT NULL THEN ROW({column_list(fields)})::text END"
+    return f"{first}::{'text' if kind in (KEY, OTHER_ROW) else fields[0].type.partition('(')[0]}"
 
 
 def _as_property(field: Field) -> str:

@@ -187,8 +187,8 @@ def install_shim(session: Session, python: str, max_memory: int, max_threads: in
             "operation text, arguments text, is_alone boolean, INOUT outcome text)"
             f" LANGUAGE plpython3u AS {literal(f'{body}, is_alone)')}",
             "CREATE FUNCTION pgdense._queries_in_server("
-            "operation text, arguments text, wanted text[]) RETURNS SETOF text"
-            f" LANGUAGE plpython3u STABLE AS {literal(f'{body}, function=wanted)')}",
+            "operation text, arguments text, part text) RETURNS SETOF text"
+            f" LANGUAGE plpython3u STABLE AS {literal(f'{body}, part=part)')}",
             *(
                 f"COMMENT ON ROUTINE pgdense.{name} IS '{MARK}: internal.';"
                 f" GRANT EXECUTE ON ROUTINE pgdense.{name} TO PUBLIC"

@@ -4,28 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from pgdense.postgres.results.layout import MARK
-from pgdense.postgres.results.queries import (
-    DEFAULT_KEY_TYPE,
-    function_column_name,
-    function_columns,
-)
+from pgdense.postgres.results.queries import function_columns, function_type
 from pgdense.postgres.session import identifier, literal
 from pgdense.spec.declarations import REQUIRED, Argument, Declaration
-from pgdense.spec.kinds import DURATION, FLAG, TEXT, Parameter
-from pgdense.spec.tables import CLUSTERS, KEY, OTHER_ROW, POINT, POLYGONS, Column, Table
+from pgdense.spec.kinds import DURATION, FLAG, Parameter
 
 _ALLOW_ROW_SECURITY = Argument(
     "allow_row_security",
     Parameter("Let a worker read tables whose policies depend on the role alone.", FLAG),
-    default=None,
-)
-_KEY_TYPE = Argument(
-    "key_type",
-    Parameter(
-        "A NULL of the type that id is to have, such as NULL::uuid.",
-        replace(TEXT, sql="anyelement"),
-        since=(0, 5),
-    ),
     default=None,
 )
 _FOR_TABLES_ONLY = ("output", "replace", "keep_ids", "label_column", "dry_run")
@@ -70,38 +56,43 @@ BEGIN
 END
 $$"""
 
-# A query holds the labels, so an error in it is raised anew, without the query for its context.
-_ROW_FUNCTION = """RETURNS TABLE ({columns}) LANGUAGE plpgsql STABLE ROWS {rows}
-SET jit = off SET extra_float_digits = 3 AS $$
+# The first row is the outcome, and the others are queries. A STABLE function cannot write, and all
+# its statements share the snapshot of the query that calls it.
+_ROWS = f"""CREATE FUNCTION pgdense._rows(operation text, arguments jsonb, part text, columns text)
+RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 10000 SET jit = off SET extra_float_digits = 3 AS $$
 DECLARE
-    arguments jsonb := {arguments};
     outcome jsonb;
     statement text;
 BEGIN
-    FOR statement IN SELECT pgdense._queries({operation}, arguments, {part}, {key_type}) LOOP
-        IF outcome IS NULL THEN
-            outcome := statement;
-            CONTINUE;
-        END IF;
-        BEGIN
-            RETURN QUERY EXECUTE 'SELECT {names} FROM (' || statement || ') AS result';
-        EXCEPTION WHEN OTHERS OR query_canceled THEN
-            outcome := pgdense._error(SQLSTATE, SQLERRM, 'Nothing was changed.');
-            EXIT;
-        END;
-    END LOOP;
-    {report}
+    IF pgdense.runner() <> 'server' THEN
+        outcome := pgdense._not_in_server(operation);
+    ELSE
+        FOR statement IN SELECT pgdense._queries_in_server(operation, arguments::text, part) LOOP
+            IF outcome IS NULL THEN
+                outcome := statement;
+                CONTINUE;
+            END IF;
+            BEGIN
+                RETURN QUERY EXECUTE format('SELECT %s FROM (%s) AS result', columns, statement);
+            EXCEPTION WHEN OTHERS OR query_canceled THEN  -- or its context would hold every label
+                outcome := pgdense._error(SQLSTATE, SQLERRM, 'Nothing was changed.');
+                EXIT;
+            END;
+        END LOOP;
+    END IF;
+    {_REPORT_HINTS}
 END
+$$;
+COMMENT ON FUNCTION pgdense._rows IS '{MARK}: internal.'"""
+
+_ROW_FUNCTION = """RETURNS TABLE ({columns}) LANGUAGE sql STABLE AS $$
+    SELECT * FROM pgdense._rows({operation}, {arguments}, {part}, {names}) AS result({columns})
 $$"""
 
 
 def generated_routines(operations: Sequence[Declaration], postgis: str | None) -> Iterator[str]:
-    """Without PostGIS's schema, the functions that return geometries are left out."""
-    yield _WAIT
-    if postgis:
-        body = _row_function(CLUSTERS, postgis, "operation", "given")
-        yield f"CREATE FUNCTION pgdense._clusters(operation text, given jsonb) {body}"
-        yield f"COMMENT ON FUNCTION pgdense._clusters IS '{MARK}: internal.'"
+    """Without PostGIS's schema, the functions that return a result's rows are left out."""
+    yield from (_WAIT, _ROWS)
     for operation in operations:
         has_duration = any(each.parameter.kind == DURATION for each in operation.arguments)
         # A quoted literal still picks the first, as PostgreSQL prefers text.
@@ -155,8 +146,6 @@ def _routine(
 
 
 def _default(argument: Argument) -> str:
-    if argument is _KEY_TYPE:
-        return f"NULL::{DEFAULT_KEY_TYPE}"
     if argument.default in (None, REQUIRED):
         return "NULL"
     return literal(argument.default) if isinstance(argument.default, str) else str(argument.default)
@@ -202,50 +191,23 @@ def _small_function(operation: Declaration) -> Iterator[str]:
 
 
 def _row_functions(operation: Declaration, duration: str, postgis: str) -> Iterator[str]:
-    left_out, name = (*_FOR_TABLES_ONLY, _ALLOW_ROW_SECURITY.name), literal(operation.name)
+    left_out = (*_FOR_TABLES_ONLY, _ALLOW_ROW_SECURITY.name)
     arguments = [each for each in _arguments(operation) if each.name not in left_out]
-    clusters, labels, *_ = operation.tables
-    columns, names = _columns(clusters, postgis)
-    # PL/pgSQL would not have outline as both an argument and a column.
-    of_clusters = (
-        f"RETURNS TABLE ({columns}) LANGUAGE sql STABLE AS $$\n"
-        f"    SELECT {names} FROM pgdense._clusters({name}, {_as_jsonb(arguments)})\n$$"
-    )
-    of_labels = _row_function(labels, postgis, name, _as_jsonb(arguments))
-    for part, taken, body in (
-        ("labels", _in_order([*arguments, _KEY_TYPE]), of_labels),
-        ("clusters", arguments, of_clusters),
-    ):
-        summary = f"Return the {part} of {operation.name} as rows, and write nothing."
-        head = f"FUNCTION pgdense.{operation.name}_{part}"
-        yield from _routine(head, taken, body, summary, duration)
-
-
-def _row_function(table: Table, postgis: str, operation: str, arguments: str) -> str:
-    (columns, names), has_key = _columns(table, postgis), table.part == "labels"
-    return _ROW_FUNCTION.format(
-        columns=columns,
-        names=names,
-        rows=100_000 if has_key else 1000,
-        operation=operation,
-        arguments=arguments,
-        part=literal(table.part),
-        key_type="pg_typeof(key_type)" if has_key else literal(DEFAULT_KEY_TYPE),
-        report=_REPORT_HINTS,
-    )
-
-
-def _columns(table: Table, postgis: str) -> tuple[str, str]:
-    """Return a function's columns as they are declared, and their names alone."""
-    columns = {function_column_name(c): _type(c, postgis) for c in function_columns(table)}
-    columns["properties"] = "jsonb"
-    return ", ".join(f"{name} {kind}" for name, kind in columns.items()), ", ".join(columns)
-
-
-def _type(column: Column, postgis: str) -> str:
-    if column.type in (POINT, POLYGONS):
-        return f"{postgis}.geometry"
-    return "anyelement" if column.type in (KEY, OTHER_ROW) else column.type.name
+    for table in operation.tables[:2]:
+        columns = {
+            identifier(name): function_type(column, postgis)
+            for name, column in function_columns(table).items()
+        } | {"properties": "jsonb"}
+        body = _ROW_FUNCTION.format(
+            columns=", ".join(f"{name} {kind}" for name, kind in columns.items()),
+            names=literal(", ".join(columns)),
+            operation=literal(operation.name),
+            arguments=_as_jsonb(arguments),
+            part=literal(table.part),
+        )
+        summary = f"Return the {table.part} of {operation.name} as rows, and write nothing."
+        head = f"FUNCTION pgdense.{operation.name}_{table.part}"
+        yield from _routine(head, arguments, body, summary, duration)
 
 
 def _as_jsonb(arguments: Iterable[Argument]) -> str:
