@@ -59,7 +59,8 @@ $$"""
 # The first row is the outcome, and the others are queries. A STABLE function cannot write, and all
 # its statements share the snapshot of the query that calls it.
 _ROWS = f"""CREATE FUNCTION pgdense._rows(operation text, arguments jsonb, part text, columns text)
-RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 10000 SET jit = off SET extra_float_digits = 3 AS $$
+RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 10000
+SET jit = off SET extra_float_digits = 3 AS $$
 DECLARE
     outcome jsonb;
     statement text;
