@@ -1,6 +1,7 @@
 """Cluster a source, and write or return the result's tables."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ from pgdense.run.returning import check_can_return, return_result
 from pgdense.run.scan import dry_run, scan_source
 from pgdense.run.summaries import summarise_blocks
 from pgdense.run.task import Task
-from pgdense.run.writing import batches_of, contents_of, write_result
+from pgdense.run.writing import batches_of, contents_of, fill_aggregates, write_result
 from pgdense.spec.tables import CHANGES
 
 
@@ -98,7 +99,10 @@ def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
     if output and claim:
         contents = contents_of(task.selection, output, batches, matching)
         last = (declaration.tables[-1], describe)
-        report = write_result(task, output, claim.disclosure, contents, last, claim.label_column)
+        aggregate = partial(fill_aggregates, task, output, batches)
+        report = write_result(
+            task, output, claim.disclosure, contents, last, claim.label_column, aggregate
+        )
     else:
         report = return_result(task, batches, describe, call.returned_part)
     advice = hints(request, report, numbering.sizes, statistics.totals["at_origin"])

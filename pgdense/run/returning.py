@@ -8,10 +8,16 @@ import numpy as np
 
 from pgdense.compute.store import Columns
 from pgdense.errors import ParameterError
+from pgdense.postgres.results.aggregates import rows_by_join, rows_by_lookup
 from pgdense.postgres.results.binary_copy import FixedWidth
 from pgdense.postgres.results.frames import fetch_columns
 from pgdense.postgres.results.layout import Layout, lay_out
-from pgdense.postgres.results.queries import select_batches, select_clusters, select_for_function
+from pgdense.postgres.results.queries import (
+    select_batches,
+    select_clusters,
+    select_for_function,
+    select_members,
+)
 from pgdense.postgres.results.writer import fixed_width_columns
 from pgdense.run.task import Task
 from pgdense.run.writing import Batches
@@ -51,7 +57,7 @@ def return_result(
 class _Tables:
     def __init__(self, task: Task, batches: Batches) -> None:
         selection = self._selection = task.selection
-        self._declaration = task.request.declaration
+        self._declaration, self._budget = task.request.declaration, task.budget
         self._batches = {table.part: each for table, each in batches.items()}
         self.layouts = {
             table.part: lay_out(table, selection.source, selection.srid or 0, task.heights)
@@ -87,11 +93,16 @@ class _Tables:
         return {name: join([piece[name] for piece in pieces]) for name in types}
 
     def _queries(self, part: str, batches: Iterable[Columns]) -> Iterator[str]:
+        layout = self.layouts[part]
         if part == "clusters":
-            return select_clusters(
-                self._selection, self.layouts, batches, self._batches["labels"]()
-            )
-        return select_batches(self._selection, self.layouts[part], batches)
+            return select_clusters(self._selection, layout, batches, self._labelled_rows)
+        return select_batches(self._selection, layout, batches)
+
+    def _labelled_rows(self) -> str:
+        selection, layout, labels = self._selection, self.layouts["labels"], self._batches["labels"]
+        return rows_by_lookup(selection, labels(), self._budget) or rows_by_join(
+            selection, select_members(selection, layout, labels()), layout
+        )
 
 
 def _check_room(task: Task, labels: Layout, rows: int, holds_kept: bool) -> None:

@@ -12,7 +12,7 @@ from pgdense.compute.rows import NONE
 from pgdense.compute.store import Columns
 from pgdense.postgres.catalog import Column
 from pgdense.postgres.reading.selection import Selection
-from pgdense.postgres.results.aggregates import update_aggregates
+from pgdense.postgres.results.aggregates import rows_by_join, rows_by_lookup, update_aggregates
 from pgdense.postgres.results.checksum import ask_checksum, note_checksum
 from pgdense.postgres.results.differences import LabelWriter, end_other_clusters
 from pgdense.postgres.results.disclosure import Disclosure
@@ -96,6 +96,17 @@ def contents_of(
     return contents
 
 
+def fill_aggregates(task: Task, output: Output, batches: Batches) -> None:
+    """Give the clusters their aggregates, once they and the labels are written."""
+    selection, (clusters, labels, *_) = task.selection, task.request.declaration.tables
+    if selection.source.aggregates:
+        rows = rows_by_lookup(selection, batches[labels](), task.budget) or rows_by_join(
+            selection, f"ONLY {output.table('labels')}", lay_out(labels, selection.source)
+        )
+        layout = lay_out(clusters, selection.source)
+        update_aggregates(selection, rows, output.table("clusters"), layout)
+
+
 def _tree_columns(nodes: Nodes, ids: Ints) -> dict[str, Any]:
     """`ids` has the cluster that each of the first nodes became, or NONE."""
     count = len(nodes.parent)
@@ -140,6 +151,7 @@ def write_result(
     contents: Contents,
     record: tuple[Table, Callable[[], dict[str, Any]]] | None = None,
     label_column: LabelColumn | None = None,
+    afterwards: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     """Write the contents, and last the record, which is made only then. Return the report."""
     selection, source = task.selection, task.selection.source
@@ -156,8 +168,7 @@ def write_result(
                 with output.filling(layouts[table.part]) as target:
                     fill(target)
             output.delete_old_rows()
-            if source.aggregates:
-                update_aggregates(selection, output.existing, layouts)
+            afterwards()
             if label_column:
                 label_column.write(output.table("labels"), layouts["labels"])
             selection.session.flush()

@@ -37,7 +37,7 @@ def returned(db, function, **arguments):
 def stored(db, table, key="id"):
     """Return a table's rows as `returned` would: keys and kept geometries are text."""
     names = [column.name for column in db.run(f"TABLE {table} LIMIT 0").description]
-    texts = {name: name for name in names if name in ("geom", "predecessor", "link")}
+    texts = {name: name for name in names if name in ("geom", "predecessor", "linked_to")}
     texts |= {"id": key} if table == "r" else {}
     pairs = ", ".join(f"'{name}', {value}::text" for name, value in texts.items())
     return db.column(f"SELECT to_jsonb(s) - '{key}' || jsonb_build_object({pairs}) FROM {table} s")

@@ -1,47 +1,80 @@
 """Have PostgreSQL compute the user's aggregates over each cluster's source rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
 
 from pgdense.postgres.catalog import same_key
+from pgdense.postgres.packing import array_literal
 from pgdense.postgres.reading.row_query import carried_alias, key_aliases
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.user_sql import CLUSTER
-from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.layout import Layout, column_list
-from pgdense.postgres.session import identifier
+from pgdense.postgres.session import identifier, literal
 from pgdense.spec.tables import AGGREGATES
 
+_MOST_RANKS = 5_000_000
+_BYTES_PER_RANK = 80  # while the array's text is made
+_RANKS_PER_ROW = 3
 
-def select_aggregates(selection: Selection, labels: str, layout: Layout) -> str:
-    """Return a query for each CLUSTER and its aggregates. `labels` has the layout's key."""
+
+def rows_by_lookup(
+    selection: Selection, labels: Iterable[Mapping[str, Any]], budget: int
+) -> str | None:
+    """Return the selection with each row's CLUSTER, if its ranks are dense enough for an array.
+
+    That takes half as long as `rows_by_join`.
+    """
+    if selection.keys_in_memory is not None:
+        return None
+    most, ranks, clusters = min(budget // _BYTES_PER_RANK, _MOST_RANKS), [], []
+    for batch in labels:
+        ranks.append(batch["key"])
+        clusters.append(batch["cluster_id"])
+        if (span := int(ranks[-1][-1]) - int(ranks[0][0]) + 1) > most:
+            return None
+    if not ranks or span > _RANKS_PER_ROW * sum(map(len, ranks)):
+        return None
+    first, by_rank = int(ranks[0][0]), np.zeros(span, np.int64)
+    by_rank[np.concatenate(ranks) - first] = np.concatenate(clusters)
+    cluster = f"({literal(array_literal(by_rank))}::int4[])[(rank - '{first}'::int8 + 1)::int]"
+    # OFFSET keeps the array out of the plan's filter, where it would be a second time.
+    return f"(SELECT *, {cluster} AS {CLUSTER} FROM {selection.sql} OFFSET 0)"
+
+
+def rows_by_join(selection: Selection, labels: str, layout: Layout) -> str:
+    """Return the selection with each row's CLUSTER. `labels` has the layout's key."""
+    own = (f"own.{key}" for key in key_aliases(selection.source))
+    on = same_key(selection.source.key, own, (f"labels.{field.sql}" for field in layout.key))
+    return (
+        f"(SELECT own.*, cluster_id AS {CLUSTER}"
+        f" FROM {selection.named('own')} JOIN {labels} AS labels ON {on})"
+    )
+
+
+def select_aggregates(selection: Selection, rows: str) -> str:
+    """Return a query for each CLUSTER of some rows, and its aggregates."""
     source = selection.source
     assert source.aggregates is not None
     # The user's SQL is to see the source's columns under the source's name, and no others.
-    hidden = {each: f"pgdense_{carried_alias(source, each)}" for each in source.aggregates.inputs}
-    columns = [f"own.{carried_alias(source, each)} AS {name}" for each, name in hidden.items()]
-    own = (f"own.{key}" for key in key_aliases(source))
-    on = same_key(source.key, own, (f"labels.{field.sql}" for field in layout.key))
-    rows = (
-        f"SELECT {', '.join([f'cluster_id AS {CLUSTER}', *columns])} FROM {selection.named('own')}"
-        f" JOIN {labels} AS labels ON {on} WHERE cluster_id IS NOT NULL"
-    )
-    shown = ", ".join(f"{name} AS {column.sql}" for column, name in hidden.items())
+    aliases = {each: carried_alias(source, each) for each in source.aggregates.inputs}
+    hidden = ", ".join([CLUSTER, *(f"{alias} AS pgdense_{alias}" for alias in aliases.values())])
+    shown = ", ".join(f"pgdense_{alias} AS {column.sql}" for column, alias in aliases.items())
     return source.aggregates.over(
-        f"({rows}) AS pgdense_rows, LATERAL (SELECT {shown}) AS {identifier(source.relation.name)}"
+        f"(SELECT {hidden} FROM {rows} AS labelled WHERE {CLUSTER} > 0) AS pgdense_rows,"
+        f" LATERAL (SELECT {shown}) AS {identifier(source.relation.name)}"
     )
 
 
-def update_aggregates(
-    selection: Selection, result: ExistingResult, layouts: Mapping[str, Layout]
-) -> None:
-    """Fill the columns of the clusters, once the labels are written."""
-    session, fields = selection.session, layouts["clusters"].of_type(AGGREGATES)
-    query = select_aggregates(selection, f"ONLY {result.table('labels')}", layouts["labels"])
+def update_aggregates(selection: Selection, rows: str, clusters: str, layout: Layout) -> None:
+    session, fields = selection.session, layout.of_type(AGGREGATES)
     with session.raised_work_mem():
-        computed = selection.scratch.table(query)  # unlike an UPDATE, this may run in parallel
+        # Unlike an UPDATE, this may run in parallel.
+        computed = selection.scratch.table(select_aggregates(selection, rows))
     old, new = (", ".join(f"{side}.{each.sql}" for each in fields) for side in ("old", "new"))
     session.ask(
-        f"UPDATE ONLY {result.table('clusters')} AS old SET ({column_list(fields)}) = ROW({new})"
+        f"UPDATE ONLY {clusters} AS old SET ({column_list(fields)}) = ROW({new})"
         f" FROM {computed} AS new"
         f" WHERE old.cluster_id = {CLUSTER} AND ROW({old})::text <> ROW({new})::text"
     )

@@ -1,6 +1,6 @@
 """Present the tables of a result that is not stored as queries, which have its rows in them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -32,24 +32,27 @@ def select_batches(selection: Selection, layout: Layout, batches: Batches) -> It
 
 
 def select_clusters(
-    selection: Selection, layouts: Mapping[str, Layout], clusters: Batches, labels: Batches
+    selection: Selection, layout: Layout, batches: Batches, labelled_rows: Callable[[], str]
 ) -> Iterator[str]:
     """Yield one query, in order and with the aggregates, unless there is no cluster."""
-    if not (rows := _union(select_batches(selection, layouts["clusters"], clusters))):
+    if not (rows := _union(select_batches(selection, layout, batches))):
         return
     columns, rows = ["clusters.*"], f"{rows} AS clusters"
-    if fields := layouts["clusters"].of_type(AGGREGATES):
-        layout = layouts["labels"]
-        layout = replace(layout, fields=layout.fields[: layout.key_length + 1])  # and cluster_id
-        members = (
-            {name: batch[name][batch["cluster_id"] > 0] for name in ("key", "cluster_id")}
-            for batch in labels
-        )
-        labelled = _union(select_batches(selection, layout, members))
-        rows += f" JOIN ({select_aggregates(selection, labelled, layout)}) AS computed"
+    if fields := layout.of_type(AGGREGATES):
+        rows += f" JOIN ({select_aggregates(selection, labelled_rows())}) AS computed"
         rows += f" ON {CLUSTER} = cluster_id"
         columns += [f"computed.{field.sql}" for field in fields]
     yield f"SELECT {', '.join(columns)} FROM {rows} ORDER BY cluster_id"
+
+
+def select_members(selection: Selection, layout: Layout, labels: Batches) -> str:
+    """Return a subquery for the key and the cluster_id of the rows that have one."""
+    layout = replace(layout, fields=layout.fields[: layout.key_length + 1])
+    members = (
+        {name: batch[name][batch["cluster_id"] > 0] for name in ("key", "cluster_id")}
+        for batch in labels
+    )
+    return _union(select_batches(selection, layout, members))
 
 
 def _union(queries: Iterable[str]) -> str:
