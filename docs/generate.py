@@ -39,9 +39,10 @@ Every operation has one name, and the same parameters, in SQL, Python and the sh
 
 Names of tables and columns are read as SQL reads them, so `Crashes` is `crashes` and `"Crashes"`
 is not. A column is also found by its exact spelling, or in any letter case if that is unambiguous.
-Several columns go in one text with commas, or in a list in Python. `filter` is the only parameter
-that is SQL; it runs with your rights. NULL or `None` stands for the default. In the shell,
-every operation also takes `--db` and `--json`.
+Several columns go in one text with commas, or in a list in Python. `query`, `filter` and
+`aggregates` are the only parameters that are SQL; they run with your rights. NULL or `None` stands
+for the default. In the shell, every operation also takes `--db` and `--json`, and every algorithm
+[`--to` and `--table`](exporting.md).
 
 This page is made from the declarations by `python -m docs.generate`.
 """
@@ -112,7 +113,8 @@ def reference() -> str:
 
 def stub(module: ModuleType) -> str:
     imports, definitions = [STUB_HEADER], ["__version__: str"] if module is pgdense else []
-    for name in module.__all__:
+    definitions.append(f"__all__ = {module.__all__!r}")
+    for name in [*module.__all__, *(["open"] if module is pgdense else [])]:
         value = getattr(module, name)
         if name in OPERATIONS:
             text = textwrap.indent(f'"""{value.__doc__}\n"""', " " * 4)

@@ -4,8 +4,11 @@ from typing import Any
 
 from pgdense import arrays
 from pgdense.api.admin import doctor, install, uninstall
+from pgdense.api.exporting import export
 from pgdense.api.functions import function_for
 from pgdense.api.pictures import plot, report
+from pgdense.api.results import list_results
+from pgdense.api.results import open as open
 from pgdense.api.run import Run
 from pgdense.errors import (
     DatabaseError,
@@ -18,6 +21,7 @@ from pgdense.errors import (
 from pgdense.registry import OPERATIONS
 from pgdense.version import __version__ as __version__
 
+# `open` is left out, so that `import *` does not hide the built-in one.
 __all__ = [
     "DatabaseError",
     "OutputError",
@@ -28,7 +32,9 @@ __all__ = [
     "SourceError",
     "arrays",
     "doctor",
+    "export",
     "install",
+    "list_results",
     "plot",
     "report",
     "uninstall",
@@ -44,4 +50,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "open", "__version__"]

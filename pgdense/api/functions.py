@@ -42,7 +42,10 @@ def function_for(name: str) -> Callable[..., Any]:
 def perform(
     name: str, db: "Database", arguments: Mapping[str, Any], progress: Progress | None = None
 ) -> dict[str, Any]:
-    """Run an operation over a client connection, and return its report."""
+    """Run an operation over a client connection, and return its report.
+
+    With no output, the report's "held" has the result's layers.
+    """
     from pgdense.postgres.connect import open_session
     from pgdense.postgres.selectables import describe_selectable
     from pgdense.run.execute import execute
@@ -55,4 +58,9 @@ def perform(
         if is_selectable:
             label, query = describe_selectable(source, session.schema_translations)
             request = request.changed(source=label)
-        return execute(session, request, progress or Progress(), query)
+        report = execute(session, request, progress or Progress(), query)
+        if "held" in report:
+            from pgdense.postgres.results.layers import HeldLayers
+
+            return report | {"held": HeldLayers(db, session, report)}
+        return report

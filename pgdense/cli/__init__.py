@@ -6,7 +6,8 @@ from contextlib import suppress
 
 import click
 
-from pgdense.cli import admin, kernels, operations, pictures, server
+from pgdense.cli import admin, kernels, operations, pictures, results, server
+from pgdense.cli.sections import write_commands
 from pgdense.cli.terminal import Interruptible
 from pgdense.compute.compiling import uncollected
 from pgdense.errors import ParameterError, PgdenseError
@@ -27,8 +28,8 @@ class _Commands(click.Group):
         return super().get_command(ctx, cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        listed = [click.Command(name, help=summary(name)) for name in OPERATIONS]
-        click.Group(commands=[*self.commands.values(), *listed]).format_commands(ctx, formatter)
+        summaries = {name: each.get_short_help_str(120) for name, each in self.commands.items()}
+        write_commands(formatter, {name: summary(name) for name in OPERATIONS} | summaries)
 
 
 @click.group(
@@ -45,6 +46,8 @@ for command in (admin.install, admin.uninstall, admin.doctor, admin.worker, serv
 cli.add_command(kernels.compile_kernels)
 cli.add_command(pictures.plot)
 cli.add_command(pictures.report)
+cli.add_command(results.export)
+cli.add_command(results.list_command)
 
 
 def main() -> None:

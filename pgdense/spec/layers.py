@@ -1,8 +1,10 @@
 """A layer is a table of a result on its way to a frame or a file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args
+
+from pgdense.errors import ParameterError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -36,6 +38,18 @@ class Layer:
     geometry: str | None  # the field that a map shows
     rows: int  # about so many
     batches: Iterator[Columns]  # at least one
+
+
+def check_table(part: str, parts: Collection[str]) -> None:
+    if part not in parts:
+        raise ParameterError(f"table cannot be {part!r}", f"Use {' or '.join(parts)}.")
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """Number a name if it is taken in any letter case, as files do not tell those apart."""
+    lowered = {each.lower() for each in taken}
+    names = (name if number == 1 else f"{name}_{number}" for number in range(1, len(taken) + 2))
+    return next(each for each in names if each.lower() not in lowered)
 
 
 def batch_rows(last: "Columns | None") -> int:

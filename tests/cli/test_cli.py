@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from pgdense.cli import cli
+from pgdense.registry import OPERATIONS
 from tests.support.commands import run, start
 from tests.support.database import wait_until
 
@@ -89,3 +91,44 @@ def test_a_run_imports_only_what_it_needs(db):
 def test_help_imports_nothing_heavy():
     script = "import sys, pgdense.cli; print({'numpy', 'psycopg', 'sqlalchemy'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_help_starts_with_the_everyday_commands():
+    text = run("--help")[1]
+    sections = [re.findall(r"^  ([a-z_]+)  ", each, re.M) for each in text.split("\n\n")[3:]]
+    assert {"dbscan", "list", "export"} <= set(sections[0])
+    assert sorted(name for names in sections for name in names) == cli.list_commands(None)
+    algorithms = [name for name, each in OPERATIONS.items() if each.is_algorithm]
+    assert sections[2] == algorithms[1:]
+
+
+def test_a_result_goes_to_a_file_or_nowhere(db, tmp_path):
+    unstored = (*CLUSTER[:2], *CLUSTER[4:], "--db", db.url)
+    assert "Nothing was saved" in run(*unstored)[1]
+    query = ("dbscan", "--query", "SELECT * FROM t", *unstored[2:])
+    report = json.loads(run(*query, "--to", tmp_path / "held.csv", "--json")[1])
+    assert ("held" not in report, report["file"]["rows"]) == (True, {"labels": 6})
+    assert db.tables() == ["t"]
+
+    _, out, _ = run(*CLUSTER, "--to", tmp_path / "both.csv", "--db", db.url)
+    assert "both.csv: labels (6 rows).\nFor another table, use --table clusters." in out
+    assert run("export", "r", "--to", tmp_path / "stored.csv", "--db", db.url)[0] == 0
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
+    assert re.search(rf"^r +dbscan +{db.schema}.t +2 +6  20", run("list", "--db", db.url)[1], re.M)
+    assert "r" in [each["name"] for each in json.loads(run("list", "--json", "--db", db.url)[1])]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--to", "mine.csv"), "already exists"),
+        (("--to", "r.shp"), "cannot tell a format"),
+        (("--to", "r.csv", "--table", "tree"), "table cannot be 'tree'"),
+        (("--table", "labels"), "--table picks"),
+    ],
+)
+def test_a_bad_file_is_refused_before_the_work(db, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.csv").write_text("mine")
+    assert message in run(*CLUSTER, *arguments, "--db", db.url)[2]
+    assert db.tables() == ["t"]

@@ -68,7 +68,8 @@ def value_of(base_type: str) -> Value:
 def base_types(session: Session, types: Mapping[str, str]) -> dict[str, str]:
     """Return the columns' types with each domain replaced by the type under it."""
     unknown = sorted({each for each in types.values() if not _known_value(each)})
-    found = dict(session.ask_once(_UNDER_DOMAINS, as_json(unknown))()) if unknown else {}
+    rows = session.ask_once(_UNDER_DOMAINS, as_json(unknown))() if unknown else []
+    found: dict[str, str] = dict(rows)
     return {name: found.get(each, each) for name, each in types.items()}
 
 
@@ -82,7 +83,7 @@ def fetch_columns(
 ) -> Columns:
     """Return the columns of a query, which have these names and types in turn. NULL is masked."""
     types = base_types(session, types)
-    return _as_columns(session.query(_converting(session, query, types), *parameters), types)
+    return as_columns(session.query(_converting(session, query, types), *parameters), types)
 
 
 def stream_columns(session: Session, query: str, types: Mapping[str, str]) -> Iterator[Columns]:
@@ -92,7 +93,7 @@ def stream_columns(session: Session, query: str, types: Mapping[str, str]) -> It
     while True:
         wanted = batch_rows(batch)
         rows = session.query(f"FETCH {wanted} FROM pgdense_rows")
-        batch, is_last = _as_columns(rows, types), len(rows) < wanted
+        batch, is_last = as_columns(rows, types), len(rows) < wanted
         del rows
         yield batch
         if is_last:
@@ -121,7 +122,7 @@ def _converted(session: Session, column: str, declared: str) -> str:
     return f"{column}::text" if value == "text" else column
 
 
-def _as_columns(rows: Sequence[Row], types: Mapping[str, str]) -> Columns:
+def as_columns(rows: Sequence[Row], types: Mapping[str, str]) -> Columns:
     return {
         name: _as_array([row[index] for row in rows], value_of(declared))
         for index, (name, declared) in enumerate(types.items())
