@@ -4,28 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from pgdense.postgres.results.layout import MARK
-from pgdense.postgres.results.queries import (
-    DEFAULT_KEY_TYPE,
-    function_column_name,
-    function_columns,
-)
+from pgdense.postgres.results.queries import function_columns, function_type
 from pgdense.postgres.session import identifier, literal
 from pgdense.spec.declarations import REQUIRED, Argument, Declaration
-from pgdense.spec.kinds import DURATION, FLAG, TEXT, Parameter
-from pgdense.spec.tables import KEY, OTHER_ROW, POINT, POLYGONS, Column, Table
+from pgdense.spec.kinds import DURATION, FLAG, Parameter
 
 _ALLOW_ROW_SECURITY = Argument(
     "allow_row_security",
     Parameter("Let a worker read tables whose policies depend on the role alone.", FLAG),
-    default=None,
-)
-_KEY_TYPE = Argument(
-    "key_type",
-    Parameter(
-        "A NULL of the type that id is to have, such as NULL::uuid.",
-        replace(TEXT, sql="anyelement"),
-        since=(0, 5),
-    ),
     default=None,
 )
 _FOR_TABLES_ONLY = ("output", "replace", "keep_ids", "label_column", "dry_run")
@@ -70,42 +56,51 @@ BEGIN
 END
 $$"""
 
-# A query holds the labels, so an error in it is raised anew, without the query for its context.
-_ROW_FUNCTION = """RETURNS TABLE ({columns}) LANGUAGE plpgsql STABLE ROWS {rows}
+# The first row is the outcome, and the others are queries. A STABLE function cannot write, and all
+# its statements share the snapshot of the query that calls it.
+_ROWS = f"""CREATE FUNCTION pgdense._rows(operation text, arguments jsonb, part text, columns text)
+RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 10000
 SET jit = off SET extra_float_digits = 3 AS $$
 DECLARE
-    arguments jsonb := {arguments};
     outcome jsonb;
     statement text;
 BEGIN
-    FOR statement IN SELECT pgdense._queries({operation}, arguments, {part}, {key_type}) LOOP
-        IF outcome IS NULL THEN
-            outcome := statement;
-            CONTINUE;
-        END IF;
-        BEGIN
-            RETURN QUERY EXECUTE 'SELECT {names} FROM (' || statement || ') AS result';
-        EXCEPTION WHEN OTHERS OR query_canceled THEN
-            outcome := pgdense._error(SQLSTATE, SQLERRM, 'Nothing was changed.');
-            EXIT;
-        END;
-    END LOOP;
-    {report}
+    IF pgdense.runner() <> 'server' THEN
+        outcome := pgdense._not_in_server(operation);
+    ELSE
+        FOR statement IN SELECT pgdense._queries_in_server(operation, arguments::text, part) LOOP
+            IF outcome IS NULL THEN
+                outcome := statement;
+                CONTINUE;
+            END IF;
+            BEGIN
+                RETURN QUERY EXECUTE format('SELECT %s FROM (%s) AS result', columns, statement);
+            EXCEPTION WHEN OTHERS OR query_canceled THEN  -- or its context would hold every label
+                outcome := pgdense._error(SQLSTATE, SQLERRM, 'Nothing was changed.');
+                EXIT;
+            END;
+        END LOOP;
+    END IF;
+    {_REPORT_HINTS}
 END
+$$;
+COMMENT ON FUNCTION pgdense._rows IS '{MARK}: internal.'"""
+
+_ROW_FUNCTION = """RETURNS TABLE ({columns}) LANGUAGE sql STABLE AS $$
+    SELECT * FROM pgdense._rows({operation}, {arguments}, {part}, {names}) AS result({columns})
 $$"""
 
 
 def generated_routines(operations: Sequence[Declaration], postgis: str | None) -> Iterator[str]:
-    """Without PostGIS's schema, the functions that return geometries are left out."""
-    yield _WAIT
+    """Without PostGIS's schema, the functions that return a result's rows are left out."""
+    yield from (_WAIT, _ROWS)
     for operation in operations:
         has_duration = any(each.parameter.kind == DURATION for each in operation.arguments)
         # A quoted literal still picks the first, as PostgreSQL prefers text.
         for duration in ("text", "interval", "double precision") if has_duration else ("text",):
             yield from _procedure(operation, duration)
             if operation.is_algorithm and postgis:
-                for table in operation.tables[:2]:
-                    yield from _row_function(operation, table, duration, postgis)
+                yield from _row_functions(operation, duration, postgis)
     yield from _submit(operations)
     for operation in filter(_has_small_function, operations):
         yield from _small_function(operation)
@@ -152,8 +147,6 @@ def _routine(
 
 
 def _default(argument: Argument) -> str:
-    if argument is _KEY_TYPE:
-        return f"NULL::{DEFAULT_KEY_TYPE}"
     if argument.default in (None, REQUIRED):
         return "NULL"
     return literal(argument.default) if isinstance(argument.default, str) else str(argument.default)
@@ -198,36 +191,24 @@ def _small_function(operation: Declaration) -> Iterator[str]:
     return _routine(f"FUNCTION pgdense.{operation.name}", arguments, body, operation.summary)
 
 
-def _row_function(
-    operation: Declaration, table: Table, duration: str, postgis: str
-) -> Iterator[str]:
-    left_out, has_key = (*_FOR_TABLES_ONLY, _ALLOW_ROW_SECURITY.name), table.part == "labels"
+def _row_functions(operation: Declaration, duration: str, postgis: str) -> Iterator[str]:
+    left_out = (*_FOR_TABLES_ONLY, _ALLOW_ROW_SECURITY.name)
     arguments = [each for each in _arguments(operation) if each.name not in left_out]
-    columns = {function_column_name(c): _type(c, postgis) for c in function_columns(table)}
-    columns["properties"] = "jsonb"
-    body = _ROW_FUNCTION.format(
-        columns=", ".join(f"{name} {kind}" for name, kind in columns.items()),
-        names=", ".join(columns),
-        rows=100_000 if has_key else 1000,
-        operation=literal(operation.name),
-        arguments=_as_jsonb(arguments),
-        part=literal(table.part),
-        key_type="pg_typeof(key_type)" if has_key else literal(DEFAULT_KEY_TYPE),
-        report=_REPORT_HINTS,
-    )
-    return _routine(
-        f"FUNCTION pgdense.{operation.name}_{table.part}",
-        _in_order([*arguments, _KEY_TYPE]) if has_key else arguments,
-        body,
-        f"Return the {table.part} of {operation.name} as rows, and write nothing.",
-        duration,
-    )
-
-
-def _type(column: Column, postgis: str) -> str:
-    if column.type in (POINT, POLYGONS):
-        return f"{postgis}.geometry"
-    return "anyelement" if column.type in (KEY, OTHER_ROW) else column.type.name
+    for table in operation.tables[:2]:
+        columns = {
+            identifier(name): function_type(column, postgis)
+            for name, column in function_columns(table).items()
+        } | {"properties": "jsonb"}
+        body = _ROW_FUNCTION.format(
+            columns=", ".join(f"{name} {kind}" for name, kind in columns.items()),
+            names=literal(", ".join(columns)),
+            operation=literal(operation.name),
+            arguments=_as_jsonb(arguments),
+            part=literal(table.part),
+        )
+        summary = f"Return the {table.part} of {operation.name} as rows, and write nothing."
+        head = f"FUNCTION pgdense.{operation.name}_{table.part}"
+        yield from _routine(head, arguments, body, summary, duration)
 
 
 def _as_jsonb(arguments: Iterable[Argument]) -> str:
