@@ -7,8 +7,11 @@ from pgdense import arrays as arrays
 from pgdense.api.admin import doctor as doctor
 from pgdense.api.admin import install as install
 from pgdense.api.admin import uninstall as uninstall
+from pgdense.api.exporting import export as export
 from pgdense.api.pictures import plot as plot
 from pgdense.api.pictures import report as report
+from pgdense.api.results import list_results as list_results
+from pgdense.api.results import open as open
 from pgdense.api.run import Run as Run
 from pgdense.errors import DatabaseError as DatabaseError
 from pgdense.errors import OutputError as OutputError
@@ -19,17 +22,61 @@ from pgdense.errors import SourceError as SourceError
 from pgdense.postgres.connect import Database
 
 __version__: str
+__all__ = [
+    "DatabaseError",
+    "OutputError",
+    "ParameterError",
+    "PgdenseError",
+    "Run",
+    "ServerError",
+    "SourceError",
+    "arrays",
+    "doctor",
+    "export",
+    "install",
+    "list_results",
+    "plot",
+    "report",
+    "uninstall",
+    "dbscan",
+    "gdbscan",
+    "st_dbscan",
+    "fuzzy_core_dbscan",
+    "fuzzy_border_dbscan",
+    "fuzzy_dbscan",
+    "fn_dbscan",
+    "soft_dbscan",
+    "fdbscan",
+    "optics",
+    "hdbscan",
+    "eps_hdbscan",
+    "ao_dbscan",
+    "suggest",
+    "recut",
+    "assign",
+    "refresh",
+    "drop",
+    "dvbscan",
+    "vdbscan",
+    "dmdbscan",
+    "vmdbscan",
+    "vddbscan",
+]
 
 def dbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps: float | str,
     min_points: int = 5,
     borders: bool = True,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -37,8 +84,11 @@ def dbscan(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     scheduler: Any | None = None,
@@ -50,13 +100,18 @@ def dbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps: Rows at most this far apart are neighbours: '150 m', '0.5 km'.
         min_points: A row with this many neighbours, itself included, is a core.
         borders: Let rows next to a core join its cluster. Off gives DBSCAN*.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -65,8 +120,13 @@ def dbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         scheduler: The address of a Dask scheduler, or in Python a Client, to run the blocks on.
@@ -76,22 +136,29 @@ def dbscan(
 
 def gdbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     predicate: str | Callable[[Any, Any], object],
     eps: float | str = 0,
     min_weight: float = 1,
     borders: bool = True,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
     weight: str | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     scheduler: Any | None = None,
@@ -106,20 +173,30 @@ def gdbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         predicate: A boolean function of two geometries, such as ST_Touches.
         eps: How far apart rows that pass the predicate may be.
         min_weight: A row whose neighbours, itself included, weigh this much is a core.
         borders: Let rows next to a core join its cluster. Off gives DBSCAN*.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         scheduler: The address of a Dask scheduler, or in Python a Client, to run the blocks on.
@@ -129,9 +206,9 @@ def gdbscan(
 
 def st_dbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps: float | str,
     time_eps: timedelta | float | str,
     min_points: int = 5,
@@ -140,7 +217,11 @@ def st_dbscan(
     value_eps: float | None = None,
     delta: float | None = None,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -148,8 +229,11 @@ def st_dbscan(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     scheduler: Any | None = None,
@@ -161,7 +245,8 @@ def st_dbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps: Rows at most this far apart are neighbours: '150 m', '0.5 km'.
         time_eps: Neighbours are at most this far apart in time: '30 minutes'.
         min_points: A row with this many neighbours, itself included, is a core.
@@ -170,8 +255,12 @@ def st_dbscan(
         value_eps: Neighbours' values differ by at most this.
         delta: A cluster admits only values within this of its mean so far.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -180,8 +269,13 @@ def st_dbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         scheduler: The address of a Dask scheduler, or in Python a Client, to run the blocks on.
@@ -191,16 +285,20 @@ def st_dbscan(
 
 def fuzzy_core_dbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps: float | str,
     min_points_low: int | None = None,
     min_points_high: int | None = None,
     border_membership: str = "min",
     min_membership: float = 0,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -208,8 +306,11 @@ def fuzzy_core_dbscan(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     scheduler: Any | None = None,
@@ -221,7 +322,8 @@ def fuzzy_core_dbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps: Rows at most this far apart are neighbours: '150 m', '0.5 km'.
         min_points_low: A core has more neighbours than this. Default: half of min_points_high.
         min_points_high: With this many it is a full core. Default: twice min_points_low, or 10.
@@ -229,8 +331,12 @@ def fuzzy_core_dbscan(
             the weakest tie, as in the paper, or the strongest.
         min_membership: A row whose best membership is lower is labelled noise.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -239,8 +345,13 @@ def fuzzy_core_dbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         scheduler: The address of a Dask scheduler, or in Python a Client, to run the blocks on.
@@ -250,16 +361,20 @@ def fuzzy_core_dbscan(
 
 def fuzzy_border_dbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps_high: float | str,
     eps_low: float | str | None = None,
     min_points: int = 5,
     border_membership: str = "min",
     min_membership: float = 0,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -267,8 +382,11 @@ def fuzzy_border_dbscan(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     scheduler: Any | None = None,
@@ -280,7 +398,8 @@ def fuzzy_border_dbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps_high: The distance at which neighbourhood has faded to 0.
         eps_low: Rows this near are full neighbours. Default: half of eps_high.
         min_points: A row with this many neighbours, itself included, is a core.
@@ -288,8 +407,12 @@ def fuzzy_border_dbscan(
             the weakest tie, as in the paper, or the strongest.
         min_membership: A row whose best membership is lower is labelled noise.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -298,8 +421,13 @@ def fuzzy_border_dbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         scheduler: The address of a Dask scheduler, or in Python a Client, to run the blocks on.
@@ -309,9 +437,9 @@ def fuzzy_border_dbscan(
 
 def fuzzy_dbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps_high: float | str,
     eps_low: float | str | None = None,
     min_points_low: int | None = None,
@@ -319,7 +447,11 @@ def fuzzy_dbscan(
     border_membership: str = "min",
     min_membership: float = 0,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -327,8 +459,11 @@ def fuzzy_dbscan(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     scheduler: Any | None = None,
@@ -340,7 +475,8 @@ def fuzzy_dbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps_high: The distance at which neighbourhood has faded to 0.
         eps_low: Rows this near are full neighbours. Default: half of eps_high.
         min_points_low: A core has more neighbours than this. Default: half of min_points_high.
@@ -349,8 +485,12 @@ def fuzzy_dbscan(
             the weakest tie, as in the paper, or the strongest.
         min_membership: A row whose best membership is lower is labelled noise.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -359,8 +499,13 @@ def fuzzy_dbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         scheduler: The address of a Dask scheduler, or in Python a Client, to run the blocks on.
@@ -370,9 +515,9 @@ def fuzzy_dbscan(
 
 def fn_dbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps: float | str,
     decay: str = "linear",
     edge_membership: float = 0.1,
@@ -380,7 +525,11 @@ def fn_dbscan(
     relative_cardinality: float | None = None,
     standardise: bool = False,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -388,8 +537,11 @@ def fn_dbscan(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     dry_run: bool = False,
@@ -400,7 +552,8 @@ def fn_dbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps: Rows at most this far apart are neighbours: '150 m', '0.5 km'.
         decay: How a neighbour's membership falls with distance.
         edge_membership: A neighbour's membership at eps.
@@ -408,8 +561,12 @@ def fn_dbscan(
         relative_cardinality: Instead of min_cardinality: that sum, as a share of the largest.
         standardise: Scale each feature to one range, so that no distance is above 1.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -418,8 +575,13 @@ def fn_dbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         dry_run: Only report the rows, blocks, index use and expected memory.
@@ -427,9 +589,9 @@ def fn_dbscan(
 
 def soft_dbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps: float | str,
     min_points: int = 5,
     fuzziness: float = 2,
@@ -438,7 +600,11 @@ def soft_dbscan(
     max_iterations: int = 100,
     min_membership: float = 0,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -446,8 +612,11 @@ def soft_dbscan(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     dry_run: bool = False,
@@ -458,7 +627,8 @@ def soft_dbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps: Rows at most this far apart are neighbours: '150 m', '0.5 km'.
         min_points: A row with this many neighbours, itself included, is a core.
         fuzziness: The exponent of fuzzy c-means, above 1; larger is softer.
@@ -467,8 +637,12 @@ def soft_dbscan(
         max_iterations: Stop after this many steps; 0 gives DBSCAN.
         min_membership: A row whose best membership is lower is labelled noise.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -477,8 +651,13 @@ def soft_dbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         dry_run: Only report the rows, blocks, index use and expected memory.
@@ -486,23 +665,30 @@ def soft_dbscan(
 
 def fdbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps: float | str,
     accuracy: str,
     min_points: int = 5,
     samples: int = 8,
     seed: int = 0,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
     weight: str | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     dry_run: bool = False,
@@ -513,21 +699,31 @@ def fdbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps: Rows at most this far apart are neighbours: '150 m', '0.5 km'.
         accuracy: A column of metres: the true position is that near with probability 68%.
         min_points: A row with this many neighbours, itself included, is a core.
         samples: Possible positions drawn for each row, up to 32.
         seed: With a row's key, this fixes its draws.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         dry_run: Only report the rows, blocks, index use and expected memory.
@@ -535,16 +731,20 @@ def fdbscan(
 
 def optics(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     min_points: int = 5,
     max_eps: float | str | None = None,
     xi: float = 0.05,
     eps: float | str | None = None,
     min_cluster_size: int | None = None,
     min_eps: float | str | None = None,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -552,8 +752,11 @@ def optics(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     dry_run: bool = False,
@@ -564,7 +767,8 @@ def optics(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         min_points: A row with this many neighbours, itself included, is a core.
         max_eps: Rows farther apart are never neighbours. Default: no limit.
         xi: The least relative step in reachability that bounds a cluster.
@@ -573,8 +777,12 @@ def optics(
             of min_points, or 5 rows.
         min_eps: No cluster splits below this distance. Default: 0, or from the data if rows
             share positions.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -583,8 +791,13 @@ def optics(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         dry_run: Only report the rows, blocks, index use and expected memory.
@@ -592,9 +805,9 @@ def optics(
 
 def hdbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     min_points: int = 5,
     cut: str = "eom",
     min_cluster_size: int | None = None,
@@ -602,7 +815,11 @@ def hdbscan(
     quantile: float = 0.95,
     alpha: float | None = None,
     min_eps: float | str | None = None,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -610,8 +827,11 @@ def hdbscan(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     dry_run: bool = False,
@@ -622,7 +842,8 @@ def hdbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         min_points: A row with this many neighbours, itself included, is a core.
         cut: How clusters are picked from the hierarchy.
         min_cluster_size: The fewest rows in a cluster. Default for xi, eom and leaf: a weight
@@ -632,8 +853,12 @@ def hdbscan(
         alpha: For alpha_shape: the squared radius of its discs. Default: from the data.
         min_eps: No cluster splits below this distance. Default: 0, or from the data if rows
             share positions.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -642,8 +867,13 @@ def hdbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         dry_run: Only report the rows, blocks, index use and expected memory.
@@ -651,15 +881,19 @@ def hdbscan(
 
 def eps_hdbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps: float | str,
     cut: str = "eom",
     min_cluster_size: int | None = None,
     quantile: float = 0.95,
     alpha: float | None = None,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -667,8 +901,11 @@ def eps_hdbscan(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     dry_run: bool = False,
@@ -679,15 +916,20 @@ def eps_hdbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps: Rows at most this far apart are neighbours: '150 m', '0.5 km'.
         cut: How clusters are picked from the hierarchy.
         min_cluster_size: The fewest rows in a cluster. Default for xi, eom and leaf: a weight
             of min_points, or 5 rows.
         quantile: For the last two cuts: jumps above this quantile part clusters.
         alpha: For alpha_shape: the squared radius of its discs. Default: from the data.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -696,8 +938,13 @@ def eps_hdbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         dry_run: Only report the rows, blocks, index use and expected memory.
@@ -705,20 +952,27 @@ def eps_hdbscan(
 
 def ao_dbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     criterion: str = "silhouette",
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     weight: str | None = None,
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     dry_run: bool = False,
@@ -729,11 +983,16 @@ def ao_dbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         criterion: What the search maximises.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
@@ -741,8 +1000,13 @@ def ao_dbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         dry_run: Only report the rows, blocks, index use and expected memory.
@@ -750,11 +1014,15 @@ def ao_dbscan(
 
 def suggest(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
     output: str | None = None,
     min_points: int = 5,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -776,8 +1044,12 @@ def suggest(
         source: The table, view or materialized view to cluster.
         output: Also write the tables OUTPUT and OUTPUT_curve.
         min_points: A row with this many neighbours, itself included, is a core.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -854,7 +1126,7 @@ def assign(
         source: The table or view of the rows to label.
         output: Name of the labels. Default: RESULT_assigned.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         replace: Overwrite an earlier result of the same name.
         memory: Memory budget; a source that needs more is read in blocks.
@@ -897,15 +1169,19 @@ def drop(db: Database, result: str) -> list[str]:
 
 def dvbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps: float | str,
     min_points: int = 5,
     max_variance: float | None = None,
     max_range: float | None = None,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -913,8 +1189,11 @@ def dvbscan(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     dry_run: bool = False,
@@ -925,15 +1204,20 @@ def dvbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps: Rows at most this far apart are neighbours: '150 m', '0.5 km'.
         min_points: A row with this many neighbours, itself included, is a core.
         max_variance: A core expands only if its neighbours' counts have at most this mean
             squared distance from the cluster's mean count. Default: it follows that mean.
         max_range: And only if those counts span at most this. Default: no limit.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -942,8 +1226,13 @@ def dvbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         dry_run: Only report the rows, blocks, index use and expected memory.
@@ -951,14 +1240,18 @@ def dvbscan(
 
 def vdbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps: float | str | Sequence[float | str] | None = None,
     min_points: int = 5,
     auto_min_points: bool = False,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -966,8 +1259,11 @@ def vdbscan(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     dry_run: bool = False,
@@ -978,13 +1274,18 @@ def vdbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps: One eps for each density: '20 m, 80 m'. Default: found from the data.
         min_points: A row with this many neighbours, itself included, is a core.
         auto_min_points: Choose min_points from the data too.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -993,8 +1294,13 @@ def vdbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         dry_run: Only report the rows, blocks, index use and expected memory.
@@ -1002,14 +1308,18 @@ def vdbscan(
 
 def dmdbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps: float | str | Sequence[float | str] | None = None,
     min_points: int = 4,
     standardise: bool = False,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
@@ -1017,8 +1327,11 @@ def dmdbscan(
     metric: str = "distance",
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     dry_run: bool = False,
@@ -1029,13 +1342,18 @@ def dmdbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps: One eps for each density: '20 m, 80 m'. Default: found from the data.
         min_points: A row with this many neighbours, itself included, is a core.
         standardise: Scale each feature to one range, so that no distance is above 1.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
@@ -1044,8 +1362,13 @@ def dmdbscan(
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         dry_run: Only report the rows, blocks, index use and expected memory.
@@ -1053,23 +1376,30 @@ def dmdbscan(
 
 def vmdbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps: float | str,
     min_points: int = 5,
     eta: float = 0.005,
     rounds: int = 3,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
     weight: str | None = None,
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     dry_run: bool = False,
@@ -1080,22 +1410,32 @@ def vmdbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps: Rows at most this far apart are neighbours: '150 m', '0.5 km'.
         min_points: A row with this many neighbours, itself included, is a core.
         eta: How far a row moves towards a rival cluster in each round.
         rounds: Rounds of moving; with 0 nothing moves.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         dry_run: Only report the rows, blocks, index use and expected memory.
@@ -1103,23 +1443,30 @@ def vmdbscan(
 
 def vddbscan(
     db: Database,
-    source: Any,
+    source: Any | None = None,
     *,
-    output: str,
+    output: str | None = None,
     eps: float | str | Sequence[float | str] | None = None,
     min_points: int = 4,
     eta: float = 0.005,
     rounds: int = 3,
     min_cluster_size: int = 1,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
     group_by: str | Sequence[str] | None = None,
     weight: str | None = None,
     features: str | Sequence[str] | None = None,
     outline: str = "convex",
+    keep: str | Sequence[str] | None = None,
+    aggregates: str | None = None,
     label_column: str | None = None,
     replace: bool = False,
+    keep_ids: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
     dry_run: bool = False,
@@ -1130,22 +1477,32 @@ def vddbscan(
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
             Session. If it has a transaction open, the run joins it and does not commit it.
         source: The table, view or materialized view to cluster.
-        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run.
+        output: Name of the result: tables OUTPUT, OUTPUT_clusters and OUTPUT_run. Python and
+            the shell write nothing without it.
         eps: One eps for each density: '20 m, 80 m'. Default: found from the data.
         min_points: A row with this many neighbours, itself included, is a core.
         eta: How far a row moves towards a rival cluster in each round.
         rounds: Rounds of moving; with 0 nothing moves.
         min_cluster_size: Clusters of fewer rows become noise.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
-        key: The columns that identify a row. Default: the primary key, else id.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
+        key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
         features: Numeric, array or pgvector columns to cluster by; the geometry is then only
             drawn.
         outline: The shape drawn round each cluster.
+        keep: Columns of the source to copy beside the labels, or *.
+        aggregates: SQL over each cluster's rows, for columns of the clusters: 'sum(cost) AS
+            cost'.
         label_column: Also write cluster_id into this column, which is added to the source.
         replace: Overwrite an earlier result of the same name.
+        keep_ids: Update an earlier result of the same name, keeping its cluster ids and your
+            columns.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
         dry_run: Only report the rows, blocks, index use and expected memory.

@@ -6,6 +6,29 @@ from numpy.typing import ArrayLike
 
 from pgdense.arrays.clustering import Clustering as Clustering
 
+__all__ = [
+    "Clustering",
+    "dbscan",
+    "gdbscan",
+    "st_dbscan",
+    "fuzzy_core_dbscan",
+    "fuzzy_border_dbscan",
+    "fuzzy_dbscan",
+    "fn_dbscan",
+    "soft_dbscan",
+    "fdbscan",
+    "optics",
+    "hdbscan",
+    "eps_hdbscan",
+    "ao_dbscan",
+    "suggest",
+    "dvbscan",
+    "vdbscan",
+    "dmdbscan",
+    "vmdbscan",
+    "vddbscan",
+]
+
 def dbscan(
     items: Any,
     *,

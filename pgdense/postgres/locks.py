@@ -43,11 +43,15 @@ WHERE relation = to_regclass($1) AND granted AND pid IS DISTINCT FROM pg_backend
 
 # The functions read the catalog as it is now, and its tables show it as of the snapshot. A view or
 # a parent has changed if a transaction that the snapshot does not show has ended one of its rows.
+# Nor does a STABLE function's snapshot show the table that the calling statement is creating.
 _CHANGED_TABLE = """
 SELECT relation::regclass::text
 FROM pg_locks CROSS JOIN pg_identify_object('pg_class'::regclass, relation, 0) AS current
 LEFT JOIN pg_class c ON c.oid = relation
 WHERE pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384
+  AND NOT ($1::bool AND relation IN (
+      SELECT relation FROM pg_locks
+      WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'AccessExclusiveLock'))
   AND current.type IN ('table', 'partitioned table', 'materialized view', 'view') AND (
        c.oid IS NULL
     OR pg_relation_filenode(relation) <> relfilenode
@@ -179,7 +183,7 @@ def ask_changed_table(session: Session) -> Reply:
 
     Such a table would look empty. Those under a view, and partitions, are held too.
     """
-    return session.ask(_CHANGED_TABLE)
+    return session.ask(_CHANGED_TABLE, str(session.is_stable))
 
 
 def check_snapshot(session: Session, source: Relation, changed_table: Reply | None = None) -> None:

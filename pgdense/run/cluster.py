@@ -44,6 +44,8 @@ def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
         claim = _claim(call, output, source, layouts["labels"]) if output else None
         if not claim:
             check_can_return(request)
+        if output and _was_keyed(output, source):  # so that a fault in the data is an error
+            source = replace(source, key_is_a_guess=False)
         updated = claim.updated if claim else None
 
     scratch = Scratch(call.session, output.schema if output else None)
@@ -107,6 +109,16 @@ def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
         report = return_result(task, batches, describe, call.returned_part)
     advice = hints(request, report, numbering.sizes, statistics.totals["at_origin"])
     return report | {"hints": advice + (output.notes if output else [])}
+
+
+def _was_keyed(output: Output, source: Source) -> bool:
+    """Return whether the output has a result of the same source, whose guessed key was one."""
+    earlier = output.existing.record if source.key_is_a_guess else None
+    return bool(
+        earlier
+        and earlier.values["source"] == source.name
+        and "numbered" not in (earlier.values["parameters"] or ())
+    )
 
 
 class _Claim(NamedTuple):

@@ -147,6 +147,18 @@ def test_a_column_id_that_proves_no_key_is_just_a_column(db, guess):
     assert columns_of(db, "r") == ["row_id", "cluster_id", "role", "id", "geom"]
 
 
+def test_a_key_that_has_gone_bad_does_not_change_the_results_shape(db):
+    db.points(LINE)
+    db.run("ALTER TABLE t DROP CONSTRAINT t_pkey, ALTER id DROP NOT NULL")
+    db.dbscan(**NEAR)
+    db.run("UPDATE t SET id = NULL WHERE id = 1")
+    with pytest.raises(SourceError, match="NULL in some rows"):
+        db.dbscan(**NEAR)
+    assert db.labels() == LABELS
+    db.dbscan(None, query="TABLE t", **NEAR)
+    assert db.value("SELECT count(row_id) - count(id) FROM r") == 1
+
+
 def test_a_users_column_never_moves_to_another_numbered_row(db):
     db.points(LINE)
     db.run("ALTER TABLE t DROP id")

@@ -37,7 +37,7 @@ def returned(db, function, **arguments):
 def stored(db, table, key="id"):
     """Return a table's rows as `returned` would: keys and kept geometries are text."""
     names = [column.name for column in db.run(f"TABLE {table} LIMIT 0").description]
-    texts = {name: name for name in names if name in ("geom", "predecessor", "linked_to")}
+    texts = {name: name for name in names if name in ("geom", "predecessor")}
     texts |= {"id": key} if table == "r" else {}
     pairs = ", ".join(f"'{name}', {value}::text" for name, value in texts.items())
     return db.column(f"SELECT to_jsonb(s) - '{key}' || jsonb_build_object({pairs}) FROM {table} s")
@@ -124,6 +124,21 @@ def test_no_rows_and_no_clusters(in_server):
         assert len(returned(db, "dbscan_labels", **given)) == count
         assert returned(db, "dbscan_clusters", **given) == []
         check_holds_what_is_stored(pgdense.dbscan(db.url, **given), db.dbscan(**given))
+
+
+@pytest.mark.every_server
+def test_a_function_can_fill_a_table_or_a_materialized_view(in_server):
+    db = in_server
+    db.points(LINE)
+    rows = f"SELECT id::int, cluster_id FROM pgdense.dbscan_labels('{db.schema}.t', {NEAR})"
+    db.run(f"CREATE TABLE r AS {rows}; CREATE MATERIALIZED VIEW m AS {rows}")
+    db.run("CREATE UNIQUE INDEX ON m (id)")
+    for how in ("", "CONCURRENTLY"):
+        db.run(f"REFRESH MATERIALIZED VIEW {how} m")
+    assert db.labels() == db.labels("m") == LABELS
+    with db.connection.transaction():
+        db.run("CREATE TABLE copy AS TABLE t; TRUNCATE t; INSERT INTO t TABLE copy")
+        assert db.column(f"SELECT cluster_id FROM ({rows}) AS r ORDER BY id") == LABELS
 
 
 def test_a_function_sees_the_snapshot_of_its_query(in_server):
