@@ -1,7 +1,9 @@
 """Write layers to a GeoPackage, or one as GeoJSON."""
 
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ import pyogrio
 import pyproj
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyogrio.util import vsi_path
 
 from pgdense.errors import OutputError
 from pgdense.files.to_arrow import to_arrow, to_shapes, to_wkt
@@ -78,7 +81,10 @@ def _array(layer: Layer, name: str, batch: Columns, shapes: Callable[[Any], Any]
     field = layer.fields[name]
     if field.value == "geometry" and name != layer.geometry:
         return to_wkt(shapes(batch[name]))
-    return to_arrow(batch[name], field)
+    array = to_arrow(batch[name], field)
+    if pa.types.is_timestamp(array.type):  # GDAL would round 59.9999 seconds to 60
+        return array.cast(pa.timestamp("ms", array.type.tz), safe=False)
+    return array
 
 
 def _in_degrees(crs: pyproj.CRS | None, column: Any) -> Any:
@@ -91,6 +97,17 @@ def _in_degrees(crs: pyproj.CRS | None, column: Any) -> Any:
 
 def _wkt(crs: pyproj.CRS | None) -> str | None:
     return crs.to_wkt() if crs else None
+
+
+@contextmanager
+def _plainly_named(path: Path) -> Iterator[Path]:
+    """pyogrio would take a folder with a ! in its name for an archive."""
+    if vsi_path(path) == str(path):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "folder").symlink_to(path.parent)
+        yield Path(directory, "folder", path.name)
 
 
 def _write(
@@ -112,9 +129,9 @@ def _write(
     try:
         first = pa.record_batch(convert(next(layer.batches)))
         stream = pa.RecordBatchReader.from_batches(first.schema, batches())
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "'crs' was not provided")
-            pyogrio.write_arrow(stream, path, layer=layer.name, geometry_type=shape, **options)
+        with _plainly_named(path) as plain, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'crs' was not provided|No SRS set on layer")
+            pyogrio.write_arrow(stream, plain, layer=layer.name, geometry_type=shape, **options)
     except (DataLayerError, DataSourceError, pyproj.exceptions.ProjError) as error:
         raise OutputError(
             f"cannot write the {layer.name} as {options['driver']}: {error}",

@@ -85,7 +85,7 @@ CASES = {
     ),
     "keyless": ("dbscan", CALL | {"source": None, "query": "SELECT geom, big FROM t"}, "row_id"),
     "tree": ("hdbscan", {"min_points": 2}, "id"),
-    "memberships": ("fuzzy_border_dbscan", CALL | {"eps_high": "12 m"}, "id"),
+    "memberships": ("fuzzy_border_dbscan", {"eps_low": 2, "eps_high": 12, "min_points": 2}, "id"),
     "empty": ("dbscan", CALL | {"filter": "false"}, "id"),
 }
 
@@ -221,7 +221,7 @@ VALUES = [
     ("ARRAY['infinity'::date]", ["infinity"], '["infinity"]'),
     ("'-infinity'::date", date.min, "0001-01-01"),
     ("'infinity'::timestamptz", LATEST, "9999-12-31T23:59:59.999Z"),
-    ("'2025-01-02 03:04'::timestamp", datetime(2025, 1, 2, 3, 4), "2025-01-02T03:04:00.000"),
+    ("'2025-01-02 03:04'::timestamp", datetime(2025, 1, 2, 3, 4), "2025-01-02T03:04:00"),
     ("'-1 hour'::interval", timedelta(hours=-1), -3600),
     ("int4range(1, 3)", "[1,3)", "[1,3)"),
     ("'sad'::mood", "sad", "sad"),

@@ -51,7 +51,7 @@ def test_a_role_lists_what_it_can_read_and_runs_no_policy(db):
 
 
 def test_an_opened_result_is_like_its_run(db):
-    run = pgdense.fuzzy_border_dbscan(db.url, "t", output="r", eps_high="3 m", **CALL)
+    run = pgdense.fuzzy_border_dbscan(db.url, "t", output="r", eps_low=2, eps_high=3, min_points=2)
     db.run("ALTER TABLE r_clusters ADD note text DEFAULT 'mine'")
     opened = pgdense.open(db.url, " R ")
     for name in ("output", "algorithm", "parameters", "counts", "scores", "timings", "space"):

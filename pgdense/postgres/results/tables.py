@@ -56,7 +56,7 @@ def as_geopandas(layer: Layer) -> "geopandas.GeoDataFrame":
     """A layer with no geometry gets a column of missing ones."""
     import geopandas
 
-    frame = geopandas.GeoDataFrame()
+    frame = {}
     for name, column in as_numpy(layer).items():
         if name == layer.geometry:
             shapes = shapely.from_wkb(column.data, on_invalid="fix")
@@ -68,8 +68,8 @@ def as_geopandas(layer: Layer) -> "geopandas.GeoDataFrame":
             frame[name] = _as_pandas(column, name == "cluster_id")
     if not (shown := layer.geometry):
         shown = unused_name("geometry", layer.fields)
-        frame[shown] = geopandas.GeoSeries([None] * len(frame))
-    return frame.set_geometry(shown)
+        frame[shown] = geopandas.GeoSeries([None] * len(column))
+    return geopandas.GeoDataFrame(frame, geometry=shown)
 
 
 def _as_pandas(column: np.ma.MaskedArray[Any, Any], is_nullable: bool) -> Any:
