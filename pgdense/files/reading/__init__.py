@@ -1,0 +1,1 @@
+"""This package turns a file into typed columns and geometries, for `load`."""
