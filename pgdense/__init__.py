@@ -6,6 +6,7 @@ from pgdense import arrays
 from pgdense.api.admin import doctor, install, uninstall
 from pgdense.api.exporting import export
 from pgdense.api.functions import function_for
+from pgdense.api.loading import load
 from pgdense.api.pictures import plot, report
 from pgdense.api.results import list_results
 from pgdense.api.results import open as open
@@ -35,6 +36,7 @@ __all__ = [
     "export",
     "install",
     "list_results",
+    "load",
     "plot",
     "report",
     "uninstall",

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import click
 
-from pgdense.cli import admin, kernels, operations, pictures, results, server
+from pgdense.cli import admin, kernels, loading, operations, pictures, results, server
 from pgdense.cli.sections import write_commands
 from pgdense.cli.terminal import Interruptible
 from pgdense.compute.compiling import uncollected
@@ -44,6 +44,7 @@ def cli() -> None:
 for command in (admin.install, admin.uninstall, admin.doctor, admin.worker, server.db, server.demo):
     cli.add_command(command)
 cli.add_command(kernels.compile_kernels)
+cli.add_command(loading.load)
 cli.add_command(pictures.plot)
 cli.add_command(pictures.report)
 cli.add_command(results.export)

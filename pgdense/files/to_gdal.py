@@ -116,8 +116,8 @@ def _write(
     failures: list[BaseException] = []
 
     def batches() -> Iterator[Any]:
-        yield first
         try:
+            yield first
             for batch in layer.batches:
                 yield pa.record_batch(convert(batch))
         except GeneratorExit:

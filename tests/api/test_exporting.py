@@ -84,6 +84,11 @@ CASES = {
         "id",
     ),
     "keyless": ("dbscan", CALL | {"source": None, "query": "SELECT geom, big FROM t"}, "row_id"),
+    "text": (
+        "dbscan",
+        CALL | {"source": None, "query": "SELECT substr('bÄaZ_cB', id, 1) AS id, geom FROM t"},
+        'id COLLATE "C"',
+    ),
     "tree": ("hdbscan", {"min_points": 2}, "id"),
     "memberships": ("fuzzy_border_dbscan", {"eps_low": 2, "eps_high": 12, "min_points": 2}, "id"),
     "empty": ("dbscan", CALL | {"filter": "false"}, "id"),

@@ -96,7 +96,7 @@ def test_help_imports_nothing_heavy():
 def test_help_starts_with_the_everyday_commands():
     text = run("--help")[1]
     sections = [re.findall(r"^  ([a-z_]+)  ", each, re.M) for each in text.split("\n\n")[3:]]
-    assert {"dbscan", "list", "export"} <= set(sections[0])
+    assert {"load", "dbscan", "list", "export"} <= set(sections[0])
     assert sorted(name for names in sections for name in names) == cli.list_commands(None)
     algorithms = [name for name, each in OPERATIONS.items() if each.is_algorithm]
     assert sections[2] == algorithms[1:]
