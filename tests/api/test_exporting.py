@@ -209,6 +209,15 @@ def test_a_csv_has_longitudes_or_wkt(db):
     ]
 
 
+@pytest.mark.parametrize("suffix", ["gpkg", "geojson", "csv"])
+def test_exported_labels_can_be_loaded(db, suffix):
+    db.points([(-0.125, 51.5), (-0.126, 51.5), (2.25, 48.75)], srid=4326)
+    path = db.dbscan(eps="1 km", min_points=2).export(f"r.{suffix}", table="labels")
+    pgdense.load(db.url, path, table="again")
+    same = "SELECT count(*) FROM again JOIN t USING (id) WHERE ST_Equals(again.geom, t.geom)"
+    assert (db.value(same), db.labels("again")) == (3, db.labels())
+
+
 # A value in SQL, in an array, and in a GeoPackage.
 LATEST = datetime.max.replace(tzinfo=UTC)
 VALUES = [
