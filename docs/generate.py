@@ -124,7 +124,7 @@ def stub(module: ModuleType) -> str:
                 f"from {getattr(value, '__module__', 'pgdense')} import {name} as {name}"
             )
     source = "\n".join([*imports, *definitions])
-    for step in (["check", "--select=I,F401", "--fix"], ["format"]):
+    for step in (["check", "--select=I,F401,RUF022", "--fix"], ["format"]):
         command = [sys.executable, "-m", "ruff", *step, "--quiet", "--stdin-filename=stub.pyi"]
         source = subprocess.check_output(command, input=source, text=True, cwd=ROOT)
     return source
