@@ -84,8 +84,13 @@ CASES = {
         "id",
     ),
     "keyless": ("dbscan", CALL | {"source": None, "query": "SELECT geom, big FROM t"}, "row_id"),
+    "text": (
+        "dbscan",
+        CALL | {"source": None, "query": "SELECT substr('bÄaZ_cB', id, 1) AS id, geom FROM t"},
+        'id COLLATE "C"',
+    ),
     "tree": ("hdbscan", {"min_points": 2}, "id"),
-    "memberships": ("fuzzy_border_dbscan", CALL | {"eps_high": "12 m"}, "id"),
+    "memberships": ("fuzzy_border_dbscan", {"eps_low": 2, "eps_high": 12, "min_points": 2}, "id"),
     "empty": ("dbscan", CALL | {"filter": "false"}, "id"),
 }
 
@@ -204,6 +209,15 @@ def test_a_csv_has_longitudes_or_wkt(db):
     ]
 
 
+@pytest.mark.parametrize("suffix", ["gpkg", "geojson", "csv"])
+def test_exported_labels_can_be_loaded(db, suffix):
+    db.points([(-0.125, 51.5), (-0.126, 51.5), (2.25, 48.75)], srid=4326)
+    path = db.dbscan(eps="1 km", min_points=2).export(f"r.{suffix}", table="labels")
+    pgdense.load(db.url, path, table="again")
+    same = "SELECT count(*) FROM again JOIN t USING (id) WHERE ST_Equals(again.geom, t.geom)"
+    assert (db.value(same), db.labels("again")) == (3, db.labels())
+
+
 # A value in SQL, in an array, and in a GeoPackage.
 LATEST = datetime.max.replace(tzinfo=UTC)
 VALUES = [
@@ -221,7 +235,7 @@ VALUES = [
     ("ARRAY['infinity'::date]", ["infinity"], '["infinity"]'),
     ("'-infinity'::date", date.min, "0001-01-01"),
     ("'infinity'::timestamptz", LATEST, "9999-12-31T23:59:59.999Z"),
-    ("'2025-01-02 03:04'::timestamp", datetime(2025, 1, 2, 3, 4), "2025-01-02T03:04:00.000"),
+    ("'2025-01-02 03:04'::timestamp", datetime(2025, 1, 2, 3, 4), "2025-01-02T03:04:00"),
     ("'-1 hour'::interval", timedelta(hours=-1), -3600),
     ("int4range(1, 3)", "[1,3)", "[1,3)"),
     ("'sad'::mood", "sad", "sad"),
