@@ -80,7 +80,7 @@ def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
             check_seconds(source.measures["time"], text, statistics.largest_time)
         matching = None
         if updated:
-            matching = match_with(updated, task, tables, numbering, layouts["labels"].computed)
+            matching = match_with(updated, task, tables, numbering, layouts, builder.space)
 
     if task.selection.srid is None:  # no row said, which is no reason to change the columns
         task.selection.srid = output.existing.srid if output else 0

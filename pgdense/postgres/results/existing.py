@@ -8,10 +8,12 @@ from pgdense.errors import StaleSnapshotError
 from pgdense.postgres.catalog import NAME_BYTES, Column, Relation, ask_relations
 from pgdense.postgres.locks import retry_on_lock
 from pgdense.postgres.results.checksum import Record, read_record
-from pgdense.postgres.results.layout import MARK, recorded_names
+from pgdense.postgres.results.column_types import holds_same_keys
+from pgdense.postgres.results.layout import MARK, Layout, recorded_names
+from pgdense.postgres.results.outline_index import ask_outline_indexes
 from pgdense.postgres.session import Session, identifier
 from pgdense.spec.declarations import Declaration
-from pgdense.spec.tables import PARTS
+from pgdense.spec.tables import KEY, PARTS
 
 
 class ExistingResult:
@@ -26,7 +28,7 @@ class ExistingResult:
         declarations: Mapping[str, Declaration],
     ) -> None:
         self.session, self.schema, self.name = session, schema, name
-        self._declarations = declarations
+        self._declarations, self._for_writing = declarations, for_writing
         if for_writing or not session.facts.has_one_snapshot:
             session.lock(identifier(schema, name), shared=not for_writing)
         self.look()
@@ -35,6 +37,8 @@ class ExistingResult:
         """Ask which tables there are now."""
         # PostgreSQL would cut a name that is too long, perhaps to that of another table.
         fitting = [part for part in PARTS if len(self._name(part).encode()) <= NAME_BYTES]
+        if self._for_writing:  # which is asked first, so that it needs no round trip of its own
+            self.outline_indexes = ask_outline_indexes(self.session, self.table("clusters"))
         relations = ask_relations(self.session, [self.table(part) for part in fitting])
 
         def named() -> dict[str, Relation]:
@@ -86,6 +90,20 @@ class ExistingResult:
         made_by = self._declarations.get(record.get("algorithm") or "")
         ours = recorded_names(part, record.get("parameters") or {}, made_by)
         return [column for column in unmarked if column.name not in ours]
+
+    def has_same_key(self, layout: Layout) -> bool:
+        """Tell whether a source key in this table stands for the same row as in the layout."""
+        parameters = (self.record and self.record.values["parameters"]) or {}
+        if layout.is_numbered or parameters.get("numbered"):
+            return False
+        table, fields = self.parts[layout.part], layout.of_type(KEY)
+        names, by_name = [f.name for f in fields], {c.name: c for c in table.columns}
+        key, is_named = [by_name.get(n, Column("")) for n in names], names == parameters.get("key")
+        if len(table.primary_key) == layout.key_length:  # which the user may have renamed
+            key = table.primary_key[: len(fields)]
+            is_named |= names == [column.name for column in key]
+        pairs = zip(key, fields, strict=True)
+        return is_named and all(holds_same_keys(column, field.type) for column, field in pairs)
 
     @property
     def most_rows(self) -> float:

@@ -26,6 +26,8 @@ from pgdense.spec.tables import PARTS
 
 Result = TypeVar("Result")
 
+_TO_KEEP_IDS = ("labels", "clusters", "run")
+
 _PLACE = """
 SELECT schema, quote_ident(schema) || '.' || quote_ident($2) AS qualified_name,
        CASE WHEN schema = 'pg_temp' THEN has_database_privilege(current_database(), 'TEMPORARY')
@@ -67,7 +69,8 @@ class Output:
             existing.table,
             qualified_name,
         )
-        self._keeps_ids = False
+        self._keeps_ids = "changes" in parts
+        self._indexes: list[str] = []
         self._targets: list[Target] = []
         self.notes: list[str] = []  # for the run's summary
 
@@ -76,7 +79,7 @@ class Output:
         if self.existing.parts and not replace:
             raise OutputError(
                 f"the result {self.qualified_name} already exists",
-                "Use replace to overwrite it, or choose another output.",
+                "Use replace to overwrite it, keep_ids to update it, or choose another output.",
                 "42P07",
             )
 
@@ -115,7 +118,15 @@ class Output:
 
     def result_to_update(self) -> StoredResult | None:
         """Return the result whose ids are to be kept, if there is one."""
-        return StoredResult(self.existing) if self.existing.parts else None
+        parts = self.existing.parts
+        if not parts:
+            return None
+        if lacking := [self.existing.table(p) for p in _TO_KEEP_IDS if p not in parts]:
+            raise OutputError(
+                f"{self.qualified_name} has no ids to keep, as there is no table {lacking[0]}",
+                "Choose another output, or run with replace and without keep_ids.",
+            )
+        return StoredResult(self.existing)
 
     def check_apart_from(self, source: Relation) -> None:
         if any(table.oid == source.oid for table in self.existing.parts.values()):
@@ -126,7 +137,7 @@ class Output:
     def check_replaceable(self, layout: Layout) -> None:
         """Refuse before the work is done, where it is clear already that `filling` would."""
         if layout.part in self.existing.parts:
-            Refill(self.existing, layout).check()
+            Refill(self.existing, layout, self._keeps_ids).check()
 
     def write(
         self,
@@ -151,6 +162,7 @@ class Output:
             changed_table = self._begin(source, held)
             new = [self.table(each.part) for each in layouts if each.part not in existing.parts]
             result = work()
+            session.ask_all(self._indexes)  # last, so that no update of a row has to go into them
             check_snapshot(session, source, changed_table)
             self.notes = disclosure.restrict(old_tables, new, new_dependencies)
             if is_temporary(self.schema):
@@ -164,7 +176,8 @@ class Output:
 
     def _begin(self, source: Relation, held: Sequence[Relation]) -> Reply:
         """Look again under a lock: someone may have added to the tables during the run."""
-        session, existing, self._targets = self._session, self.existing, []
+        session, existing = self._session, self.existing
+        self._targets, self._indexes = [], []
         if not held:
             return ask_changed_table(session)
         session.ask(f"LOCK {', '.join(table.only for table in held)} IN ROW EXCLUSIVE MODE")
@@ -187,6 +200,7 @@ class Output:
         with filling as target:
             self._targets.append(target)
             yield target
+        self._indexes += target.indexes
 
     def delete_old_rows(self) -> None:
         """Delete in the reverse order of filling, as a user's foreign keys would have it."""

@@ -12,29 +12,37 @@ from pgdense.errors import OutputError
 from pgdense.postgres.catalog import Column, Relation, same_key
 from pgdense.postgres.locks import try_to_lock
 from pgdense.postgres.pipeline import Parameter
+from pgdense.postgres.results.column_types import fits, holds_same_keys
 from pgdense.postgres.results.existing import ExistingResult
 from pgdense.postgres.results.layout import MARK, Field, Layout, column_list, table_comment
+from pgdense.postgres.results.outline_index import INDEX_PREFIX, create_outline_index
 from pgdense.postgres.session import Session, literal, text_array
+from pgdense.spec.tables import KEY, MEMBER, OTHER_ROW
 
 # With fewer rows, building the primary key anew saves too little to be worth a lock.
 _MANY_ROWS = 50_000
 
+# With no columns given, those that use the table in any way.
 _DEPENDENTS = """
 SELECT 'view ' || r.ev_class::regclass
 FROM pg_depend d JOIN pg_rewrite r ON r.oid = d.objid
+LEFT JOIN pg_attribute ON attrelid = d.refobjid AND attnum = d.refobjsubid
 WHERE d.classid = 'pg_rewrite'::regclass AND d.refobjid = $1::oid AND r.ev_class <> $1::oid
+  AND (cardinality($2::name[]) = 0 OR attname = ANY ($2::name[]))
 UNION SELECT 'table ' || inhrelid::regclass FROM pg_inherits WHERE inhparent = $1::oid
 ORDER BY 1
 """
 
 # What PostgreSQL would drop with some columns, without a word.
-_BUILT_ON_COLUMNS = """
+_BUILT_ON_COLUMNS = f"""
 SELECT DISTINCT pg_describe_object(classid, objid, 0)
 FROM pg_depend JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
 WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::oid AND attname = ANY ($2::name[])
   AND deptype = 'a' AND NOT EXISTS (
       SELECT FROM pg_constraint
-      WHERE classid = 'pg_constraint'::regclass AND oid = objid AND contype IN ('p', 'n'))
+      WHERE classid = 'pg_constraint'::regclass AND oid = objid AND contype IN ('p', 'n')
+      UNION ALL SELECT FROM pg_class
+      WHERE classid = 'pg_class'::regclass AND oid = objid AND relname ~ '^{INDEX_PREFIX}')
 ORDER BY 1
 """
 
@@ -63,6 +71,7 @@ class Target:
     old: Relation | None = None  # if the rows are to be merged with those that it holds
     # A user's foreign keys may need the rows that go until the other parts are written.
     deletions: list[tuple[Parameter, ...]] = field(default_factory=list)
+    indexes: list[str] = field(default_factory=list)  # to be made once all the parts are written
 
     def load(self, query: str, *parameters: Parameter) -> None:
         """Store the rows of a query that has the layout's columns. No others are touched."""
@@ -110,7 +119,8 @@ def creating(session: Session, table: str, layout: Layout) -> Iterator[Target]:
         *_comments(table, layout.fields),
     ]
     session.ask_all(statements if layout.key else [*statements, _replica_identity(table)])
-    yield Target(session, table, layout.loaded)
+    indexes = [create_outline_index(table)] if layout.part == "clusters" else []
+    yield Target(session, table, layout.loaded, indexes=indexes)
     _add_primary_key(session, table, layout)
 
 
@@ -122,13 +132,22 @@ class Refill:
         self.old, self._added = existing.parts[layout.part], existing.user_columns(layout.part)
         own = {column.name: column for column in self.old.columns if column not in self._added}
         self._missing = [each for each in layout.fields if each.name not in own]
-        self._retyped = [f for f in layout.fields if f.name in own and not _fits(own[f.name], f)]
+        self._retyped = [f for f in layout.fields if f.name in own and not fits(own[f.name], f)]
         self._obsolete = [own[name] for name in own.keys() - {each.name for each in layout.fields}]
         self._foreign_keys = self.old.foreign_keys if layout.key else []
+        self._existing, self._own = existing, own
         self._dropped_key: str | None = None  # the constraint's name
-        # Whether a key stands for the same thing as before, so that what refers to it stays true.
-        self._keys_are_stable = layout.part == "labels" or (
-            keeps_ids and layout.part in ("clusters", "memberships")
+
+    @property
+    def _keys_are_stable(self) -> bool:
+        """Tell whether a key means the same as before, so that what refers to it stays true."""
+        layout = self._layout
+        if not (key := layout.of_type(KEY)):
+            return self._keeps_ids and layout.part == "clusters"
+        return (
+            (self._keeps_ids or layout.part == "labels")
+            and not any(each in self._missing for each in key)
+            and self._existing.has_same_key(layout)
         )
 
     @property
@@ -140,16 +159,36 @@ class Refill:
 
     def check(self) -> None:
         """Refuse if filling the table would cost the user anything."""
-        if (
-            self._retyped
-            or self._obsolete
-            or not all(each.declared.is_optional for each in self._missing)
-        ):
-            obstacles = self._names(_DEPENDENTS) + self._foreign_keys + _listed(self._added)
-            obstacles += self._names(_BUILT_ON_COLUMNS, text_array(c.name for c in self._obsolete))
+        for column in self._added:
+            if any(each.name == column.name for each in self._missing):
+                raise OutputError(
+                    f"cannot rewrite {self.old.label}: the run needs a column {column.name}, and"
+                    " you have added one of that name",
+                    "Rename or drop yours, or choose another output.",
+                    "42701",
+                )
+        if obstacles := self._obstacles_to_columns():
             _refuse(self.old, "it needs other columns now", obstacles)
-        elif not self._keys_are_stable:
-            _refuse(self.old, "its rows are made anew", self._user_values() + self._foreign_keys)
+        if not self._keys_are_stable:
+            _refuse(self.old, self._why_anew, self._user_values() + self._foreign_keys)
+
+    def _obstacles_to_columns(self) -> list[str]:
+        changed = [column.name for column in self._obsolete] + [f.name for f in self._retyped]
+        if not changed and (self._keeps_ids or all(f.declared.is_optional for f in self._missing)):
+            return []
+        obstacles = self._names(_DEPENDENTS, text_array(changed if self._keeps_ids else ()))
+        if not self._keeps_ids:
+            obstacles += self._foreign_keys + _listed(self._added)
+        obsolete = text_array(column.name for column in self._obsolete)
+        return obstacles + self._names(_BUILT_ON_COLUMNS, obsolete)
+
+    @property
+    def _why_anew(self) -> str:
+        layout = self._layout
+        if layout.of_type(KEY) and not self._existing.has_same_key(layout):
+            cause = "the source has no key" if layout.is_numbered else "the key is another now"
+            return f"{cause}, so its rows are made anew"
+        return "its rows are made anew"
 
     def _user_values(self) -> list[str]:
         return _values_in(self._session, self.old, self._added)
@@ -159,17 +198,17 @@ class Refill:
         """Fill the table in place, so that its grants, indexes, policies and views stay."""
         session, table, layout = self._session, self.old.sql, self._layout
         self.check()
-        rows_stay = self._keys_are_stable and bool(self._added or self._foreign_keys)
-        # The record and the changes are new in every refresh.
-        may_merge = self._keeps_ids and layout.part not in ("run", "changes")
-        if rows_stay or (may_merge and not self.changes_columns):
-            yield Target(session, table, layout.loaded, self.old)
-        else:
+        is_stable = self._keys_are_stable
+        rows_stay = is_stable and bool(self._added or self._foreign_keys)
+        may_merge = self._keeps_ids and (is_stable or layout.part == "tree")
+        merges = rows_stay or (may_merge and not self.changes_columns)
+        if not merges:
             if not self.old.primary_key and self.old.lacks_replica_identity:
                 session.ask(_replica_identity(table))
             self._empty()
-            self._alter()
-            yield Target(session, table, layout.loaded)
+        self._alter([] if merges else self._key_to_drop())
+        old = self.old if merges else None
+        yield Target(session, table, layout.loaded, old, indexes=self._prepare_index())
         if self._dropped_key or not self.old.primary_key:
             _add_primary_key(session, table, layout, self._dropped_key)
 
@@ -181,24 +220,52 @@ class Refill:
         is_ours = f"num_nonnulls({', '.join(kept)}) = 0" if kept else "true"
         self._session.ask(f"DELETE FROM {self.old.only} WHERE {is_ours}")
         # Someone may have written one since the check.
-        _refuse(self.old, "its rows are made anew", self._user_values())
+        _refuse(self.old, self._why_anew, self._user_values())
 
-    def _alter(self) -> None:
-        """Give the emptied table its new columns."""
-        session, table = self._session, self.old.sql
-        changes = [f"DROP COLUMN {column.sql}" for column in self._obsolete]
+    def _key_to_drop(self) -> list[str]:
+        """Return what takes its primary key from the emptied table, if that is of any use."""
+        old_key, key = self.old.primary_key, [each.name for each in self._layout.key]
+        key_changes = [column.name for column in old_key] != key
+        if not old_key or not (
+            key_changes or (self.old.rows >= _MANY_ROWS and not self._keeps_ids)
+        ):
+            return []
+        [(name, is_free)] = self._session.query(_PRIMARY_KEY, str(self.old.oid))
+        # Loading is three times as fast without the key, but not worth waiting for a reader.
+        if not (key_changes or (is_free and try_to_lock(self._session, self.old.only))):
+            return []
+        self._dropped_key = name
+        staying = [c for c in old_key if c.name not in key and c not in self._obsolete]
+        return [f"DROP CONSTRAINT {name}", *(f"ALTER {c.sql} DROP NOT NULL" for c in staying)]
+
+    def _alter(self, first: list[str]) -> None:
+        """Give the table its new columns. In the rows that stay, the run then fills those."""
+        changes = first + [f"DROP COLUMN {column.sql}" for column in self._obsolete]
         changes += [f"ADD COLUMN {each.definition}" for each in self._missing]
-        changes += [f"ALTER COLUMN {f.sql} TYPE {f.full_type} USING NULL" for f in self._retyped]
-        old_key = [column.name for column in self.old.primary_key]
-        key_changes = old_key != [each.name for each in self._layout.key]
-        if old_key and (key_changes or (self.old.rows >= _MANY_ROWS and not self._keeps_ids)):
-            [(name, is_free)] = session.query(_PRIMARY_KEY, str(self.old.oid))
-            # Loading is three times as fast without the key, but not worth waiting for a reader.
-            if key_changes or (is_free and try_to_lock(session, self.old.only)):
-                changes, self._dropped_key = [f"DROP CONSTRAINT {name}", *changes], name
+        for each in self._retyped:
+            holds_keys = each.declared.type in (KEY, MEMBER, OTHER_ROW)
+            stays = holds_keys and holds_same_keys(self._own[each.name], each.type)
+            changes.append(
+                f"ALTER {each.sql} TYPE {each.full_type}{'' if stays else ' USING NULL'}"
+            )
         if changes:
-            alter = f"ALTER TABLE {table} {', '.join(changes)}"
-            session.ask_all([alter, *_comments(table, self._missing)])
+            alter = f"ALTER TABLE {self.old.sql} {', '.join(changes)}"
+            self._session.ask_all([alter, *_comments(self.old.sql, self._missing)])
+
+    def _prepare_index(self) -> list[str]:
+        """See to it that the outlines are indexed, and return what is left to do for that."""
+        if self._layout.part != "clusters":
+            return []
+        indexes = self._existing.outline_indexes()
+        if self._dropped_key:  # so the table is locked already, and has no deferred trigger
+            remade = [index for index in indexes if index.may_be_remade]
+            self._session.ask_all(f"DROP INDEX {index.name}" for index in remade)
+            if indexes:
+                return [index.definition for index in remade]
+            return [create_outline_index(self.old.sql)]
+        if not indexes:  # a deferred trigger would bar it after the rows are written
+            self._session.ask(create_outline_index(self.old.sql))
+        return []
 
 
 def drop_if_unmodified(existing: ExistingResult, part: str) -> None:
@@ -252,15 +319,3 @@ def _add_primary_key(session: Session, table: str, layout: Layout, name: str | N
     if layout.key:
         named = f"CONSTRAINT {name}" if name else ""
         session.ask(f"ALTER TABLE {table} ADD {named} PRIMARY KEY ({column_list(layout.key)})")
-
-
-def _fits(column: Column, field: Field) -> bool:
-    types = {_plain(column.type), column.base_type}
-    return _plain(field.type) in types and field.collation in (None, column.collation)
-
-
-def _plain(type_name: str) -> str:
-    """Return a type as the catalog writes it, whatever the search path."""
-    return (
-        type_name.rpartition(".")[2].replace(",0)", ")") if "geometry(" in type_name else type_name
-    )

@@ -13,10 +13,11 @@ from pgdense.compute.kernels import Ints
 from pgdense.compute.rows import NONE
 from pgdense.compute.store import Columns
 from pgdense.errors import DamagedResultError, OutputError, SourceChangedError
-from pgdense.postgres.catalog import INTEGER_BYTES, Column, Relation, same_key
+from pgdense.postgres.catalog import Column, Relation, same_key
 from pgdense.postgres.packing import packed, unpack
 from pgdense.postgres.reading.keys import packed_keys, ranks_among, unpack_keys
 from pgdense.postgres.reading.selection import Selection
+from pgdense.postgres.results.column_types import fits, holds_same_keys
 from pgdense.postgres.results.layout import Field, Layout
 from pgdense.postgres.session import select_list
 from pgdense.spec import tables
@@ -38,13 +39,15 @@ class StoredLabels:
         self._key = [stored.get(each.name, Column("")) for each in layout.fields[: len(key)]]
         if len(table.primary_key) == layout.key_length:  # which the user may have renamed
             self._key = table.primary_key[: len(key)]
-        self._columns = {
-            column: fields
-            for column, fields in layout.columns.items()
-            if column.type != KEY and all(field.name in stored for field in fields)
+        self._columns = {c: fields for c, fields in layout.columns.items() if c.type != KEY}
+        # These read as NULL, as they will be once the table has been given the layout's columns.
+        self._lacking = {
+            column
+            for column, fields in self._columns.items()
+            if not all(f.name in stored and _holds_values(stored[f.name], f) for f in fields)
         }
         for old, new in zip(self._key, key, strict=True):
-            if old.base != new.base and not {old.base, new.base} <= INTEGER_BYTES.keys():
+            if not holds_same_keys(old, new.base_type):
                 raise OutputError(
                     f"the source's key has another type now than in {table.label}",
                     "Alter the result's key to match, or run its algorithm again, with replace.",
@@ -109,7 +112,7 @@ class StoredLabels:
     def read_valid(self, names: Sequence[str], expected: int) -> Columns:
         """Read some columns of the `expected` rows that were not skipped, as `fit` gave them."""
         columns, pages = [c for c in self._columns if c.name in names], list[Columns]()
-        if len(columns) < len(names):
+        if len(set(columns) - self._lacking) < len(names):
             raise DamagedResultError(self._table.label)
         while not pages or len(pages[-1]["key"]) == _ROWS_PER_READ:
             after = f" AND {self._rank} > {pages[-1]['key'][-1]}" if pages else ""
@@ -149,14 +152,14 @@ class StoredLabels:
         values = {"key": (self._rank, _KEY)}
         for index, column in enumerate(columns):
             fields = self._columns[column]
-            value = f"old.{fields[0].sql}"
+            value = "NULL" if column in self._lacking else f"old.{fields[0].sql}"
             if column.name == "role":
                 values["role"] = (f"""charsend(coalesce({value}, '?')::"char")""", "u1")
             elif column.type in (FLOAT, FINITE):
                 null = "Infinity" if column.type.finite else "NaN"
-                values[column.name] = (f"float8send(coalesce({value}, '{null}'))", ">f8")
+                values[column.name] = (f"float8send(coalesce({value}, '{null}'::float8))", ">f8")
             elif column.type == OTHER_ROW:
-                if self._joins_ranks:
+                if self._joins_ranks and column not in self._lacking:
                     other = f"other_{index}"
                     rows += (
                         f" LEFT JOIN {selection.sql} AS {other} ON {self._has_key(other, fields)}"
@@ -194,3 +197,8 @@ class StoredLabels:
     def _has_key(self, selected: str, columns: Sequence[Column | Field]) -> str:
         keys = [f"{selected}.key_{index}" for index in range(len(self._key))]
         return same_key(self._key, [f"old.{column.sql}" for column in columns], keys)
+
+
+def _holds_values(column: Column, field: Field) -> bool:
+    is_key = field.declared.type == OTHER_ROW
+    return holds_same_keys(column, field.type) if is_key else fits(column, field)
