@@ -8,10 +8,11 @@ from pgdense.registry import OPERATIONS
 from tests.support.runs import ARGUMENTS, load_events
 
 ALGORITHMS = ARGUMENTS | {
-    "dbscan": {"eps": "2 km"},
-    "gdbscan": {"eps": "2 km"},
+    "dbscan": {"eps": "2 km", "min_points": 5},
+    "gdbscan": {"eps": "2 km", "predicate": "ST_Disjoint"},
     "optics": {},
     "hdbscan": {},
+    "eps_hdbscan": {"eps": "2 km"},
 }
 XS = [0, 1, 2, 10, 11]
 
@@ -63,13 +64,12 @@ def test_each_algorithm_in_turn_takes_over_the_result(db, key):
     name_them(db)
     db.run("ALTER TABLE r ADD note text; UPDATE r SET note = 'mine'")
     known = [name for name, each in OPERATIONS.items() if each.is_algorithm]
-    single = "," not in key
     for name in known if key == "id" else ["optics", "fuzzy_dbscan", "optics", "dbscan"]:
         arguments = ALGORITHMS.get(name, {}) | {"key": key}
         before = db.rows("SELECT cluster_id, name FROM r_clusters WHERE name IS NOT NULL")
-        run = keep(db, name, **{"min_points": 5} | arguments if name == "dbscan" else arguments)
+        run = keep(db, name, **arguments)
         getattr(pgdense, name)(db.url, "t", output="fresh", replace=True, **arguments)
-        if single:
+        if "," not in key:
             assert less_ids(db, "r") == less_ids(db, "fresh"), name
         own = "SELECT to_jsonb(t) - 'cluster_id' - 'note' FROM {} t ORDER BY 1"
         assert db.rows(own.format("r")) == db.rows(own.format("fresh"))

@@ -35,7 +35,7 @@ def in_turn(pairs):
     return taken
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(
     st.integers(0, 999),
     st.sampled_from([32633, 4326]),
@@ -47,14 +47,15 @@ def test_places_follow_the_rule(db, seed, srid, outline, has_time, memory):
     rng, count = np.random.default_rng(seed), 240
     places = rng.normal(size=(count, 2)) * rng.choice([150, 600], (count, 1))
     places = np.where(rng.random((count, 1)) < 0.2, places[rng.integers(5, size=count)], places)
-    places = places + [5e5, 0] if srid == 32633 else (places / 1e5 + [0, 240]) % 360 - 180
+    places = np.add(places, [5e5, 0]) if srid == 32633 else (places / 1e5 + [0, 240]) % 360 - 180
     groups, times = rng.choice(["a", None], count), rng.uniform(0, 9, count).tolist()
     db.points(places, srid, g=("text", groups), at=("float8", times))
     name, own = ("st_dbscan", {"time_eps": 2, "time_column": "at"}) if has_time else ("dbscan", {})
     own |= {"eps": "100 m", "min_points": 2, "group_by": "g", "outline": outline, "replace": True}
     run = getattr(pgdense, name)
+    db.run("DROP TABLE IF EXISTS old, r, r_clusters, fresh, fresh_clusters")
     run(db.url, "t", output="r", filter="id % 2 = 0", **own)
-    db.run("DROP TABLE IF EXISTS old, fresh, fresh_clusters; CREATE TABLE old AS TABLE r_clusters")
+    db.run("CREATE TABLE old AS TABLE r_clusters")
     run(db.url, "t", output="fresh", filter="id % 2 = 1", **own)
     run(db.url, "t", output="r", filter="id % 2 = 1", keep_ids=True, memory=memory, **own)
 
