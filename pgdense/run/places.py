@@ -29,7 +29,7 @@ from pgdense.run.task import Task
 _ROWS_PER_READ = 1_000_000
 _ROWS_PER_CLUSTER = 32
 _PARSED_AT_ONCE = 4096
-_BYTES_PER_FOOTPRINT = 250  # with its share of the search, and without its outline
+_BYTES_PER_FOOTPRINT = 150  # with its share of the search, and without its outline
 
 
 class _Batch(NamedTuple):
@@ -45,7 +45,7 @@ class Comparison:
         self._earlier, self._task, self._space = earlier, task, space
         self._stored = StoredPlaces(earlier, task.selection, layout)
         self._axes = 3 if task.heights and self._stored.has_heights else 2
-        self._bytes = 0
+        self._clusters = self._gathered = self._outline_bytes = 0
 
     def pairs(
         self, tables: Tables, ids: Ints, old_sizes: Ints, numbers: Ints, sizes: Ints
@@ -59,6 +59,7 @@ class Comparison:
         if not (stored.has_centres and (reprojection or srid == task.selection.srid)):
             return ids[:0], numbers[:0]
 
+        self._clusters = len(ids) + len(numbers)
         codes: dict[object, int] = defaultdict(count().__next__)
         new = self._gather(self._new(tables, numbers, codes), sizes)
         groups = stored.ask_groups(ids, list(codes))
@@ -106,14 +107,8 @@ class Comparison:
             sizes,
             np.empty(total, np.int64),
         )
-        self._bytes += _BYTES_PER_FOOTPRINT * total
         for whole in given:
-            self._bytes += sum(map(len, filter(None, whole.outlines)))
-            pool.budget.require(
-                f"{total:,} clusters must be matched by their places",
-                self._bytes,
-                "set outline to none",
-            )
+            self._check_room(whole)
             for start, stop in chunks(len(whole.positions), _PARSED_AT_ONCE):
                 at, centres, outlines, times, groups = pick(whole, slice(start, stop))
                 points, shapes = shapely.from_wkb(centres), shapely.from_wkb(outlines)
@@ -126,6 +121,16 @@ class Comparison:
                 found.outlines[at], found.times[at], found.groups[at] = outlines, times, groups
                 pool.progress.repeat()
         return found
+
+    def _check_room(self, batch: _Batch) -> None:
+        """The run's own labels and summaries may hold the other half of the budget."""
+        self._gathered += len(batch.positions)
+        self._outline_bytes += sum(map(len, filter(None, batch.outlines)))
+        budget, fixed = self._task.pool.budget, _BYTES_PER_FOOTPRINT * self._clusters
+        if not budget.allows(2 * (fixed + self._outline_bytes)):
+            expected = fixed + self._outline_bytes * self._clusters / self._gathered
+            cause = f"{self._clusters:,} old and new clusters must be matched by their places"
+            raise budget.refusal(cause, 2 * expected, "raise min_points", spare=0.25)
 
 
 def _apart(shapes: Wkb) -> Any:

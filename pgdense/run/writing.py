@@ -169,6 +169,7 @@ def write_result(
                     fill(target)
             output.delete_old_rows()
             afterwards()
+            output.build_indexes()
             if label_column:
                 label_column.write(output.table("labels"), layouts["labels"])
             selection.session.flush()

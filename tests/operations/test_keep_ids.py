@@ -83,6 +83,30 @@ def test_each_algorithm_in_turn_takes_over_the_result(db, key):
         )
 
 
+@pytest.mark.parametrize("eps", [{}, {"eps": 1, "time_eps": "inf"}, {"eps": 1, "time_eps": 0}])
+def test_places_at_the_limits_of_the_parameters(db, eps):
+    db.points([0, 0, 0, 9, 9], at=("int", [1] * 5))
+    name, own = "gdbscan", {"predicate": "ST_Intersects", "min_weight": 2}
+    if "time_eps" in eps:
+        name, own = "st_dbscan", eps | {"time_column": "at", "min_points": 2}
+    assert keep(db, name, **own).counts["clusters"] == 2
+    db.run("UPDATE t SET id = id + 9")
+    assert not any(keep(db, name, **own).changed.values())
+
+
+def test_a_result_with_no_row_yet_is_updated_too(db):
+    db.points(XS, 4326)
+    query = "SELECT id, geom::geometry FROM t"
+    for condition, ids in [
+        ("false", []),
+        ("false", []),
+        ("id > 3", [1, 1]),
+        ("true", [2] * 3 + [1] * 2),
+    ]:
+        keep(db, source=None, query=query, filter=condition, eps="1 deg")
+        assert db.labels() == ids
+
+
 def test_it_never_runs_the_earlier_sql(db):
     db.points(XS)
     db.run("CREATE SEQUENCE calls")

@@ -195,6 +195,15 @@ def test_a_cluster_whose_place_was_lost_is_new(db, edit):
     assert again(db, [0, 1]) == [2, 2]
 
 
+def test_places_beyond_the_budget_are_refused_with_one_that_will_do(db, monkeypatch):
+    monkeypatch.setattr("pgdense.compute.budget.UNNOTICED", 2**20)
+    again(db, np.arange(1500) * 9, 1, min_points=1)
+    with pytest.raises(PgdenseError, match="3,000 old and new clusters") as refusal:
+        again(db, np.arange(1500) * 9, 2001, min_points=1, memory="1300 kB")
+    memory = refusal.value.hint.split("'")[1]
+    assert max(db.cluster(eps=2, min_points=1, keep_ids=True, memory=memory)) == 1500
+
+
 def test_overlaps_beyond_the_budget_are_refused(db, monkeypatch):
     monkeypatch.setattr("pgdense.compute.budget.UNNOTICED", 2**20)
     lines = "SELECT {} + n AS id, ST_MakeLine(ST_Point(n * {}, n * {}), ST_Point({})) AS geom"

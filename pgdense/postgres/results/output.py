@@ -162,7 +162,6 @@ class Output:
             changed_table = self._begin(source, held)
             new = [self.table(each.part) for each in layouts if each.part not in existing.parts]
             result = work()
-            session.ask_all(self._indexes)  # last, so that no update of a row has to go into them
             check_snapshot(session, source, changed_table)
             self.notes = disclosure.restrict(old_tables, new, new_dependencies)
             if is_temporary(self.schema):
@@ -206,6 +205,10 @@ class Output:
         """Delete in the reverse order of filling, as a user's foreign keys would have it."""
         self._session.ask_all(each for target in self._targets[::-1] for each in target.deletions)
         self._targets.clear()
+
+    def build_indexes(self) -> None:
+        """This comes after every update of the rows, each of which would have to go into them."""
+        self._session.ask_all(self._indexes)
 
 
 def drop_result(session: Session, text: str) -> list[str]:
