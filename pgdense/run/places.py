@@ -29,7 +29,7 @@ from pgdense.run.task import Task
 _ROWS_PER_READ = 1_000_000
 _ROWS_PER_CLUSTER = 32
 _PARSED_AT_ONCE = 4096
-_BYTES_PER_FOOTPRINT = 150  # with its share of the search, and without its outline
+_BYTES_PER_FOOTPRINT = 180  # with its share of the search, and without its outline
 
 
 class _Batch(NamedTuple):
