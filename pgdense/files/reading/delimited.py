@@ -53,6 +53,7 @@ def read_csv(path: Path, options: Options, folder: Path, progress: Progress) -> 
         for column in columns:
             column.missing = _NO_COORDINATE if column in placing else MISSING
         _check_no_totals(rows.last, columns, place)
+        _check_no_units(head, place)
         coordinates = placing if len(place) == 2 else []
         notes += _choose_types(coordinates, others, head.delimiter, options)
     geometries = Points(spool, *placing) if coordinates else WellKnownText(spool, *placing)
@@ -130,6 +131,21 @@ def _check_no_totals(last: Record, columns: Sequence[Column], place: Place) -> N
         raise SourceError(f"line {last.line} holds totals", "Remove it.")
 
 
+def _check_no_units(head: Head, place: Place) -> None:
+    """Refuse a first row that has nothing but words above columns of numbers."""
+    if len(head.below) < 2:
+        return
+    (line, cells), (_, following) = head.below[:2]
+    filled = {n: cell for n, cell in enumerate(cells) if cell and cell not in _NO_COORDINATE}
+    above_numbers = all(re.match(r"-?\d", "".join(following[n : n + 1])) for n in filled)
+    is_units = filled and above_numbers and not filled.keys() <= set(place)
+    if is_units and not any(re.match(r"[-+.]?\d", c) for c in filled.values()):
+        raise SourceError(
+            f"line {line} seems to hold units: {', '.join(filled.values())[:40]}",
+            "Remove it, or join it to the header.",
+        )
+
+
 def _choose_types(
     coordinates: Sequence[Column], others: Sequence[Column], delimiter: str, options: Options
 ) -> Iterator[str]:
@@ -160,7 +176,10 @@ def _choose_types(
         ids = [(forms.WHOLE_WITH_POINT,)] if column.name == "id" else []
         if reason := column.choose_form([*ids, *numbers, (forms.BOOLEAN,), *forms.TIMES]):
             yield f"Column {column.name} is text, as {reason}."
-        elif column.form is not forms.TEXT and (cell := column.find(column.is_missing)):
+        elif column.form is forms.TEXT:
+            if column.fits(forms.AMOUNT) and (cell := column.misfit(forms.DEGREES["."])):
+                yield f"Column {column.name} is text, as {cell}."
+        elif cell := column.find(column.is_missing):
             yield f"Column {column.name} has NULL where {cell}, and for any more such cells."
 
 

@@ -64,6 +64,8 @@ DECIMAL = {".": _decimal("."), ",": _decimal(",")}
 GROUPED = {".": _decimal(".", ","), ",": _decimal(",", ".")}
 DEGREES = {".": _degrees("."), ",": _degrees(",")}
 TEXT = Form("text", "(?s).*")
+# An amount such as 12 kg, $5, 7% or (3.50) stays text, which is worth a note.
+AMOUNT = Form("text", r"[-(]?[$€£¥]? ?-?[0-9][0-9.,]*(?: [^\s\d]{1,4}| ?[%°$€£]|[-)])?")
 BOOLEAN = Form("boolean", "(?i)true|false")
 
 
@@ -126,4 +128,4 @@ TIMES: list[Rivals] = [
     *zip(_times(rf"(\d\d?)[- ]({_MONTH})[- ](\d{{4}})", r"\3-\2-\1")),
     *zip(_times(rf"({_MONTH}) (\d\d?), (\d{{4}})", r"\3-\1-\2")),
 ]
-JSON = Form("json", r"(?s)[\[{].*", (), partial(_each, partial(json.loads, parse_constant=int)))
+JSON = Form("jsonb", r"(?s)[\[{].*", (), partial(_each, partial(json.loads, parse_constant=int)))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from pgdense.errors import OutputError
+from pgdense.errors import OutputError, SourceError
 
 
 class Spool:
@@ -32,6 +32,8 @@ class Spool:
                 f"cannot keep a copy of the rows in {folder.parent}: {error}",
                 "Make room there, or set TMPDIR to another folder.",
             ) from None
+        if not self.rows:  # as a failed export leaves, and which must not empty a table
+            raise SourceError("it has no rows", "Check that it was saved whole.")
 
     def read(self, *positions: int) -> Iterator[list[pa.Array]]:
         """Yield the lines and some columns, a batch at a time."""
