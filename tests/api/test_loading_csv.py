@@ -12,8 +12,7 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pgdense import ParameterError, PgdenseError, SourceError
-from pgdense.api.loading import load
+from pgdense import ParameterError, PgdenseError, SourceError, load
 from pgdense.files.reading import records
 
 CLEAN = """id,name,zip,day,amount,open,lon,lat
@@ -50,7 +49,7 @@ SAVED = {
     "short row": CLEAN.replace("true,,", "true"),
     "sep": "sep=;\n" + GERMAN,
     "title": "Sites, by place\n\n" + GERMAN,
-    "padded": CLEAN.replace(",", " , ").replace("Smith , ", "Smith, "),
+    "padded": CLEAN.replace(",", " , ").replace("Smith , ", "Smith,"),
     "two files joined": CLEAN.replace("\n2", "\n\ufeff" + CLEAN.split("\n")[0] + "\n2"),
     "from R": CLEAN.replace(",,true,,", ",NA,true,NA,NA"),
     "american": CLEAN.replace("1234.5", '"1,234.5"').replace("-0.", "\N{MINUS SIGN}0."),
@@ -155,14 +154,14 @@ def test_the_summary_says_what_was_decided(loading, small_batches, text, note):
 
 
 def test_options_settle_what_a_file_cannot(db, loading):
-    text = "имя;v;x;y\nМосква;1.234;354,500;413,600".encode("cp1251")
+    text = "\n".join(["имя;v;x;y", "Жильцы;1.234;354,500;413,600"]).encode("cp1251")
     with pytest.raises(SourceError, match="neither UTF-8 nor"):
         loading(text, srid=27700)
-    with pytest.raises(SourceError, match=r"may be 354\.500 or 354500"):
+    with pytest.raises(SourceError, match=r"may be 354500 or 354\.500"):
         loading(text, srid=27700, encoding="cp1251")
     loading(text, srid=27700, encoding="cp1251", decimal=",")
     assert db.rows("SELECT имя, v, ST_AsEWKT(geom) FROM t") == [
-        ("Москва", 1234, "SRID=27700;POINT(354.5 413.6)")
+        ("Жильцы", 1234, "SRID=27700;POINT(354.5 413.6)")
     ]
 
 
@@ -248,6 +247,7 @@ def test_the_key_is_the_files_id_if_it_can_be(db, loading, small_batches, ids, k
         (b"PK\x03\x04", {}, "workbook"),
         (gzip.compress(CLEAN.encode())[:-20], {}, "cut short"),
         (CLEAN.encode() + b"4,\xe9,1,,,,,", {}, "line 5 is not UTF-8"),
+        ("1,POINT(1 2)\n2,POINT(1 2)", {}, "needs a header"),
         ("x,y\n1,2", {}, "no longitude and latitude, or WKT, among the columns x, y"),
         ("a_lon,a_lat,b_lon,b_lat\n1,2,3,4", {}, "a_lon and a_lat; b_lon and b_lat"),
         (CLEAN, {"x": "lon", "y": "north"}, "no column north"),

@@ -12,8 +12,7 @@ import pyogrio
 import pytest
 import shapely
 
-from pgdense import ParameterError, SourceError
-from pgdense.api.loading import load
+from pgdense import ParameterError, SourceError, load
 
 SHAPES = [shapely.box(0, 0, 1, 1), shapely.box(2, 2, 3, 3) | shapely.box(4, 4, 5, 5), None]
 FIELDS = {

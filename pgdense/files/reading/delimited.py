@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -65,12 +66,12 @@ def _find_header(found: Sequence[Head], options: Options) -> tuple[Head, Place]:
     """Return the first row that names the coordinates, which also settles the delimiter."""
     if not found:
         raise SourceError("it is empty", "Check that it was saved whole.")
-    for head in found:
-        if places := _places(head, options):
-            break
-    else:
-        head = max(found, key=lambda each: sum(map(bool, each.header.cells)))
-        places = _places_of_wkt(head) if not (options.x or options.geometry) else []
+    given = [name for name in (options.x, options.y, options.geometry) if name]
+    tables = [each for each in found if each.is_as_wide_as_next]
+    named = ((each, _places(each, options)) for each in found)
+    unnamed = ((each, _places_of_wkt(each)) for each in tables if not given)
+    likeliest = next((each for each in tables if len(each.header.cells) > 1), found[0])
+    head, places = next((each for each in chain(named, unnamed) if each[1]), (likeliest, []))
     names = column_names(head.header.cells)
     listed = ", ".join(name[:30] for name in names[:40])
     if len(places) > 1:
@@ -80,7 +81,7 @@ def _find_header(found: Sequence[Head], options: Options) -> tuple[Head, Place]:
         )
     if places:
         return head, places[0]
-    if given := [name for name in (options.x, options.y, options.geometry) if name]:
+    if given:
         lacking = [name for name in given if column_name(name) not in names] or given
         raise ParameterError(
             f"it has no column {' or '.join(lacking)}", f"Its columns are {listed}."
@@ -107,15 +108,18 @@ def _places(head: Head, options: Options) -> list[Place]:
         return named(options.x, options.y)
     if options.geometry:
         return named(options.geometry)
-    shapes = [place for place in _places_of_wkt(head) if plain[place[0]] in GEOMETRIES]
+    found = _places_of_wkt(head) if {*plain} & {*GEOMETRIES} else []
+    shapes = [place for place in found if plain[place[0]] in GEOMETRIES]
     axes = [place for pair in AXES for place in named(*pair) if options.srid is not None]
     pairs: list[Place] = [*coordinate_pairs(names)]
     if options.srid not in (None, 4326):
-        return shapes or axes or pairs
-    return shapes or pairs or axes or ([] if head.below else named("wkt"))
+        return shapes or axes or pairs or named("wkt")
+    return shapes or pairs or axes or named("wkt")
 
 
 def _places_of_wkt(head: Head) -> list[Place]:
+    if any(map(WKT.match, head.header.cells)):  # then it is a row, and no header
+        return []
     width = len(head.header.cells)
     cells = ((n, cell) for _, row in head.below for n, cell in enumerate(row[:width]))
     return sorted({(n,) for n, cell in cells if WKT.match(cell)})
@@ -159,9 +163,8 @@ def _choose_types(
     lenient: list[forms.Rivals] = [(form,) for form in forms.DEGREES.values()]
     for column in coordinates:
         # Degrees never have a mark between thousands, but metres may.
-        reason = None if are_degrees else column.choose_form(numbers)
-        if column.form is forms.TEXT and "may be" not in (reason or ""):
-            reason = column.choose_form(lenient)
+        is_usual = not are_degrees and any(column.fits(f) for rivals in numbers for f in rivals)
+        reason = column.choose_form(numbers if is_usual else lenient)
         if not len(column.sample):
             column.take(forms.DEGREES["."])
         if column.form is forms.TEXT:

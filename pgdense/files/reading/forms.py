@@ -71,14 +71,13 @@ BOOLEAN = Form("boolean", "(?i)true|false")
 
 def number_forms(marks: set[str], delimiter: str) -> list[Rivals]:
     """Return the forms to try, in a file whose other numbers show these decimal marks."""
-    point, comma = (DECIMAL["."], GROUPED[","]), (DECIMAL[","], GROUPED["."])
     if delimiter == "," and marks != {","}:
         return [(WHOLE,), (DECIMAL["."],), (GROUPED["."],)]
     if marks == {"."}:
-        return [(WHOLE,), (DECIMAL["."],), comma]
+        return [(WHOLE,), (DECIMAL["."],), (DECIMAL[","], GROUPED["."])]
     if marks == {","}:
         return [(WHOLE,), (GROUPED[","],), (DECIMAL["."],)]
-    return [(WHOLE,), point, comma]
+    return [(WHOLE,), (GROUPED["."], GROUPED[","])]
 
 
 def _each(test: Callable[[str], object], cells: pa.Array) -> pa.Array:

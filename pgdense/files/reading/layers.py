@@ -32,7 +32,7 @@ from pgdense.files.reading.names import column_names
 from pgdense.files.reading.spool import Spool
 from pgdense.files.reading.text import WINDOWS
 
-_FEATURES_IN_A_BATCH = 8192
+_FEATURES_IN_A_BATCH = 4096
 _CHUNK = 2**20
 _PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")  # of a shapefile, which needs the first three
 _STYLES = "layer_styles"  # QGIS adds this table
@@ -221,7 +221,10 @@ def _batches(
             arrays = [getattr(array, "storage", array) for array in batch.columns]
             for array in arrays:
                 array.validate(full=True)  # GDAL passes on whatever bytes the file has
-            yield [pa.array(np.arange(done, done + len(batch)) + 1), *arrays]
+            arrays.insert(0, pa.array(np.arange(done, done + len(batch)) + 1))
+            step = max(len(batch) // (1 + batch.nbytes // (4 * _CHUNK)), 1)  # shapes may be large
+            for start in range(0, len(batch), step):
+                yield [array[start : start + step] for array in arrays]
             done += len(batch)
             if total >= done > 0:
                 progress.advance(done, total)

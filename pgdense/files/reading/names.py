@@ -31,11 +31,13 @@ def unused(name: str, taken: Collection[str]) -> str:
 
 def column_names(headers: Iterable[str]) -> list[str]:
     wanted = [column_name(header) or f"column_{n}" for n, header in enumerate(headers, 1)]
-    names, others = [GEOMETRY], set(wanted)
+    names: dict[str, None] = {GEOMETRY: None}
+    reserved = {GEOMETRY, *wanted}  # a number that we add must not take a later column's name
     for name in wanted:
-        # A number that we add must not take the name of a later column.
-        names.append(unused(name, {*names, *others - {name}}))
-    return names[1:]
+        chosen = name if unused(name, names) == name else unused(name, reserved)
+        names[chosen] = None
+        reserved.add(chosen)
+    return [*names][1:]
 
 
 def coordinate_pairs(names: Sequence[str]) -> list[tuple[int, int]]:

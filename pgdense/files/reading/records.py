@@ -32,6 +32,10 @@ class Head(NamedTuple):
     below: list[Record]
     is_first: bool  # whether no text is above the header
 
+    @property
+    def is_as_wide_as_next(self) -> bool:
+        return any(len(cells) == len(self.header.cells) for _, cells in self.below[:1])
+
 
 def heads(file: TextFile) -> list[Head]:
     """Return every row near the start that may be the header, under every delimiter."""
