@@ -14,7 +14,7 @@ import pyogrio
 import shapely
 
 from benchmarks.data import city
-from benchmarks.harness import Bench, heading, row
+from benchmarks.harness import REPEATS, Bench, heading, row
 
 # A child starts with the peak of the process that made it, so a small one goes in between.
 _MEASURE = """
@@ -81,7 +81,8 @@ def loading(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name in ("points.csv", "points.gpkg"):
             write_file(path := Path(folder, name), 1_000_000)
-            mine, theirs = ours(bench, path)[0], ogr2ogr(bench, path)[0]
+            turns = [(ours(bench, path)[0], ogr2ogr(bench, path)[0]) for _ in range(REPEATS)]
+            mine, theirs = np.median(turns, axis=0)
             row(name, mine, theirs, mine / theirs, "at most 1.5")
 
 

@@ -97,6 +97,12 @@ class Column:
         return self._near_miss([form for rivals in forms for form in rivals])
 
     def take(self, form: Form) -> None:
+        # Most columns need no rewriting, which is quicker to learn once than at each reading.
+        rewritten = "|".join(f"(?:{old})" for old, _ in form.rewrites)
+        if rewritten and not self.find(lambda cells: pc.match_substring_regex(cells, rewritten)):
+            form = form._replace(rewrites=())
+        if not self.find(self.is_missing):
+            self.missing = ()
         self.form, self.type = form, form.type
         if form.type == NUMBER:
             if all(map(_are_bigints, self._rewritten())):

@@ -182,7 +182,7 @@ def _choose_types(
         elif column.form is forms.TEXT:
             if column.fits(forms.AMOUNT) and (cell := column.misfit(forms.DEGREES["."])):
                 yield f"Column {column.name} is text, as {cell}."
-        elif cell := column.find(column.is_missing):
+        elif column.missing and (cell := column.find(column.is_missing)):
             yield f"Column {column.name} has NULL where {cell}, and for any more such cells."
 
 
