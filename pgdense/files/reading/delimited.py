@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -53,6 +54,7 @@ def read_csv(path: Path, options: Options, folder: Path, progress: Progress) -> 
         for column in columns:
             column.missing = _NO_COORDINATE if column in placing else MISSING
         _check_no_totals(rows.last, columns, place)
+        _check_no_units(head, place)
         coordinates = placing if len(place) == 2 else []
         notes += _choose_types(coordinates, others, head.delimiter, options)
     geometries = Points(spool, *placing) if coordinates else WellKnownText(spool, *placing)
@@ -64,12 +66,12 @@ def _find_header(found: Sequence[Head], options: Options) -> tuple[Head, Place]:
     """Return the first row that names the coordinates, which also settles the delimiter."""
     if not found:
         raise SourceError("it is empty", "Check that it was saved whole.")
-    for head in found:
-        if places := _places(head, options):
-            break
-    else:
-        head = max(found, key=lambda each: sum(map(bool, each.header.cells)))
-        places = _places_of_wkt(head) if not (options.x or options.geometry) else []
+    given = [name for name in (options.x, options.y, options.geometry) if name]
+    tables = [each for each in found if each.is_as_wide_as_next]
+    named = ((each, _places(each, options)) for each in found)
+    unnamed = ((each, _places_of_wkt(each)) for each in tables if not given)
+    likeliest = next((each for each in tables if len(each.header.cells) > 1), found[0])
+    head, places = next((each for each in chain(named, unnamed) if each[1]), (likeliest, []))
     names = column_names(head.header.cells)
     listed = ", ".join(name[:30] for name in names[:40])
     if len(places) > 1:
@@ -79,7 +81,7 @@ def _find_header(found: Sequence[Head], options: Options) -> tuple[Head, Place]:
         )
     if places:
         return head, places[0]
-    if given := [name for name in (options.x, options.y, options.geometry) if name]:
+    if given:
         lacking = [name for name in given if column_name(name) not in names] or given
         raise ParameterError(
             f"it has no column {' or '.join(lacking)}", f"Its columns are {listed}."
@@ -106,15 +108,18 @@ def _places(head: Head, options: Options) -> list[Place]:
         return named(options.x, options.y)
     if options.geometry:
         return named(options.geometry)
-    shapes = [place for place in _places_of_wkt(head) if plain[place[0]] in GEOMETRIES]
+    found = _places_of_wkt(head) if {*plain} & {*GEOMETRIES} else []
+    shapes = [place for place in found if plain[place[0]] in GEOMETRIES]
     axes = [place for pair in AXES for place in named(*pair) if options.srid is not None]
     pairs: list[Place] = [*coordinate_pairs(names)]
     if options.srid not in (None, 4326):
-        return shapes or axes or pairs
-    return shapes or pairs or axes or ([] if head.below else named("wkt"))
+        return shapes or axes or pairs or named("wkt")
+    return shapes or pairs or axes or named("wkt")
 
 
 def _places_of_wkt(head: Head) -> list[Place]:
+    if any(map(WKT.match, head.header.cells)):  # then it is a row, and no header
+        return []
     width = len(head.header.cells)
     cells = ((n, cell) for _, row in head.below for n, cell in enumerate(row[:width]))
     return sorted({(n,) for n, cell in cells if WKT.match(cell)})
@@ -130,6 +135,21 @@ def _check_no_totals(last: Record, columns: Sequence[Column], place: Place) -> N
         raise SourceError(f"line {last.line} holds totals", "Remove it.")
 
 
+def _check_no_units(head: Head, place: Place) -> None:
+    """Refuse a first row that has nothing but words above columns of numbers."""
+    if len(head.below) < 2:
+        return
+    (line, cells), (_, following) = head.below[:2]
+    filled = {n: cell for n, cell in enumerate(cells) if cell and cell not in _NO_COORDINATE}
+    above_numbers = all(re.match(r"-?\d", "".join(following[n : n + 1])) for n in filled)
+    is_units = filled and above_numbers and not filled.keys() <= set(place)
+    if is_units and not any(re.match(r"[-+.]?\d", c) for c in filled.values()):
+        raise SourceError(
+            f"line {line} seems to hold units: {', '.join(filled.values())[:40]}",
+            "Remove it, or join it to the header.",
+        )
+
+
 def _choose_types(
     coordinates: Sequence[Column], others: Sequence[Column], delimiter: str, options: Options
 ) -> Iterator[str]:
@@ -143,9 +163,8 @@ def _choose_types(
     lenient: list[forms.Rivals] = [(form,) for form in forms.DEGREES.values()]
     for column in coordinates:
         # Degrees never have a mark between thousands, but metres may.
-        reason = None if are_degrees else column.choose_form(numbers)
-        if column.form is forms.TEXT and "may be" not in (reason or ""):
-            reason = column.choose_form(lenient)
+        is_usual = not are_degrees and any(column.fits(f) for rivals in numbers for f in rivals)
+        reason = column.choose_form(numbers if is_usual else lenient)
         if not len(column.sample):
             column.take(forms.DEGREES["."])
         if column.form is forms.TEXT:
@@ -160,7 +179,10 @@ def _choose_types(
         ids = [(forms.WHOLE_WITH_POINT,)] if column.name == "id" else []
         if reason := column.choose_form([*ids, *numbers, (forms.BOOLEAN,), *forms.TIMES]):
             yield f"Column {column.name} is text, as {reason}."
-        elif column.form is not forms.TEXT and (cell := column.find(column.is_missing)):
+        elif column.form is forms.TEXT:
+            if column.fits(forms.AMOUNT) and (cell := column.misfit(forms.DEGREES["."])):
+                yield f"Column {column.name} is text, as {cell}."
+        elif column.missing and (cell := column.find(column.is_missing)):
             yield f"Column {column.name} has NULL where {cell}, and for any more such cells."
 
 

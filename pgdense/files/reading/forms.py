@@ -64,19 +64,20 @@ DECIMAL = {".": _decimal("."), ",": _decimal(",")}
 GROUPED = {".": _decimal(".", ","), ",": _decimal(",", ".")}
 DEGREES = {".": _degrees("."), ",": _degrees(",")}
 TEXT = Form("text", "(?s).*")
+# An amount such as 12 kg, $5, 7% or (3.50) stays text, which is worth a note.
+AMOUNT = Form("text", r"[-(]?[$€£¥]? ?-?[0-9][0-9.,]*(?: [^\s\d]{1,4}| ?[%°$€£]|[-)])?")
 BOOLEAN = Form("boolean", "(?i)true|false")
 
 
 def number_forms(marks: set[str], delimiter: str) -> list[Rivals]:
     """Return the forms to try, in a file whose other numbers show these decimal marks."""
-    point, comma = (DECIMAL["."], GROUPED[","]), (DECIMAL[","], GROUPED["."])
     if delimiter == "," and marks != {","}:
         return [(WHOLE,), (DECIMAL["."],), (GROUPED["."],)]
     if marks == {"."}:
-        return [(WHOLE,), (DECIMAL["."],), comma]
+        return [(WHOLE,), (DECIMAL["."],), (DECIMAL[","], GROUPED["."])]
     if marks == {","}:
         return [(WHOLE,), (GROUPED[","],), (DECIMAL["."],)]
-    return [(WHOLE,), point, comma]
+    return [(WHOLE,), (GROUPED["."], GROUPED[","])]
 
 
 def _each(test: Callable[[str], object], cells: pa.Array) -> pa.Array:
@@ -126,4 +127,4 @@ TIMES: list[Rivals] = [
     *zip(_times(rf"(\d\d?)[- ]({_MONTH})[- ](\d{{4}})", r"\3-\2-\1")),
     *zip(_times(rf"({_MONTH}) (\d\d?), (\d{{4}})", r"\3-\1-\2")),
 ]
-JSON = Form("json", r"(?s)[\[{].*", (), partial(_each, partial(json.loads, parse_constant=int)))
+JSON = Form("jsonb", r"(?s)[\[{].*", (), partial(_each, partial(json.loads, parse_constant=int)))
