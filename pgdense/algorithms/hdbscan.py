@@ -23,7 +23,7 @@ from pgdense.errors import DamagedResultError, ParameterError
 from pgdense.neighbours.interface import Neighbours
 from pgdense.neighbours.pairs import Links
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import POSITIVE, SHARE, Parameter
+from pgdense.spec.kinds import COUNT, POSITIVE, SHARE, Parameter
 from pgdense.spec.parameters import CutEps, Eps, MinEps, MinPoints, SmallestCluster
 from pgdense.spec.tables import BIGINT, FINITE, FLOAT, TREE, Column
 
@@ -46,8 +46,19 @@ Alpha = Annotated[
         "For alpha_shape: the squared radius of its discs. Default: from the data.", POSITIVE
     ),
 ]
+LargestCluster = Annotated[
+    int | None,
+    Parameter(
+        "For eom and leaf: the most rows in a cluster. A larger one gives way to those inside it,"
+        " or to noise.",
+        COUNT,
+        loosen="larger",
+        since=(0, 5),
+    ),
+]
 
-_CUT_PARAMETERS = ("cut", "quantile", "alpha", "min_cluster_size")
+CONDENSED_CUTS = ("eom", "leaf")
+_CUT_PARAMETERS = ("cut", "quantile", "alpha", "min_cluster_size", "max_cluster_size")
 _IN_COMMON: dict[str, Any] = {
     "bytes_per_row": lambda self: _BYTES_PER_ROW.get(self.cut, 600),
     "labels": [
@@ -84,6 +95,22 @@ class _Hierarchy(Algorithm):
     cut: str
     quantile: float
     alpha: float | None
+    min_cluster_size: int | None
+    max_cluster_size: int | None
+
+    def __post_init__(self) -> None:
+        if self.max_cluster_size is None:
+            return
+        if self.cut not in CONDENSED_CUTS:
+            raise ParameterError(
+                f"max_cluster_size has no meaning with cut {self.cut}",
+                "Use cut eom or leaf, or leave it out.",
+            )
+        if self.max_cluster_size < (self.min_cluster_size or 1):
+            raise ParameterError(
+                f"max_cluster_size is below min_cluster_size, which is {self.min_cluster_size}",
+                "Raise it, or lower min_cluster_size.",
+            )
 
     @abstractmethod
     def levels(self, neighbours: Neighbours) -> _Levels: ...
@@ -108,12 +135,13 @@ class _Hierarchy(Algorithm):
         # The links are stored as they are, so that a recut can lower min_eps.
         targets, link_levels = tree.canonical_links()
         tree = coarsened(tree, levels.floors, levels.errors)
+        max_size = self.max_cluster_size or math.inf
         nodes, labels, probability, outlier_score = condense(
-            tree, levels.weights, levels.min_size, self.cut == "leaf", by_distance
+            tree, levels.weights, levels.min_size, max_size, self.cut == "leaf", by_distance
         )
         del tree
         is_core = labels != NONE
-        if self.cut not in ("eom", "leaf"):
+        if self.cut not in CONDENSED_CUTS:
             nodes, labels = self._cut_at_jumps(neighbours, levels, links)
             is_core = levels.core_levels <= np.append(nodes.low, -1)[labels] + levels.errors
             probability = np.full(count, np.nan)
@@ -171,6 +199,15 @@ class Hdbscan(_Hierarchy):
     quantile: Quantile = 0.95
     alpha: Alpha = None
     min_eps: MinEps = None
+    max_cluster_size: LargestCluster = None
+
+    def __post_init__(self) -> None:
+        if self.max_cluster_size and self.eps is not None:
+            raise ParameterError(
+                "max_cluster_size has no meaning with eps, which gives DBSCAN's clusters",
+                "Leave one out.",
+            )
+        super().__post_init__()
 
     def levels(self, neighbours: Neighbours) -> _Levels:
         # min_cluster_size counts rows, but its default, min_points, is a weight.
@@ -202,6 +239,7 @@ class EpsHdbscan(_Hierarchy):
     min_cluster_size: SmallestCluster = None
     quantile: Quantile = 0.95
     alpha: Alpha = None
+    max_cluster_size: LargestCluster = None
 
     def levels(self, neighbours: Neighbours) -> _Levels:
         count, weights = len(neighbours), neighbours.rows.weights

@@ -326,6 +326,19 @@ class Neighbours(ABC):
         """Return the least radius at which each of these rows is a core; infinity above `limit`."""
         return exhaustive.core_distances(self, min_points, limit, rows)
 
+    def nearest(self, among: Flags) -> tuple[Ints, Floats]:
+        """Return for each row the nearest of some rows, and its distance, which may be infinite.
+
+        Ties go to the lowest row, but one of those rows, or a duplicate of one, gets its original.
+        """
+        is_among = np.zeros(len(self), np.bool_)
+        is_among[self.originals[among]] = True
+        rows, distances = self._nearest(is_among)
+        return rows[self.originals], distances[self.originals]
+
+    def _nearest(self, among: Flags) -> tuple[Ints, Floats]:
+        return self.first_cores(np.where(among, 0, np.inf))
+
     def ordering(self, min_points: float, limit: float) -> Ordering:
         return exhaustive.ordering(self, min_points, limit)
 

@@ -105,6 +105,20 @@ def box_reach(metric: Metric, eps: float) -> float:
     return (eps + metric.slack) / bound_scale(metric)
 
 
+def filter_boxes(metric: Metric, eps: float) -> tuple[Floats, float]:
+    """Return a box for each object, and the widest gap between those of two neighbours.
+
+    Shapes that are alike agree on every side, as in `sides_bound`. So each side gets an axis, and
+    long tracks that merely cross are far apart.
+    """
+    boxes, reach = metric.boxes, box_reach(metric, eps)
+    if metric.kind not in (HAUSDORFF, FRECHET):
+        return boxes, reach
+    inner = metric.prepared.vertex_boxes
+    sides = np.stack([boxes[:, 0], inner[:, 1], inner[:, 0], boxes[:, 1]], axis=1)
+    return sides.reshape(len(boxes), 2, -1), reach * math.sqrt(2 * boxes.shape[2])
+
+
 def bound_scale(metric: Metric) -> float:
     return metric.scale * _ROUNDING
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pgdense.algorithms.hdbscan import Alpha, Cut, Quantile
+from pgdense.algorithms.hdbscan import CONDENSED_CUTS, Alpha, Cut, LargestCluster, Quantile
 from pgdense.algorithms.optics import Xi
 from pgdense.errors import ParameterError
 from pgdense.registry import OPERATIONS, find
@@ -30,6 +30,7 @@ class Recut:
     alpha: Alpha = None
     min_membership: MinMembership | None = None
     min_eps: MinEps = None
+    max_cluster_size: LargestCluster = None
 
     def run(self, call: "Call") -> dict[str, Any]:
         from pgdense.postgres.catalog import table_name_parts
@@ -61,6 +62,8 @@ class Recut:
                 f"a result of {algorithm} cannot be recut by {', '.join(misfits)}",
                 f"Use {', '.join(changeable)}.",
             )
-        if "eps" in changeable and changes.keys() & {"xi", "cut", "min_eps"}:
+        if "eps" in changeable and changes.keys() & {"xi", "cut", "min_eps", "max_cluster_size"}:
             changes.setdefault("eps", None)  # or the earlier eps would still decide the labels
+        if self.eps is not None or self.cut not in (None, *CONDENSED_CUTS):
+            changes.setdefault("max_cluster_size", None)  # an earlier one goes with its cut
         return changes

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score, v_measure_score
 
 from benchmarks.data import city
 from benchmarks.quality import best_cut, labelled_set
-from pgdense import arrays
+from pgdense import PgdenseError, arrays
 from tests.support import oracle
 from tests.support.scenes import per_row, random_tracks
 
@@ -101,6 +101,53 @@ def test_hdbscan_equals_the_definition(seed, min_points, size, cut, min_eps, dat
     found = arrays.hdbscan(points, min_points=min_points, min_eps=min_eps, **options)
     expected = oracle.hdbscan(levels, size or max(min_points, 2), cut == "leaf")
     assert oracle.as_sets(found.labels[copies]) == expected
+
+    largest = max(found.sizes.max(initial=0) - data.draw(st.integers(0, 3)), size or 1)
+    found = arrays.hdbscan(
+        points, min_points=min_points, min_eps=min_eps, max_cluster_size=largest, **options
+    )
+    expected = oracle.hdbscan(
+        levels,
+        size or max(min_points, 2),
+        cut == "leaf",
+        lambda rows: len(set(copies[list(rows)])) > largest,
+    )
+    assert oracle.as_sets(found.labels[copies]) == expected
+
+
+@pytest.mark.parametrize("largest", [30, 100, 400])
+def test_max_cluster_size_agrees_with_scikit_learn(largest):
+    # With min_points 2 no two links tie, and so the peer's tree is ours.
+    points, options = city(3000), {"min_cluster_size": 15, "max_cluster_size": largest}
+    peer = HDBSCAN(min_samples=2, copy=True, **options).fit(points)
+    found = arrays.hdbscan(points, min_points=2, **options)
+    assert oracle.as_sets(found.labels) == oracle.as_sets(peer.labels_) != set()
+    assert arrays.hdbscan(points, min_points=2, min_cluster_size=15).sizes[0] > largest
+
+
+@pytest.mark.parametrize("cut", ["eom", "leaf"])
+@pytest.mark.parametrize(
+    ("method", "options"), [("hdbscan", {}), ("hdbscan", {"min_eps": 3}), ("eps_hdbscan", {"eps": 2})]
+)
+def test_a_stack_above_max_cluster_size_is_noise(method, options, cut):
+    points = [0] * 30 + [100] * 8 + [200] * 9
+    found = getattr(arrays, method)(points, cut=cut, max_cluster_size=9, **options)
+    assert found.labels.tolist() == [-1] * 30 + [2] * 8 + [1] * 9
+    assert found.tree.selected.sum() == 2
+    assert not found.probability[:30].any()
+
+
+def test_the_strays_of_a_root_do_not_count_towards_max_cluster_size():
+    assert arrays.hdbscan([0] * 8 + [20], max_cluster_size=8).sizes.tolist() == [8]
+    assert arrays.hdbscan([0] * 8 + [20], max_cluster_size=7).sizes.tolist() == []
+
+
+@pytest.mark.parametrize(
+    "options", [{"cut": "parameter_change"}, {"cut": "alpha_shape"}, {"eps": 0}, {"min_cluster_size": 10}]
+)
+def test_max_cluster_size_is_refused_where_it_has_no_meaning(options):
+    with pytest.raises(PgdenseError, match=f"max_cluster_size .* {next(iter(options))}"):
+        arrays.hdbscan([0, 1], max_cluster_size=9, **options)
 
 
 @given(lattice, st.integers(2, 5), st.sampled_from([1, 1.5, 3]))

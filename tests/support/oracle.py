@@ -83,7 +83,7 @@ def optics(distances, min_points, max_eps=np.inf, weights=None):
     return ordering.tolist(), reach.tolist(), cores.tolist(), predecessors.tolist()
 
 
-def hdbscan(levels, min_size, leaves_only):
+def hdbscan(levels, min_size, leaves_only, is_too_large=lambda rows: False):
     """The selected clusters, as sets of rows, for a matrix of the levels at which rows link."""
 
     def parts(rows, level):
@@ -106,11 +106,12 @@ def hdbscan(levels, min_size, leaves_only):
                         for part in parts(np.arange(len(levels)), 10.00001 * level + 1e-300)
                         if rows[0] in part
                     )
-                return stability, {whole}
+                return (0, set()) if is_too_large(whole) else (stability, {whole})
             if len(large) > 1:
                 below = [select(part, level) for part in large]
                 total = sum(each for each, _ in below)
-                if leaves_only or birth == np.inf or total > stability * (1 + 1e-6):
+                gives_way = leaves_only or birth == np.inf or is_too_large(whole)
+                if gives_way or total > stability * (1 + 1e-6):
                     return total, set().union(*(chosen for _, chosen in below))
                 return stability, {whole}
             rows = large[0]

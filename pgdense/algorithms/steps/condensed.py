@@ -27,9 +27,17 @@ class Condensed(NamedTuple):
 
 
 def condense(
-    tree: Dendrogram, weights: Floats, min_cluster_size: int, leaves_only: bool, by_distance: bool
+    tree: Dendrogram,
+    weights: Floats,
+    min_cluster_size: int,
+    max_cluster_size: float,
+    leaves_only: bool,
+    by_distance: bool,
 ) -> Condensed:
-    """`by_distance` says that the levels are distances, so that a row can be an outlier."""
+    """`by_distance` says that the levels are distances, so that a row can be an outlier.
+
+    `min_cluster_size` is a weight, and `max_cluster_size` a number of rows.
+    """
     masses = np.pad(weights, (0, len(tree.parents) - tree.leaves))
     add_to_parents(tree.parents, masses)
     is_large = masses >= min_cluster_size * ALMOST
@@ -55,17 +63,21 @@ def condense(
     stability = np.bincount(homes + 1, weights * excess, count + 1)[1:].astype(float)
     passed_on = masses[tops] * (births[:-1] - births[parents])
     stability += np.bincount(parents + 1, passed_on, count + 1)[1:]
-    owners, densest = np.full(count + 1, NONE), np.append(lows, 0.0)
-    _select(
-        parents, stability, leaves_only, np.zeros(count), np.zeros(count, np.bool_), owners, densest
-    )
 
+    # A root holds every row, however far out, as no sibling bounds it. So it stands only if it
+    # never splits, and then without its strays.
+    is_leaf = np.bincount(parents + 1, minlength=count + 1)[1:] == 0
+    rows = np.flatnonzero(np.append(by_distance & is_leaf & (parents == NONE), False)[homes])
+    # One stack would make the lowest level 0, and everything else far.
+    usual = np.maximum(lows, medians(exits[rows], homes[rows], count, weights[rows]) / 3)
+    strays = rows[exits[rows] > CLEARLY * FAR * usual[homes[rows]]]
+    may_stand = is_leaf if leaves_only else is_leaf | (parents != NONE)
+    may_stand &= sizes - np.bincount(homes[strays], minlength=count) <= max_cluster_size
+
+    owners, densest = np.full(count + 1, NONE), np.append(lows, 0.0)
+    _select(parents, stability, may_stand, np.zeros(count), owners, densest)
     labels = owners[homes]
-    if by_distance:  # a root holds every row, however far out, as no sibling bounds it
-        rows = np.flatnonzero(np.append(parents == NONE, False)[labels])
-        # One stack would make the lowest level 0, and everything else far.
-        usual = np.maximum(lows, medians(exits[rows], labels[rows], count, weights[rows]) / 3)
-        labels[rows[exits[rows] > CLEARLY * FAR * usual[labels[rows]]]] = NONE
+    labels[strays] = NONE
     return Condensed(
         Nodes(parents, highs, lows, sizes, stability, owners[:-1] == np.arange(count)),
         labels,
@@ -94,24 +106,15 @@ def _descend(
 
 @kernel
 def _select(
-    parents: Ints,
-    stability: Floats,
-    leaves_only: bool,
-    below: Floats,
-    splits: Flags,
-    owners: Ints,
-    densest: Floats,
+    parents: Ints, stability: Floats, may_stand: Flags, below: Floats, owners: Ints, densest: Floats
 ) -> None:
     """By excess of mass, a cluster stands unless those under it are more stable together."""
     for cluster in range(len(parents) - 1, -1, -1):
         parent = parents[cluster]
-        # A root holds everything, so it stands only if it never splits.
-        if not splits[cluster] or not (
-            leaves_only or parent < 0 or below[cluster] > CLEARLY * stability[cluster]
-        ):
+        if may_stand[cluster] and not below[cluster] > CLEARLY * stability[cluster]:
             owners[cluster], below[cluster] = cluster, stability[cluster]
         if parent >= 0:
-            below[parent], splits[parent] = below[parent] + below[cluster], True
+            below[parent] += below[cluster]
             densest[parent] = min(densest[parent], densest[cluster])
     for cluster, parent in enumerate(parents):
         if parent >= 0 and owners[parent] != NONE:

@@ -7,7 +7,7 @@ import numpy as np
 from pgdense.compute.kernels import Ints, kernel
 from pgdense.compute.pool import Pool, chunks
 from pgdense.geometry.edges import squared_box_distance
-from pgdense.neighbours.metrics import box_reach
+from pgdense.neighbours.metrics import filter_boxes
 from pgdense.neighbours.multistep.refinement import UNKNOWN, Search
 from pgdense.neighbours.pairs import Batch, empty_batch
 from pgdense.neighbours.tree.boxes import Tree, build_tree, fold_nodes, slots_of
@@ -18,8 +18,8 @@ _PAIRS_PER_BATCH = 1 << 16
 
 class TreeFilter:
     def __init__(self, search: Search, pool: Pool) -> None:
-        self._pool, self._reach = pool, box_reach(search.metric, search.eps)
-        self._tree = tree = build_tree(search.metric.boxes, search.groups, pool)
+        self._pool, (boxes, self._reach) = pool, filter_boxes(search.metric, search.eps)
+        self._tree = tree = build_tree(boxes, search.groups, pool)
         self._groups, known = search.groups[tree.objects], search.known[tree.objects]
         self._slots = np.empty(len(search.groups), np.int64)
         self._slots[tree.objects] = np.arange(len(tree.objects))

@@ -297,7 +297,9 @@ class TreeNeighbours(Neighbours):
         if self._last_cores and core_levels is self._last_cores[0]:
             return self._last_cores[1]
         is_converted = self.curvature_radius or self.space.reported_per_unit != 1
-        return None if radius is None and is_converted else core_levels[self._slot_rows]
+        if radius is None and is_converted and core_levels[np.isfinite(core_levels)].any():
+            return None
+        return core_levels[self._slot_rows]
 
     def spanning_forest(self, core_levels: Floats, radius: float | None = None) -> Links:
         if (levels := self._slot_levels(core_levels, radius)) is None:

@@ -62,6 +62,12 @@ class VectorNeighbours(Neighbours):
         is_for_the_grid = dataset.features.shape[1] <= 3 and dataset.metric != "cosine"
         return not is_for_the_grid or dataset.predicate is not None
 
+    def with_weights(self, weights: Floats) -> Self:
+        view = super().with_weights(weights)
+        # Weights shape neither the duplicates nor the tiles.
+        vars(view).update({n: v for n, v in vars(self).items() if n in ("originals", "_index")})
+        return view
+
     # Facts about the rows
 
     def coordinates(self) -> Floats:
@@ -295,6 +301,15 @@ class VectorNeighbours(Neighbours):
     def first_cores(self, core_levels: Floats, radius: float | None = None) -> tuple[Ints, Floats]:
         view = self._reaching(core_levels) if radius is None else self
         return exhaustive.first_cores(view, core_levels, radius)
+
+    def _nearest(self, among: Flags) -> tuple[Ints, Floats]:
+        asking, _ = ~among[self.originals], self._index
+        distances = self.with_weights(among.astype(np.float64)).core_distances(1, rows=asking)
+        labels = np.where(among, np.arange(len(self)), NONE)
+        rows = self._reaching(distances).nearest_core(
+            math.inf, labels, rows=asking & np.isfinite(distances)
+        )
+        return rows, np.where(asking, distances, 0)
 
     def ordering(self, min_points: float, limit: float) -> Ordering:
         """Order the rows by the few pairs that can ever make the least offer.

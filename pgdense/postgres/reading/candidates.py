@@ -1,15 +1,19 @@
-"""Find candidates for costly distances, by one index-backed range query for each object."""
+"""Have PostGIS list the candidates for a costly distance, or test a predicate on them.
+
+Nothing is written, so this serves in a read-only transaction too.
+"""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from pgdense.compute.kernels import Flags, Floats, Ints
+from pgdense.compute.kernels import Flags, Ints
 from pgdense.compute.pool import Pool, chunks
 from pgdense.compute.rows import Rows
 from pgdense.geometry.placing import PlacedShapes
 from pgdense.geometry.regions import probe_boxes
-from pgdense.neighbours.multistep.refinement import Filter, Search
+from pgdense.neighbours.multistep.refinement import Filter, Search, bound_candidates
 from pgdense.neighbours.multistep.tree_filter import TreeFilter
 from pgdense.neighbours.pairs import Batch
 from pgdense.postgres.packing import array_literal, number, packed, unpack
@@ -18,22 +22,12 @@ from pgdense.postgres.reading.source import resolve_predicate
 
 _FIRST_BATCH, _LARGEST_BATCH = 512, 16_384
 _PAIRS_PER_BATCH = 1_000_000
+_PAIRS_PER_TEST = 250_000
 _ROWS_PER_TASK = 128
-_BOXES_PER_STATEMENT = 250_000
 _CORNERS = ("west", "south", "east", "north")
 
 
-def _as_argument(place: str, st: str, predicate: tuple[str, str]) -> str:
-    if predicate[1] != "geometry":
-        return place
-    shape = f"{place}::{st}.geometry"  # GEOS would stop at an invalid polygon
-    is_polygon = f"{st}.ST_GeometryType({shape}) IN ('ST_Polygon', 'ST_MultiPolygon')"
-    return f"CASE WHEN {is_polygon} THEN {st}.ST_MakeValid({shape}) ELSE {shape} END"
-
-
 class DatabaseFilter:
-    """PostGIS lists the candidates of shapes where a distance is costly or a predicate is SQL."""
-
     def __init__(self, selection: Selection, predicate: object) -> None:
         self._selection, self._predicate = selection, None
         if isinstance(predicate, str):
@@ -41,159 +35,158 @@ class DatabaseFilter:
         self.has_predicate = self._predicate is not None
 
     def filter(self, shapes: PlacedShapes, rows: Rows, search: Search, pool: Pool) -> Filter:
-        return _RangeQueries(self._selection, self._predicate, shapes, rows, search, pool)
+        if self._predicate:
+            # Neighbourhood must be mutual, so a predicate that holds in either order counts.
+            test = f"{self._predicate[0]}(a.shape, b.shape) OR {self._predicate[0]}(b.shape, a.shape)"
+            return _TestedPairs(partial(self._passing, test), rows.keys, search, pool)
+        if self._index_serves(shapes):
+            return _RangeQueries(self._selection, shapes, rows.keys, search, pool)
+        return TreeFilter(search, pool)
 
     def are_neighbours(self, first_keys: Ints, second_keys: Ints) -> Flags:
         """Flag the pairs of keys that have identical shapes and pass the predicate."""
-        selection, predicate = self._selection, self._predicate
-        assert predicate is not None
-        st, rows, bound = selection.source.postgis, f"(SELECT * FROM {selection.sql})", []
-        shape = _as_argument("a.place", st, predicate)
-        same = " = ".join(f"{st}.ST_AsEWKB({side}.place::{st}.geometry)" for side in "ab")
-        for start, stop in chunks(len(first_keys), _BOXES_PER_STATEMENT):
-            found = selection.session.value(
-                f"SELECT {packed('int8send(first)')}"
-                " FROM unnest($1::int8[], $2::int8[]) AS pair(first, second)"
-                f" JOIN {rows} AS a ON a.rank = first JOIN {rows} AS b ON b.rank = second"
-                f" WHERE {same} AND {predicate[0]}({shape}, {shape})",
-                *(array_literal(keys[start:stop]) for keys in (first_keys, second_keys)),
+        assert self._predicate is not None
+        st = self._selection.source.postgis
+        same = " = ".join(f"{st}.ST_AsEWKB({side}.shape::{st}.geometry)" for side in "ab")
+        test = f"{same} AND {self._predicate[0]}(a.shape, b.shape)"
+        return self._passing(test, first_keys, second_keys)
+
+    def _index_serves(self, shapes: PlacedShapes) -> bool:
+        selection, source, space = self._selection, self._selection.source, shapes.space
+        if source.geography or not source.srid or (space.on_spheroid and not space.ground.in_degrees):
+            return False
+        origin = f"{source.postgis}.ST_MakeEnvelope(0, 0, 0, 0, {source.srid})"
+        return selection.is_repeatable() and selection.index_serves(
+            f"{source.postgis}.ST_DWithin(place, {origin}, 1e-9)"
+        )
+
+    def _passing(self, test: str, first_keys: Ints, second_keys: Ints) -> Flags:
+        """Flag the pairs of keys whose `a.shape` and `b.shape` pass a test."""
+        passes = np.zeros(len(first_keys), np.bool_)
+        if len(passes):
+            # A full join is never a nested loop, however few rows the planner expects.
+            positions = self._selection.session.value(
+                f"WITH pgdense_shapes AS MATERIALIZED ({self._shapes(first_keys, second_keys)})"
+                f" SELECT {packed('int8send(number)')}"
+                f" FILTER (WHERE CASE WHEN number > 0 THEN {test} END)"
+                " FROM unnest($1::int8[], $2::int8[]) WITH ORDINALITY AS pair(one, other, number)"
+                " FULL JOIN pgdense_shapes AS a ON a.rank = one"
+                " FULL JOIN pgdense_shapes AS b ON b.rank = other",
+                array_literal(first_keys),
+                array_literal(second_keys),
             )
-            bound.append(unpack(found, ">i8"))
-        return np.isin(first_keys, np.concatenate([first_keys[:0], *bound]))
+            passes[unpack(positions, ">i8") - 1] = True
+        return passes
+
+    def _shapes(self, *keys: Ints) -> str:
+        """Return a query for the ranks and shapes of some rows, as the predicate takes them."""
+        assert self._predicate is not None
+        source, shape = self._selection.source, "place"
+        if self._predicate[1] == "geometry":
+            st, shape = source.postgis, self._selection.shape
+            # GEOS would stop at an invalid polygon.
+            is_polygon = f"{st}.ST_GeometryType({shape}) IN ('ST_Polygon', 'ST_MultiPolygon')"
+            shape = f"CASE WHEN {is_polygon} THEN {st}.ST_MakeValid({shape}) ELSE {shape} END"
+        # Where no index finds them, only a constant of the rank's own type is hashed.
+        kind = source.key[0].base if source.integer_key else "int8"
+        ranks = f"'{array_literal(np.unique(np.concatenate(keys)))}'::{kind}[]"
+        return f"SELECT rank, {shape} AS shape FROM {self._selection.sql} WHERE rank = ANY ({ranks})"
 
 
-def _rows_with_candidates(search: Search, pool: Pool) -> Ints:
-    """Return the rows that have another's box within reach. No others are worth a query."""
-    counts = np.zeros(len(search.groups), np.int64)
+class _TestedPairs:
+    """The tree in memory lists the pairs, and the database tests many to a statement."""
 
-    def count(batch: Batch) -> None:
-        counts[batch.rows] = np.diff(batch.starts)
+    def __init__(
+        self, passing: Callable[[Ints, Ints], Flags], keys: Ints, search: Search, pool: Pool
+    ) -> None:
+        self._passing, self._keys, self._search, self._pool = passing, keys, search, pool
+        self._tree = TreeFilter(search, pool)
 
-    TreeFilter(search, pool)(np.flatnonzero(search.groups >= 0), count)
-    return np.flatnonzero(counts > 1)
+    def __call__(self, rows: Ints, consume: Callable[[Batch], None]) -> None:
+        # A statement may have to scan the source, so it tests no fewer pairs than there are rows.
+        limit, count = max(_PAIRS_PER_TEST, len(self._keys)), len(self._keys)
+        rows, lengths = self._listed(rows, lambda batch: (batch.rows, np.diff(batch.starts)))
+        for some in np.split(rows, np.flatnonzero(np.diff(lengths.cumsum() // limit)) + 1):
+            own, others = self._listed(some, lambda batch: (batch.owners(), batch.indices.copy()))
+            pairs, entries = np.unique(
+                np.minimum(own, others) * count + np.maximum(own, others), return_inverse=True
+            )
+            keep = self._passing(self._keys[pairs // count], self._keys[pairs % count])[entries]
+            self._pool.map(consume, zip(_batches(np.sort(some), own[keep], others[keep])))
+
+    def _listed(self, rows: Ints, select: Callable[[Batch], tuple[Ints, Ints]]) -> list[Ints]:
+        """Return the two columns that `select` makes of the candidates of these rows."""
+        parts = [(rows[:0], rows[:0])]
+
+        def add(batch: Batch) -> None:
+            bound_candidates(self._search, batch)
+            parts.append(select(batch.head(len(batch.rows))))
+
+        self._tree(rows, add)
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
 class _RangeQueries:
-    """A range query finds the rows within a margin of a row's probe, which is a box.
-
-    The queries go to the source's own index where that can serve. Otherwise they go to a scratch
-    table of each row's box, which also holds its shape if a predicate needs it.
-    """
+    """A query on the source's index finds the rows within a margin of a row's probe, a box."""
 
     def __init__(
-        self,
-        selection: Selection,
-        predicate: tuple[str, str] | None,
-        shapes: PlacedShapes,
-        rows: Rows,
-        search: Search,
-        pool: Pool,
+        self, selection: Selection, shapes: PlacedShapes, keys: Ints, search: Search, pool: Pool
     ) -> None:
-        keys, space = rows.keys, shapes.space
-        queried = _rows_with_candidates(search, pool) if predicate else np.flatnonzero(rows.valid)
-        boxes, probes, margin = probe_boxes(shapes, search.eps, with_edges=bool(predicate))
-        self._session, self._keys, self._probes, self._pool = selection.session, keys, probes, pool
-        self._st = selection.source.postgis
-        self._margin, self._is_queried = number(margin), np.zeros(len(keys), np.bool_)
-        self._is_queried[queried] = True
-        self._predicate = predicate
-        self._table, self._srid = selection.sql, selection.srid or 0
-        self._on_spheroid = space.on_spheroid
-        origin = self._envelope(["0"] * 4)
-        if (
-            predicate
-            or (space.on_spheroid and not space.ground.in_degrees)
-            or selection.source.geography
-            or not selection.source.srid
-            or not selection.is_repeatable()
-            or not selection.index_serves(f"{self._st}.ST_DWithin(place, {origin}, 1e-9)")
-        ):
-            self._srid = 0
-            self._table = self._index_boxes(selection, keys[queried], boxes[queried])
+        _, self._probes, margin = probe_boxes(shapes, search.eps, with_edges=False)
+        self._selection, self._keys, self._pool = selection, keys, pool
+        self._st, self._margin = selection.source.postgis, number(margin)
+        self._on_spheroid = shapes.space.on_spheroid
 
     def _envelope(self, corners: Sequence[str] = _CORNERS) -> str:
-        return f"{self._st}.ST_MakeEnvelope({', '.join(corners)}, {self._srid})"
-
-    def _index_boxes(self, selection: Selection, keys: Ints, boxes: Floats) -> str:
-        st, shape, joined = self._st, "NULL::int", ""
-        selected = f"(SELECT * FROM {selection.sql}) AS selected"
-        if self._predicate:
-            shape = _as_argument("selected.place", st, self._predicate)
-            joined = f"JOIN {selected} USING (rank)"
-        empty = f"SELECT 0::int8 AS rank, NULL::{st}.geometry AS place, {shape} AS shape"
-        from_selection = f" FROM {selected}" if self._predicate else ""
-        table = selection.scratch.table(f"{empty}{from_selection} LIMIT 0")
-        for start, stop in chunks(len(keys), _BOXES_PER_STATEMENT):
-            boxed, parameters = _unnested(keys[start:stop], boxes[start:stop])
-            query = f"SELECT rank, {self._envelope()}, {shape} FROM {boxed} {joined}"
-            self._session.query(f"INSERT INTO {table} {query}", *parameters)
-        indexes = (f"CREATE INDEX ON {table} {how}" for how in ("USING gist (place)", "(rank)"))
-        self._session.script([*indexes, f"ANALYZE {table}"])
-        return table
+        return f"{self._st}.ST_MakeEnvelope({', '.join(corners)}, {self._selection.srid})"
 
     def _pairs(self, rows: Ints, limit: int) -> tuple[Ints, Ints]:
         """Return the keys of the rows and of their candidates, at most one pair over `limit`."""
         st, probe = self._st, self._envelope()
-        probes, parameters = _unnested(self._keys[rows], self._probes[rows])
+        arrays = ", ".join(f"${index}::float8[]" for index in range(2, 6))
         near = f"{st}.ST_DWithin(place, {probe}, {self._margin})"
-        if self._predicate:
-            # Neighbourhood must be mutual, so a predicate that holds in either order counts.
-            test = (
-                f"{self._predicate[0]}(own_shape, shape) OR {self._predicate[0]}(shape, own_shape)"
-            )
-            near += f" AND rank <> probe.rank AND ({test})"
-            probes += f" JOIN {self._table} USING (rank)"
-            probes = f"(SELECT boxed.*, shape AS own_shape FROM {probes})"
-        else:
-            # No vertex of a similar shape can be far from this one, so it lies wholly inside.
-            near += f" AND place OPERATOR({st}.@) {st}.ST_Expand({probe}, {self._margin})"
-            # On the plane the same holds the other way round, so its box reaches both corners.
-            for corner in () if self._on_spheroid else (_CORNERS[:2], _CORNERS[2:]):
-                square = f"{st}.ST_Expand({self._envelope(corner * 2)}, {self._margin})"
-                near += f" AND place OPERATOR({st}.&&) {square}"
-            probes = f"(SELECT * FROM {probes})"
-        own, others = self._session.aggregate(
+        # No vertex of a similar shape can be far from this one, so it lies wholly inside.
+        near += f" AND place OPERATOR({st}.@) {st}.ST_Expand({probe}, {self._margin})"
+        # On the plane the same holds the other way round, so its box reaches both corners.
+        for corner in () if self._on_spheroid else (_CORNERS[:2], _CORNERS[2:]):
+            square = f"{st}.ST_Expand({self._envelope(corner * 2)}, {self._margin})"
+            near += f" AND place OPERATOR({st}.&&) {square}"
+        own, others = self._selection.session.aggregate(
             [packed("int8send(own)"), packed("int8send(other)")],
-            f"(SELECT probe.rank AS own, near.rank AS other FROM {probes} AS probe, LATERAL ("
-            f" SELECT rank FROM {self._table} WHERE {near} OFFSET 0) AS near"
+            "(SELECT probe.rank AS own, near.rank AS other"
+            f" FROM unnest($1::int8[], {arrays}) AS probe(rank, {', '.join(_CORNERS)}), LATERAL ("
+            f" SELECT rank FROM {self._selection.sql} WHERE {near} OFFSET 0) AS near"
             f" LIMIT {limit + 1}) AS pairs",
-            *parameters,
+            array_literal(self._keys[rows]),
+            *map(array_literal, self._probes[rows].T),
         )
         return unpack(own, ">i8"), unpack(others, ">i8")
 
     def __call__(self, rows: Ints, consume: Callable[[Batch], None]) -> None:
         size, limit = _FIRST_BATCH, max(_PAIRS_PER_BATCH, len(self._keys))
-        isolated, rows = rows[~self._is_queried[rows]], rows[self._is_queried[rows]]
-        no_pairs = np.zeros(len(isolated) + 1, np.int64)
-        consume(Batch(isolated, no_pairs, np.empty(0, np.int64), np.empty(0)))
         while len(rows):
             batch = rows[:size]
-            own, others = self._pairs(batch, limit)
-            if len(own) > limit and size > 1:
+            keys = self._pairs(batch, limit)
+            if len(keys[0]) > limit and size > 1:
                 size //= 2
                 continue
-            self._pool.map(consume, [(listed,) for listed in self._batches(batch, own, others)])
+            own, others = (np.searchsorted(self._keys[:-1], each) for each in keys)
+            self._pool.map(consume, zip(_batches(batch, own, others)))
             rows = rows[size:]
             size = min(size * 2, _LARGEST_BATCH) if len(own) < limit // 4 else size
 
-    def _batches(self, rows: Ints, own: Ints, others: Ints) -> list[Batch]:
-        order = np.argsort(own, kind="stable")
-        own, others = own[order], np.searchsorted(self._keys[:-1], others[order])
-        starts = np.append(np.searchsorted(own, self._keys[rows]), len(own))
-        return [
-            Batch(
-                rows[first:stop],
-                starts[first : stop + 1] - starts[first],
-                others[starts[first] : starts[stop]],
-                np.zeros(starts[stop] - starts[first]),
-            )
-            for first, stop in chunks(len(rows), _ROWS_PER_TASK)
-        ]
 
-
-def _unnested(keys: Ints, boxes: Floats) -> tuple[str, list[str]]:
-    arrays = ", ".join(f"${index}::float8[]" for index in range(2, 6))
-    return (
-        f"unnest($1::int8[], {arrays}) AS boxed(rank, {', '.join(_CORNERS)})",
-        [array_literal(keys), *map(array_literal, boxes.T)],
+def _batches(rows: Ints, own: Ints, others: Ints) -> list[Batch]:
+    """Deal pairs out to tasks. `rows` are in order, and hold every one of `own`."""
+    _, starts, others, gaps = Batch.from_pairs(
+        rows, np.searchsorted(rows, own), others, np.zeros(len(own))
     )
+    return [
+        Batch(
+            rows[first:stop],
+            starts[first : stop + 1] - starts[first],
+            others[starts[first] : starts[stop]],
+            gaps[starts[first] : starts[stop]],
+        )
+        for first, stop in chunks(len(rows), _ROWS_PER_TASK)
+    ]
