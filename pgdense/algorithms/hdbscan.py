@@ -15,6 +15,7 @@ from pgdense.algorithms.base import Algorithm, Fit, Nodes
 from pgdense.algorithms.steps import jump_cuts
 from pgdense.algorithms.steps.condensed import condense
 from pgdense.algorithms.steps.dendrogram import Dendrogram, build_dendrogram, coarsened
+from pgdense.algorithms.steps.prediction import CoreRule, NearestRule
 from pgdense.algorithms.steps.resolution import find_min_eps
 from pgdense.compute.kernels import Floats, Ints
 from pgdense.compute.rows import NONE
@@ -229,6 +230,13 @@ class Hdbscan(_Hierarchy):
         columns = {**fit.columns, "probability": np.full(len(neighbours), np.nan)}
         return Fit(*neighbours.dbscan(self.eps, self.min_points), columns, fit.chosen)
 
+    def core_rule(self) -> CoreRule | NearestRule:
+        if self.eps is not None:
+            return CoreRule.crisp(self.eps, self.min_points)
+        if self.cut not in CONDENSED_CUTS:  # these have borders, so a row need not be a core
+            return NearestRule(core_distance="core_level")
+        return NearestRule(self.min_points - 1, "core_level", columns=("probability",))
+
 
 @algorithm(radius="eps", recut=_CUT_PARAMETERS, **_IN_COMMON)
 class EpsHdbscan(_Hierarchy):
@@ -251,3 +259,7 @@ class EpsHdbscan(_Hierarchy):
             cores = (unit / scale) / neighbours.sum_within(self.eps, units)
         zeros = np.zeros(count)  # counts are exact, and finite in a stack
         return _Levels(cores, zeros, zeros, np.ones(count), self.min_cluster_size or 5, self.eps)
+
+    def core_rule(self) -> NearestRule:
+        columns = ("probability",) if self.cut in CONDENSED_CUTS else ()
+        return NearestRule(limit=self.eps, columns=columns)

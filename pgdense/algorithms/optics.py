@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from pgdense.algorithms.base import Algorithm, Fit
+from pgdense.algorithms.steps.prediction import CoreRule, NearestRule
 from pgdense.algorithms.steps.resolution import find_min_eps
 from pgdense.algorithms.steps.xi import cut_by_xi, reachability_plot
 from pgdense.compute.rows import NONE
@@ -67,6 +68,12 @@ class Optics(Algorithm):
         if not np.array_equal(np.sort(stored["ordering"]), np.arange(len(neighbours)) + 1):
             raise DamagedResultError
         return self._cut(neighbours, stored)
+
+    def core_rule(self) -> CoreRule | NearestRule:
+        if self.eps is not None:
+            return CoreRule.crisp(self.eps, self.min_points)
+        # A valley also holds rows that are no cores at its level.
+        return NearestRule(core_distance="core_distance", limit=self._limit())
 
     def _limit(self) -> float:
         limit = math.inf if self.max_eps is None else self.max_eps

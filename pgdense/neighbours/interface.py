@@ -99,7 +99,9 @@ class Neighbours(ABC):
         return self._view(groups=np.where(keep, self.groups, NONE), is_subset=True)
 
     def with_weights(self, weights: Floats) -> Self:
-        return self._view(rows=self.rows.with_weights(weights))
+        """Return a view that shares the duplicates and any index, as weights shape neither."""
+        shared = {name: vars(self)[name] for name in ("originals", "_index") if name in vars(self)}
+        return self._view(rows=self.rows.with_weights(weights), **shared)
 
     def moved(self, lows: Floats, highs: Floats | None = None) -> "Neighbours":
         """Return a view with the rows at other `coordinates`, or spread over boxes."""

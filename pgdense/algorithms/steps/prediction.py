@@ -4,6 +4,7 @@ A new row is treated as one more of the fitted rows, but alone: new rows do not 
 other, make no fitted row a core, and found no cluster. A duplicate of a fitted row is that row.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from pgdense.algorithms.base import Fit
 from pgdense.algorithms.steps.memberships import Ramp, Sharing, find_core_links
+from pgdense.algorithms.steps.resolution import FAR
 from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.ragged import pick
 from pgdense.compute.rows import NONE
@@ -32,17 +34,79 @@ class CoreRule(NamedTuple):
     def crisp(cls, eps: float, min_points: float) -> "CoreRule":
         return cls(Ramp(min_points, min_points), Ramp(eps, eps), Ramp(eps, eps))
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """New rows get these of the algorithm's own columns."""
+        return ("membership",) if self.sharing else ()
+
     def restrict(self, neighbours: Neighbours) -> Neighbours:
         for measure, limit in self.limits.items():
             neighbours = neighbours.within(neighbours.rows.measures[measure], limit)
         return neighbours
 
 
-def predict(neighbours: Neighbours, rule: CoreRule, clusters: Ints, strengths: Floats) -> Fit:
-    """Label the rows whose keys are past the end of the two arrays, which are of the fitted rows.
+class NearestRule(NamedTuple):
+    """This is for clusters that each have a level of their own, so that no one radius serves.
+
+    A new row's *radius* is the least that holds enough fitted rows. It joins the nearest clustered
+    row within that, if the radius is below the level at which the cluster merges with another.
+    """
+
+    weight: float = 0  # that is enough; with 0, any one row is
+    core_distance: str | None = None  # the column that has it, if the levels are distances
+    limit: float = math.inf  # of the radius
+    columns: tuple[str, ...] = ()  # as in `CoreRule`
+
+
+def predict(
+    neighbours: Neighbours,
+    rule: CoreRule | NearestRule,
+    clusters: Ints,
+    strengths: Floats,
+    stored: Mapping[str, Floats] = {},
+) -> Fit:
+    """Label the rows whose keys are past the end of the arrays, which are of the fitted rows.
 
     A fitted row's cluster is NONE if it has no link to any, and its strength is 0 but for a core.
+    `stored` has the columns that the rule names, and the `high` and `low` of each row's cluster.
     """
+    if isinstance(rule, NearestRule):
+        return _by_nearest(neighbours, rule, clusters, strengths, stored)
+    return _by_cores(neighbours, rule, clusters, strengths)
+
+
+def _by_nearest(
+    neighbours: Neighbours,
+    rule: NearestRule,
+    clusters: Ints,
+    strengths: Floats,
+    stored: Mapping[str, Floats],
+) -> Fit:
+    entries, originals = np.minimum(neighbours.rows.keys, len(clusters)), neighbours.originals
+    is_fitted, clusters = entries < len(clusters), np.append(clusters, NONE)
+    is_new, own = ~is_fitted[originals], entries[originals]
+    nearest, distances = neighbours.nearest(clusters[entries] != NONE)
+    weights = np.where(is_fitted, neighbours.rows.counts() if rule.weight else 1.0, 0.0)
+    radii = neighbours.with_weights(weights).core_distances(rule.weight or 1, rule.limit, is_new)
+    radii = np.where(is_new, radii, 0)
+    hosts = np.where(np.isfinite(radii) & (distances <= radii), entries[nearest], NONE)
+    hosts = np.where(is_new, hosts, own)
+
+    def of_hosts(name: str | None) -> Floats:
+        if name is None or name not in stored:
+            return np.full(len(hosts), np.nan)
+        return np.append(stored[name], np.nan)[hosts]
+
+    high, low = of_hosts("high"), of_hosts("low")
+    # A root never merges, so it ends where a fit would find a stray.
+    ends = np.where(np.isnan(high), FAR * np.fmax(low, of_hosts(rule.core_distance)), high)
+    labels = np.where(is_new & (radii > 0) & (radii >= ends), NONE, clusters[hosts])
+    share = np.divide(low, radii, out=np.ones(len(low)), where=radii > low)
+    columns = {n: np.where(labels == NONE, 0, np.minimum(of_hosts(n), share)) for n in rule.columns}
+    return Fit(labels, (labels != NONE) & (np.append(strengths, 0)[hosts] > 0), columns)
+
+
+def _by_cores(neighbours: Neighbours, rule: CoreRule, clusters: Ints, strengths: Floats) -> Fit:
     rows, radius = neighbours.rows, rule.closeness.high
     entries = np.minimum(rows.keys, len(strengths))
     is_asked, weights = entries == len(strengths), rows.counts()

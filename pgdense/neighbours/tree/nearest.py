@@ -27,6 +27,7 @@ from pgdense.neighbours.tree.traversal import (
 
 class CoreTest(NamedTuple):
     weights: Ints
+    heaviest: Ints  # under each node, so that a crowd of weightless rows costs nothing
     threshold: int
     limit: float  # of the distance
 
@@ -55,7 +56,7 @@ def core_distances(
         while top and bound > 0:
             top -= 1
             node = stack[top]
-            if node_bound(index, node, slot) >= bound:
+            if not test.heaviest[node] or node_bound(index, node, slot) >= bound:
                 continue
             if node < index.tree.leaves:
                 top = descend(index, node, slot, stack, top)

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -48,12 +48,6 @@ class TreeNeighbours(Neighbours):
     @abstractmethod
     def rule(self, radius: float) -> Radius:
         """Return the neighbour rule for a radius in the result's unit."""
-
-    def with_weights(self, weights: Floats) -> Self:
-        view = super().with_weights(weights)
-        if "_index" in vars(self):  # weights do not shape the tree
-            vars(view).update(_index=self._index, _slot_rows=self._slot_rows)
-        return view
 
     def by_object(self, values: Any, missing: float) -> Any:
         if isinstance(self.objects, slice):
@@ -261,7 +255,8 @@ class TreeNeighbours(Neighbours):
         slot_rows, groups, weights = self._slot_rows, self._index.groups, self.rows.weights
         weights = None if weights is None else weights[slot_rows]
         units, threshold = fixed_point(weights, len(groups), min_points)
-        test = nearest.CoreTest(units, threshold, self.to_coordinates(limit))
+        heaviest = fold_nodes(self._index.tree, units, np.maximum)
+        test = nearest.CoreTest(units, heaviest, threshold, self.to_coordinates(limit))
         # Where a whole group is too light, a search would sort all of it for each row in vain.
         found = np.where(np.bincount(groups, units) < threshold, np.inf, 0.0)[groups]
         if rows is not None:

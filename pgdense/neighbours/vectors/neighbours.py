@@ -62,12 +62,6 @@ class VectorNeighbours(Neighbours):
         is_for_the_grid = dataset.features.shape[1] <= 3 and dataset.metric != "cosine"
         return not is_for_the_grid or dataset.predicate is not None
 
-    def with_weights(self, weights: Floats) -> Self:
-        view = super().with_weights(weights)
-        # Weights shape neither the duplicates nor the tiles.
-        vars(view).update({n: v for n, v in vars(self).items() if n in ("originals", "_index")})
-        return view
-
     # Facts about the rows
 
     def coordinates(self) -> Floats:

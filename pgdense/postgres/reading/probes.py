@@ -1,6 +1,7 @@
 """Gather new rows, and the fitted rows that index probes find near them, in a scratch table."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,13 +11,16 @@ from pgdense.compute.kernels import Floats, Ints
 from pgdense.geometry.space import Space
 from pgdense.postgres.packing import key_order, number, packed, packed_floats, unpack
 from pgdense.postgres.reading.locator import geography_reach
-from pgdense.postgres.reading.row_query import key_aliases, select_to_join
+from pgdense.postgres.reading.row_query import group_aliases, key_aliases, select_to_join
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import Source, lookup_crs
 from pgdense.postgres.results.stored import StoredResult
 
 _EDGE_METRES = 500  # such an edge has the same course, to about a centimetre, on any usual map
 _ROWS_READ_FOR_A_PROBE = 200  # in the time that one takes
+_ROWS_FOR_A_SEARCH = 200, 20_000  # the least and the most that one for the nearest rows may pass
+_EVERYWHERE = 1e30  # an index's boxes are float4
+_TURNS = ", unnest('{0,-360,360}'::float8[]) AS turn"
 
 
 class SureCores(NamedTuple):
@@ -27,10 +31,18 @@ class SureCores(NamedTuple):
     weight: int
 
 
+class NearestRows(NamedTuple):
+    """A new row needs only the fitted rows that are as near as the nearest of so much weight."""
+
+    weight: float  # with 0, the nearest one
+    is_by_distance: bool  # whether PostGIS's distance is the result's
+
+
 class NearbyRows(NamedTuple):
     table: str  # keyed from 0 by id: the fitted rows and then the new ones, each in key order
     clusters: Ints  # of the fitted rows
     strengths: Floats
+    columns: dict[str, Floats]
     new_keys: Ints
     null_geometries: int  # among the new rows
 
@@ -40,9 +52,10 @@ class Probes:
     stored: StoredResult
     fitted: Source
     new: Selection
-    space: Space | None  # None if geometry does not bound the distance
+    space: Space | None  # no row beyond its eps matters; None if geometry does not bound that
 
-    def gather(self, shortcut: SureCores | None) -> NearbyRows:
+    def gather(self, shortcut: SureCores | NearestRows | None, columns: Sequence[str]) -> NearbyRows:
+        """The fitted rows come with these `columns` of their labels."""
         session, source, scratch = self.new.session, self.fitted, self.new.scratch
         keys = key_aliases(source)
         others = [*self.new.attributes, *{"weight"} & source.measures.keys()]
@@ -55,30 +68,37 @@ class Probes:
         moved = ", ".join([*groups, *others[len(groups) :], f"{self._new_place()} AS place"])
         new = scratch.table(f"SELECT rank, {moved} FROM {self.new.sql}")
         own = ", ".join(f"source.{key}" for key in keys)
-        joined = self.stored.joined_to(source, self.stored.fitted_rows())
-        fitted = f"SELECT {own}, {carried}, cluster_id, strength FROM {joined}"
-        if self._can_probe(new):
-            fitted = self._near(fitted, new, keys, shortcut)
+        labels, numbers = self.stored.fitted_rows(columns), ", ".join(["strength", *columns])
+        select = f"SELECT {own}, {carried}, cluster_id, {numbers} FROM"
+        fitted = f"{select} {self.stored.joined_to(source, labels)}"
+        if count := self._count_probes(new):
+            if not isinstance(shortcut, NearestRows):
+                fitted = self._near(fitted, new, keys, shortcut)
+            elif rows := self._nearest(new, count, shortcut):
+                fitted = f"{select} {self.stored.looked_up(source, rows, labels)}"
         table = scratch.table(
             "SELECT row_number() OVER (ORDER BY is_new, rank) - 1 AS id, * FROM ("
             f" SELECT false AS is_new, row_number() OVER (ORDER BY {key_order(keys, source.key)})"
-            f" AS rank, cluster_id, strength, {moved if source.features else carried}"
-            f" FROM ({fitted}) AS fitted"
-            f" UNION ALL SELECT true, rank, NULL, NULL, {carried} FROM {new}) AS combined"
+            f" AS rank, cluster_id, {numbers}, {moved if source.features else carried}"
+            f" FROM ({fitted}) AS fitted UNION ALL"
+            f" SELECT true, rank, NULL, NULL, {'NULL, ' * len(columns)}{carried} FROM {new}"
+            ") AS combined"
         )
         aggregates = [
             f"{packed('int8send(coalesce(cluster_id, -1))')} FILTER (WHERE NOT is_new)",
-            f"{packed_floats('strength')} FILTER (WHERE NOT is_new)",
+            f"{packed_floats('strength', *columns)} FILTER (WHERE NOT is_new)",
             f"{packed('int8send(rank)')} FILTER (WHERE is_new)",
             "count(*) = count(rank)",
             "count(*) FILTER (WHERE is_new AND place IS NULL)",
         ]
         in_order = f"(SELECT * FROM {table} ORDER BY id OFFSET 0) AS combined"
-        clusters, strengths, new_keys, has_keys, nulls = session.aggregate(aggregates, in_order)
+        clusters, floats, new_keys, has_keys, nulls = session.aggregate(aggregates, in_order)
         if not has_keys:
             self.new.refuse_key("is NULL in some rows")
         clusters = np.maximum(unpack(clusters, ">i8"), -1)
-        return NearbyRows(table, clusters, unpack(strengths, ">f8"), unpack(new_keys, ">i8"), nulls)
+        strengths, *values = unpack(floats, ">f8").reshape(-1, 1 + len(columns)).T
+        by_name = dict(zip(columns, values, strict=True))
+        return NearbyRows(table, clusters, strengths, by_name, unpack(new_keys, ">i8"), nulls)
 
     def _new_place(self) -> str:
         """Return a new row's shape in the result's type and SRID, or NULL if features are used."""
@@ -109,24 +129,30 @@ class Probes:
         is_narrow = f"{st}.ST_XMax({shape}) - {st}.ST_XMin({shape}) <= {half_turn}"
         return f"CASE WHEN {is_narrow} THEN {st}.ST_Segmentize({shape}, {step}) ELSE {shape} END"
 
-    def _can_probe(self, new: str) -> bool:
-        """Return whether index probes are possible, and quicker than reading every fitted row."""
+    def _count_probes(self, new: str) -> int:
+        """Return 0 unless index probes are possible, and quicker than reading every fitted row."""
         session, source, space, st = self.new.session, self.fitted, self.space, self.fitted.postgis
         if space is None:
-            return False
+            return 0
         is_point = f"{st}.ST_GeometryType({self.new.shape}) = 'ST_Point'"
         count, are_points = session.aggregate(["count(*)", f"bool_and({is_point})"], new)
         if self._in_degrees and not (
             space.ground.in_degrees and are_points and source.shape == "Point"
         ):
-            return False
+            return 0
         if count * _ROWS_READ_FOR_A_PROBE > self.stored.record["counts"]["rows"]:
-            return False
-        origin = f"{st}.ST_SetSRID({st}.ST_MakePoint(0, 0), {self.stored.srid})"
-        rows = f"({select_to_join(source)}) AS source"
-        return session.uses_spatial_index(
-            f"SELECT FROM {rows} WHERE {st}.ST_DWithin(place, {origin}::{self._type}, 1e-9)"
-        )
+            return 0
+        probe = f"SELECT FROM {self._rows} WHERE {st}.ST_DWithin(place, {self._origin}, 1e-9)"
+        return max(count, 1) if session.uses_spatial_index(probe) else 0
+
+    @property
+    def _rows(self) -> str:
+        return f"({select_to_join(self.fitted)}) AS source"
+
+    @property
+    def _origin(self) -> str:
+        st = self.fitted.postgis
+        return f"{st}.ST_SetSRID({st}.ST_MakePoint(0, 0), {self.stored.srid})::{self._type}"
 
     @property
     def _type(self) -> str:
@@ -143,13 +169,7 @@ class Probes:
         reach = geography_reach(eps, self.space) if self.fitted.geography else eps
         around, near = "", f"{st}.ST_DWithin(place, new.place, {number(reach * 1.001)})"
         if self._in_degrees:
-            up = number(1.005 * eps / self.space.ground.metres_per_degree[0])
-            # Degrees of longitude are shortest at the edge nearest a pole.
-            widest = f"cosd(least(abs({st}.ST_Y(new.place)) + {up}, 90))"
-            across = f"CASE WHEN {up} < 30 * {widest} THEN {up} / {widest} ELSE 720 END"
-            around = ", unnest('{0,-360,360}'::float8[]) AS turn"
-            box = f"{st}.ST_Expand({st}.ST_Translate(new.place, turn, 0), {across}, {up})"
-            near = f"{st}.ST_DWithin(place, {box}, 0)"
+            around, near = _TURNS, f"{st}.ST_DWithin(place, {self._box(number(eps))}, 0)"
         probe = (
             "SELECT new.rank AS new_rank, near.* FROM {} AS new{},"
             " LATERAL (SELECT * FROM ({}) AS fitted WHERE {}) AS near"
@@ -181,7 +201,93 @@ class Probes:
         conditions += [
             f"abs({name} - new.{name}) <= {number(most)}" for name, most in shortcut.limits.items()
         ]
-        for index, column in enumerate(self.fitted.groups):
-            own, new = f"group_{index}", f"new.group_{index}"
+        return " AND ".join([*conditions, self._same_group("fitted")])
+
+    def _same_group(self, side: str) -> str:
+        conditions = ["true"]
+        for name, column in zip(group_aliases(self.fitted), self.fitted.groups, strict=True):
+            own, new = f"{side}.{name}", f"new.{name}"
             conditions.append(f"({own} {column.equals} {new} OR num_nulls({own}, {new}) = 2)")
         return " AND ".join(conditions)
+
+    def _box(self, radius: str) -> str:
+        """Return a box that holds all within a radius of a new row. In degrees it needs `_TURNS`."""
+        assert self.space is not None
+        st = self.fitted.postgis
+        if self.fitted.geography:
+            scale = number(1.001 * geography_reach(1, self.space))
+            return f"{st}._ST_Expand(new.place, {scale} * {radius})"
+        if not self._in_degrees:
+            return f"{st}.ST_Expand(new.place, 1.001 * {radius})"
+        up = f"({number(1.005 / self.space.ground.metres_per_degree[0])} * {radius})"
+        # Degrees of longitude are shortest at the edge nearest a pole.
+        widest = f"cosd(least(abs({st}.ST_Y(new.place)) + {up}, 90))"
+        across = f"CASE WHEN {up} < 30 * {widest} THEN {up} / {widest} ELSE 720 END"
+        return f"{st}.ST_Expand({st}.ST_Translate(new.place, turn, 0), {across}, {up})"
+
+    def _nearest(self, new: str, count: int, needed: NearestRows) -> str | None:
+        """Return a query for the source's rows that are needed, unless it is quicker to read all.
+
+        What a probe costs is known only once it is made, so they all stop at half the rows.
+        """
+        assert self.space is not None
+        source, st, shape = self.fitted, self.fitted.postgis, self.new.shape
+        least, most = _ROWS_FOR_A_SEARCH
+        budget = max(self.stored.record["counts"]["rows"] // 2, count * least)
+        radius = number(min(self.space.eps, _EVERYWHERE))
+        if search := self._search(needed, min(budget // count, most)):
+            radius = f"least(({search}), {radius})"
+        groups = "".join(f", {name}" for name in group_aliases(source))
+        size = " + ".join(f"{st}.ST_{a}Max({shape}) - {st}.ST_{a}Min({shape})" for a in "XY")
+        places = (  # a stack of new rows is one probe
+            f"SELECT {st}.ST_GeomFromEWKB(ewkb)::{self._type} AS place{groups} FROM ("
+            f" SELECT DISTINCT {st}.ST_AsEWKB({shape}) AS ewkb{groups} FROM {new}"
+            f" WHERE {size} < 'Infinity') AS each OFFSET 0"
+        )
+        found = self.new.scratch.table(
+            f"SELECT source.*, {self._same_group('source')} AS is_wanted"
+            f" FROM (SELECT *, {radius} AS radius FROM ({places}) AS new OFFSET 0) AS new"
+            f"{_TURNS if self._in_degrees else ''}, LATERAL (SELECT * FROM {self._rows}"
+            f" WHERE place OPERATOR({st}.&&) {self._box('new.radius')} OFFSET 0) AS source"
+            f" LIMIT {budget}"
+        )
+        if self.new.session.value(f"SELECT count(*) FROM {found}") == budget:
+            return None
+        keys = ", ".join(key_aliases(source))
+        return f"SELECT DISTINCT ON ({keys}) * FROM {found} WHERE is_wanted"
+
+    def _search(self, needed: NearestRows, most: int) -> str | None:
+        """Return a query for a radius round a new row that holds enough, if the index can tell.
+
+        Any rows of enough weight give one, so the index's order need only be roughly right. It is
+        NULL if they are not among the first `most`.
+        """
+        assert self.space is not None
+        source, space, st = self.fitted, self.space, self.fitted.postgis
+        weight = "weight" if needed.weight and "weight" in source.measures else "1"
+        # Between other geographies the index's order is rechecked, and that can fail.
+        is_ordered = not source.geography or source.shape == self.new.source.shape == "Point"
+        if not (needed.is_by_distance and is_ordered) or (weight == "1" and needed.weight > most / 2):
+            return None
+        operator = f"OPERATOR({st}.{'<->' if source.geography else '<#>'})"
+
+        def first_rows(place: str) -> str:
+            return f"SELECT * FROM {self._rows} ORDER BY place {operator} {place} LIMIT {most}"
+
+        if "Order By:" not in self.new.session.plan(first_rows(self._origin)):
+            return None
+        alike = (
+            f"SELECT * FROM ({first_rows('new.place')}) AS source"
+            f" WHERE {self._same_group('source')} OFFSET 0"
+        )
+        distance = f"{st}.ST_Distance(source.place, new.place)"
+        if space.on_spheroid:  # where the result's lengths are bent chords
+            unit = space.ground.metres_per_degree[1] if self._in_degrees else 1
+            distance = f"{number(1.01 * unit)} * {distance} + 0.001"
+        return (
+            f"SELECT radius FROM (SELECT max({distance}) OVER so_far AS radius,"
+            f" sum({weight}) OVER so_far AS total"
+            f" FROM {self.stored.looked_up(source, alike, self.stored.fitted_rows())}"
+            " WINDOW so_far AS (ROWS UNBOUNDED PRECEDING)) AS sums"
+            f" WHERE total >= {number(needed.weight)} LIMIT 1"
+        )

@@ -1,6 +1,6 @@
 """Read back what an earlier run stored."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,10 @@ class StoredResult:
         found = self.columns("clusters", ["cluster_id", "size"], "WHERE cluster_id > 0")
         return found["cluster_id"].astype(np.int64), np.nan_to_num(found["size"]).astype(np.int64)
 
+    def levels(self) -> dict[str, Floats]:
+        """Return the `cluster_id`, `high` and `low` of the tree's nodes that became clusters."""
+        return self.columns("tree", ["cluster_id", "high", "low"], "WHERE cluster_id > 0")
+
     def keys(self, table: str = "") -> str:
         """Return the labels' key as a select list of key_N."""
         key = self.labels.primary_key
@@ -76,12 +80,18 @@ class StoredResult:
 
     def joined_to(self, source: Source, labels: str) -> str:
         """Return a join of `source` with a query of the labels that has their `keys`."""
-        own, old = ([f"{side}.{k}" for k in key_aliases(source)] for side in ("source", "labels"))
-        on = same_key(source.key, own, old)
+        on = _same_keys(source)
         return f"({select_to_join(source)}) AS source JOIN ({labels}) AS labels ON {on}"
 
-    def fitted_rows(self) -> str:
-        """Return a query for each valid row's key_N, cluster, and strength as a core."""
+    def looked_up(self, source: Source, rows: str, labels: str) -> str:
+        """Do as `joined_to` does for a few of its `rows`, one by one and in their order."""
+        own = f"SELECT * FROM ({labels}) AS labels WHERE {_same_keys(source)} OFFSET 0"
+        return f"({rows}) AS source, LATERAL ({own}) AS labels"
+
+    def fitted_rows(self, columns: Sequence[str] = ()) -> str:
+        """Return a query for each valid row's key_N, cluster, strength as a core, and `columns`."""
+        if not set(columns) <= {column.name for column in self.labels.columns}:
+            raise DamagedResultError(self.labels.label)
         labels, key = f"{self.labels.only} AS r", self.labels.primary_key
         cluster, strength = "r.cluster_id", "(r.role = 'core')::int::float8"
         # A threshold may have unlabelled a core.
@@ -95,5 +105,10 @@ class StoredResult:
             strength = "coalesce(m.membership, 0)"
         return (
             f"SELECT {self.keys('r.')}, {cluster} AS cluster_id, {strength} AS strength"
-            f" FROM {labels} WHERE r.role <> 'skipped'"
+            f"{''.join(f', r.{name}' for name in columns)} FROM {labels} WHERE r.role <> 'skipped'"
         )
+
+
+def _same_keys(source: Source) -> str:
+    own, old = ([f"{side}.{k}" for k in key_aliases(source)] for side in ("source", "labels"))
+    return same_key(source.key, own, old)
