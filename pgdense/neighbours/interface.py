@@ -328,18 +328,19 @@ class Neighbours(ABC):
         """Return the least radius at which each of these rows is a core; infinity above `limit`."""
         return exhaustive.core_distances(self, min_points, limit, rows)
 
-    def nearest(self, among: Flags) -> tuple[Ints, Floats]:
-        """Return for each row the nearest of some rows, and its distance, which may be infinite.
+    def nearest(self, among: Flags, rows: Flags) -> tuple[Ints, Floats]:
+        """Return for some rows the nearest `among` some others, and its distance, or infinity.
 
-        Ties go to the lowest row, but one of those rows, or a duplicate of one, gets its original.
+        Ties go to the lowest row. A duplicate of one of those others gets its original.
         """
-        is_among = np.zeros(len(self), np.bool_)
-        is_among[self.originals[among]] = True
-        rows, distances = self._nearest(is_among)
-        return rows[self.originals], distances[self.originals]
+        is_among, asking = np.zeros((2, len(self)), np.bool_)
+        is_among[self.originals[among]] = asking[self._distinct(rows)] = True
+        found, distances = self._nearest(is_among, asking & ~is_among)
+        found = np.where(is_among, self.originals, found)
+        return found[self.originals], np.where(is_among, 0, distances)[self.originals]
 
-    def _nearest(self, among: Flags) -> tuple[Ints, Floats]:
-        return self.first_cores(np.where(among, 0, np.inf))
+    def _nearest(self, among: Flags, rows: Flags) -> tuple[Ints, Floats]:
+        return exhaustive.first_cores(self, np.where(among, 0, np.inf), None)
 
     def ordering(self, min_points: float, limit: float) -> Ordering:
         return exhaustive.ordering(self, min_points, limit)

@@ -6,24 +6,24 @@ from pgdense.errors import ParameterError
 from pgdense.registry import OPERATIONS, find
 from pgdense.spec.declarations import operation
 from pgdense.spec.kinds import RELATION, Parameter
-from pgdense.spec.parameters import Result
+from pgdense.spec.parameters import OF_THE_SOURCE, Result
 
 if TYPE_CHECKING:
     from pgdense.run.call import Call
 
 
-@operation(shared=("geometry", "key", "filter", "replace", "memory", "threads"))
+@operation(shared=(*OF_THE_SOURCE, "keep", "replace", "memory", "threads"))
 class Assign:
     """Label new rows with the clusters of a stored result, which stays as it is.
 
-    `geometry`, `key` and `filter` are those of the new rows. Groups, weights, times, values and
-    features must be in columns named as the result's were.
+    `query`, `geometry`, `x`, `y`, `srid`, `key`, `filter` and `keep` are those of the new rows.
+    Groups, weights, times, values and features must be in columns named as the result's were.
     """
 
     result: Result
     source: Annotated[
-        str, Parameter("The table or view of the rows to label.", RELATION, positional=True)
-    ]
+        str | None, Parameter("The table or view of the rows to label.", RELATION, positional=True)
+    ] = None
     output: Annotated[str | None, Parameter("Name of the labels. Default: RESULT_assigned.")] = None
 
     def run(self, call: "Call") -> dict[str, Any]:

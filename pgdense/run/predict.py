@@ -8,13 +8,14 @@ import numpy as np
 from pgdense.algorithms.base import Fit
 from pgdense.algorithms.steps.labels import Labelled, label_rows
 from pgdense.algorithms.steps.memberships import resolve_memberships
-from pgdense.algorithms.steps.prediction import CoreRule, predict
+from pgdense.algorithms.steps.prediction import CoreRule, NearestRule, predict
+from pgdense.compute.kernels import Floats
 from pgdense.compute.ragged import pick
 from pgdense.errors import SourceError, SridChangedError
-from pgdense.geometry.space import recorded_space
+from pgdense.geometry.space import Space, feature_space, recorded_space
 from pgdense.neighbours.interface import Neighbours
 from pgdense.postgres.reading.features import check_alike_features
-from pgdense.postgres.reading.probes import NearbyRows, Probes, SureCores
+from pgdense.postgres.reading.probes import NearbyRows, NearestRows, Probes, SureCores
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import Source, inspect_source, lookup_crs
 from pgdense.postgres.results.differences import LabelWriter
@@ -30,20 +31,23 @@ from pgdense.run.results import BlockResult, Scan
 from pgdense.run.summaries import label_columns
 from pgdense.run.task import Task
 from pgdense.run.writing import write_result
+from pgdense.spec.declarations import Declaration
 from pgdense.spec.parameters import OF_THE_SOURCE
-from pgdense.spec.tables import RUN
+from pgdense.spec.tables import LABELS, RUN
+
+_PARTS = ("labels", "memberships", "run")  # of those that the algorithm has
 
 
 def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:
     session, request, original = call.session, call.request, call.fitted(stored)
     declared = original.request.declaration.tables
-    tables = [table for table in declared if table.part in ("labels", "memberships")]
     with call.progress.step("check"):
         name = request.output or identifier(stored.labels.schema, f"{stored.labels.name}_assigned")
-        output = call.output(name, [*tables, RUN])
+        output = call.output(name, [table for table in declared if table.part in _PARTS])
         scratch = Scratch(session, output.schema)
-        own = {name: getattr(request, name) for name in ("source", *OF_THE_SOURCE)}
-        new_source = inspect_source(session, original.request.changed(**own))
+        own = {name: getattr(request, name) for name in ("source", "keep", *OF_THE_SOURCE)}
+        of_new_rows = replace(original.request.changed(**own), numbered=request.numbered)
+        new_source = inspect_source(session, of_new_rows)
         call.claim(output, new_source)
         output.check_apart_from(stored.labels)
         disclosure = Disclosure(output.existing, new_source, request)
@@ -54,8 +58,12 @@ def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:
         fitted = original.source()
         output.check_apart_from(fitted.relation)
         disclosure.add_source(fitted)
-        nearby = _gather(original, stored, fitted, new)
-        task, scan = _predict(original, fitted, new, nearby)
+        _check_alike(stored, fitted, new)
+        space = _space_of(original, stored, fitted)
+        rule = original.timed(fitted).measured(space.length).core_rule()
+        with call.progress.step("read"):
+            nearby = _gather(original.request.metric, rule, Probes(stored, fitted, new, space))
+        task, scan = _predict(original, rule, fitted, new, nearby)
     assert scan.whole is not None
     result, labels = _new_rows_only(scan.whole, nearby)
     new.check_unique(result.rows.keys)
@@ -71,25 +79,54 @@ def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:
         clusters = len(np.unique(labels.cluster[labels.cluster > 0]))
         return record.make_record(request, task, scan, statistics, clusters, fingerprint)
 
+    tables = [table for table in task.request.declaration.tables if table.part in _PARTS[:-1]]
     report = write_result(task, output, disclosure, dict.fromkeys(tables, fill), (RUN, describe))
     return report | {"hints": output.notes}
 
 
-def _gather(original: Call, stored: StoredResult, fitted: Source, new: Selection) -> NearbyRows:
-    request, space, shortcut = original.timed(fitted), None, None
-    _check_alike(stored, fitted, new)
-    if not fitted.features:
-        crs = lookup_crs(original.session, fitted.postgis, stored.srid)
-        space = recorded_space(stored.record, request.radius, crs, None)
-    if space and request.metric == "distance" and fitted.shape == new.source.shape == "Point":
-        shortcut = _sure_cores(request.measured(space.measure).core_rule())
-    bounded = None if request.metric == "3d" and space and space.on_spheroid else space
-    with original.progress.step("read"):
-        return Probes(stored, fitted, new, bounded).gather(shortcut)
+def _space_of(original: Call, stored: StoredResult, fitted: Source) -> Space:
+    if fitted.features:
+        return feature_space(original.request.radius)
+    crs = lookup_crs(original.session, fitted.postgis, stored.srid)
+    return recorded_space(stored.record, original.request.radius, crs, None)
+
+
+def _gather(metric: str, rule: CoreRule | NearestRule, probes: Probes) -> NearbyRows:
+    space = probes.space
+    # PostGIS's distance leaves out one of the three geocentric axes.
+    is_by_distance = metric == "distance" and not (space.crs and space.crs.geocentric)
+    probes = replace(probes, can_probe=not (metric == "3d" and space.on_spheroid))
+    if isinstance(rule, CoreRule):
+        are_points = probes.fitted.shape == probes.new.source.shape == "Point"
+        shortcut = _sure_cores(rule, space) if is_by_distance and are_points else None
+        return probes.gather(rule.closeness.high, shortcut)
+    levels = probes.stored.levels() if rule.core_distance else None
+    # With a root among the clusters, this is NaN.
+    highest = levels["high"].max(initial=0) if levels else np.nan
+    nearby = probes.gather(
+        float(np.fmin(highest, rule.limit)),
+        NearestRows(rule.weight, is_by_distance),
+        [*filter(None, [rule.core_distance]), *rule.columns],
+    )
+    return nearby._replace(columns=nearby.columns | _by_row(levels, nearby)) if levels else nearby
+
+
+def _by_row(of_clusters: dict[str, Floats], nearby: NearbyRows) -> dict[str, Floats]:
+    ids = of_clusters["cluster_id"].astype(np.int64)
+    positions = np.full(max(ids.max(initial=0), nearby.clusters.max(initial=0)) + 2, -1)
+    positions[ids] = np.arange(len(ids))
+    return {n: np.append(v, np.nan)[positions[nearby.clusters]] for n, v in of_clusters.items()}
+
+
+def _for_new_rows(declaration: Declaration, rule: CoreRule | NearestRule) -> Declaration:
+    """Leave out the columns of the labels that have no meaning for a new row."""
+    labels = LABELS.with_columns([each for each in declaration.own_labels if each.name in rule.columns])
+    tables = tuple(labels if table.part == "labels" else table for table in declaration.tables)
+    return replace(declaration, tables=tables, recut_from=())
 
 
 def _predict(
-    original: Call, fitted: Source, new: Selection, nearby: NearbyRows
+    original: Call, rule: CoreRule | NearestRule, fitted: Source, new: Selection, nearby: NearbyRows
 ) -> tuple[Task, Scan]:
     request = original.request.changed(
         source=nearby.table,
@@ -100,7 +137,8 @@ def _predict(
         features="features" if fitted.features else None,
     )
     measures = {request.declaration.measures[name]: name for name in fitted.measures}
-    request = replace(request, arguments={**request.arguments, **measures})
+    declaration = _for_new_rows(request.declaration, rule)
+    request = replace(request, declaration=declaration, arguments={**request.arguments, **measures})
     original = replace(original, request=request)
     source = original.source()
     # Errors are to name the user's table.
@@ -108,8 +146,7 @@ def _predict(
     task = replace(original.task(source, new.scratch), predicts=True)
 
     def label(neighbours: Neighbours) -> Fit:
-        rule = task.request.measured(neighbours.space.length).core_rule()
-        return predict(neighbours, rule, nearby.clusters, nearby.strengths)
+        return predict(neighbours, rule, nearby.clusters, nearby.strengths, nearby.columns)
 
     block = read_whole(task)
     with task.progress.step("cluster"):
@@ -133,11 +170,11 @@ def _check_alike(stored: StoredResult, fitted: Source, new: Selection) -> None:
         )
 
 
-def _sure_cores(rule: CoreRule) -> SureCores | None:
+def _sure_cores(rule: CoreRule, space: Space) -> SureCores | None:
     if rule.sharing and rule.sharing.cores_overlap:  # a core must still meet the other clusters
         return None
     halves = {name: 0.499 * limit for name, limit in rule.limits.items()}
-    return SureCores(rule.closeness.low / 2, halves, int(rule.counts.high))
+    return SureCores(space.from_length(rule.closeness.low) / 2, halves, int(rule.counts.high))
 
 
 def _new_rows_only(whole: BlockResult, nearby: NearbyRows) -> tuple[BlockResult, Labelled]:

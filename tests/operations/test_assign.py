@@ -109,7 +109,7 @@ def test_a_few_rows_are_probed_through_the_index(db, statements):
 
 def test_refusals(db):
     load_events(db, 50)
-    for name, arguments in (("hdbscan", {}), ("st_dbscan", ARGUMENTS["st_dbscan"] | {"delta": 1})):
+    for name, arguments in (("vdbscan", {}), ("st_dbscan", ARGUMENTS["st_dbscan"] | {"delta": 1})):
         call(db, name, **arguments)
         with pytest.raises(PgdenseError, match="cannot be assigned"):
             pgdense.assign(db.url, "r", "t")
@@ -194,3 +194,62 @@ def test_new_rows_without_the_heights_that_a_result_needs_are_named(db):
     db.dbscan(eps="1 m", min_points=1)
     with pytest.raises(PgdenseError, match="needs a Z in every row of flat"):
         pgdense.assign(db.url, "r", "flat")
+
+
+@pytest.fixture(params=[("dbscan", {"eps": "3 km"}), ("hdbscan", {})], ids=lambda fit: fit[0])
+def fit(request, db):
+    """Table t has a key and a geometry. Table loose has the same rows, with neither."""
+    load_events(db, 300)
+    db.run(
+        "CREATE TABLE loose AS SELECT id AS n, ST_X(geom) AS east, ST_Y(geom) AS north, g, w,"
+        " 7 AS core_level FROM t"
+    )
+    name, arguments = request.param
+    return lambda *source, **more: call(db, name, *source, group_by="g", weight="w", **arguments, **more)
+
+
+def labels_by(db, table, key):
+    return db.rows(f"SELECT {key}, cluster_id, role FROM {table} ORDER BY 1")
+
+
+@pytest.mark.every_server
+def test_new_rows_from_a_query_and_from_columns(db, fit):
+    fit(keep="k", aggregates="max(accuracy) AS worst")
+    expected = labels_by(db, "r", "id")
+    pgdense.assign(db.url, "r", query="SELECT id, g, w, geom FROM t;", output="a")
+    assert labels_by(db, "a", "id") == expected
+    assert "k" not in db.rows("SELECT to_jsonb(a) FROM a")[0][0]
+
+    xy = {"x": "east", "y": "north", "replace": True}
+    pgdense.assign(db.url, "r", "loose", key="n", keep="geom, core_level", output="a", **xy)
+    assert labels_by(db, "a", "n") == expected
+    assert db.rows("SELECT count(geom), min(core_level) FROM a") == [(300, 7)]
+    assert db.column("SELECT parameters -> 'kept_columns' ->> 'core_level' FROM a_run") == ["core_level"]
+    for _ in range(2):
+        pgdense.assign(db.url, "r", "loose", output="b", **xy)
+        assert labels_by(db, "b", "n") == expected
+    assert db.column("SELECT max(row_id) FROM b") == [301]
+
+
+@pytest.mark.parametrize("key", ["n", None])
+def test_a_result_on_columns(db, fit, key):
+    fit("loose", x="east", y="north", key=key)
+    if not key:  # the result has its own copy of the rows
+        db.run("DELETE FROM loose")
+    pgdense.assign(db.url, "r", "t")
+    assert labels_by(db, "r_assigned", "id") == labels_by(db, "r", "n")
+
+
+def test_a_result_of_a_query_and_new_rows_whose_id_repeats(db, fit):
+    fit(None, query="SELECT id, g, w, geom FROM t WHERE id > 0")
+    twice = "SELECT id, g, w, ST_X(geom) AS lon, ST_Y(geom) AS lat FROM t, generate_series(1, 2)"
+    pgdense.assign(db.url, "r", query=twice, srid=4326)
+    assert labels_by(db, "r_assigned", "id")[::2] == labels_by(db, "r", "id")
+
+
+def test_new_rows_are_named_once(db):
+    db.points([0])
+    db.dbscan(eps=1)
+    for source, query in ((None, None), ("t", "TABLE t")):
+        with pytest.raises(PgdenseError, match="assign (needs source|takes source or query)"):
+            pgdense.assign(db.url, "r", source, query=query)

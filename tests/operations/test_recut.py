@@ -170,3 +170,22 @@ def test_a_result_whose_key_was_renamed_can_be_recut(db):
     db.run("ALTER TABLE first RENAME id TO place_id")
     pgdense.recut(db.url, "first", output="r", cut="leaf")
     assert db.labels() == [1, 1, 1, 2, 2, 2]
+
+
+def test_max_cluster_size_stays_until_a_cut_that_has_none(places):
+    db = places
+
+    def largest():
+        return db.column("SELECT max(size) FROM r_clusters")[0]
+
+    call(db, "hdbscan", "direct", group_by="g", max_cluster_size=15)
+    call(db, "hdbscan", group_by="g", eps="5 km")
+    pgdense.recut(db.url, "r", max_cluster_size=15)
+    assert everything(db, "r") == everything(db, "direct")
+    pgdense.recut(db.url, "r", min_eps="3 km")
+    pgdense.refresh(db.url, "r")
+    assert largest() <= 15
+    pgdense.recut(db.url, "r", cut="parameter_change")
+    assert largest() > 15
+    with pytest.raises(PgdenseError, match="no meaning with cut parameter_change"):
+        pgdense.recut(db.url, "r", max_cluster_size=15)

@@ -19,6 +19,9 @@ def test_a_result_of_0_1_0(db, tmp_path):
     db.run("CREATE VIEW kept AS SELECT * FROM r, r_run")
     labels = db.labels()
     assert labels == [1, 1, 1, 1, 2, 2, 2, None]
+    pgdense.assign(db.url, "r", "t", output="a")
+    assert db.labels("a") == labels
+    assert pgdense.recut(db.url, "r", max_cluster_size=3, output="small").counts["clusters"] == 1
     assert pgdense.recut(db.url, "r", cut="leaf").counts["clusters"] == 2
     assert not any(pgdense.refresh(db.url, "r").changed.values())
     assert db.labels() == labels
@@ -57,7 +60,7 @@ def test_a_result_of_0_2_0(restored, tmp_path, name):
     if name in ("ordered", "nested", "fuzzy"):
         again = pgdense.recut(db.url, name, min_cluster_size=6, output=f"{name}_large")
         assert again.counts["clusters"] == 1
-    if name in ("crisp", "fuzzy", "timed"):
+    if name != "shapes":
         assert pgdense.assign(db.url, name, "t").counts["clusters"] == 2
     assert not any(pgdense.refresh(db.url, name).changed.values())
     assert state() == before

@@ -85,7 +85,7 @@ def _by_nearest(
     entries, originals = np.minimum(neighbours.rows.keys, len(clusters)), neighbours.originals
     is_fitted, clusters = entries < len(clusters), np.append(clusters, NONE)
     is_new, own = ~is_fitted[originals], entries[originals]
-    nearest, distances = neighbours.nearest(clusters[entries] != NONE)
+    nearest, distances = neighbours.nearest(clusters[entries] != NONE, is_new)
     weights = np.where(is_fitted, neighbours.rows.counts() if rule.weight else 1.0, 0.0)
     radii = neighbours.with_weights(weights).core_distances(rule.weight or 1, rule.limit, is_new)
     radii = np.where(is_new, radii, 0)

@@ -195,11 +195,14 @@ def first_cores(
 ) -> None:
     """Find the lowest level at which each row is a core or next to one, and that core.
 
-    Ties go to the row itself, and then to the lowest row.
+    Ties go to the row itself, and then to the lowest row. One whose level is infinite already is
+    left so.
     """
     index, metric, workspace, stack = traversal
     rows = index.tree.objects
     for slot in range(start, stop):
+        if levels[slot] == math.inf:
+            continue
         host, level, top = slot, core_levels[slot], start_walk(index, slot, stack)
         while top:
             top -= 1

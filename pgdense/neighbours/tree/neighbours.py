@@ -292,9 +292,7 @@ class TreeNeighbours(Neighbours):
         if self._last_cores and core_levels is self._last_cores[0]:
             return self._last_cores[1]
         is_converted = self.curvature_radius or self.space.reported_per_unit != 1
-        if radius is None and is_converted and core_levels[np.isfinite(core_levels)].any():
-            return None
-        return core_levels[self._slot_rows]
+        return None if radius is None and is_converted else core_levels[self._slot_rows]
 
     def spanning_forest(self, core_levels: Floats, radius: float | None = None) -> Links:
         if (levels := self._slot_levels(core_levels, radius)) is None:
@@ -306,7 +304,19 @@ class TreeNeighbours(Neighbours):
     def first_cores(self, core_levels: Floats, radius: float | None = None) -> tuple[Ints, Floats]:
         if (levels := self._slot_levels(core_levels, radius)) is None:
             return super().first_cores(core_levels, radius)
-        cores, reached = np.empty_like(self._slot_rows), np.empty_like(levels)
+        return self._first_cores(levels, np.zeros_like(levels), radius)
+
+    def _nearest(self, among: Flags, rows: Flags) -> tuple[Ints, Floats]:
+        if not self._is_by_distance_alone:
+            return super()._nearest(among, rows)
+        slots = self._slot_rows
+        return self._first_cores(np.where(among[slots], 0, np.inf), np.where(rows[slots], 0, np.inf))
+
+    def _first_cores(
+        self, levels: Floats, reached: Floats, radius: float | None = None
+    ) -> tuple[Ints, Floats]:
+        """Both arrays are by slot. Those slots are left out whose `reached` is infinite."""
+        cores = np.arange(len(levels))
         node_levels = fold_nodes(self._index.tree, levels, np.minimum)
         self._on_slots(nearest.first_cores, levels, node_levels, cores, reached, radius=radius)
         reached = self._lengths(reached) if radius is None else reached

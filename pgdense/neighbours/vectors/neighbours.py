@@ -296,14 +296,11 @@ class VectorNeighbours(Neighbours):
         view = self._reaching(core_levels) if radius is None else self
         return exhaustive.first_cores(view, core_levels, radius)
 
-    def _nearest(self, among: Flags) -> tuple[Ints, Floats]:
-        asking, _ = ~among[self.originals], self._index
-        distances = self.with_weights(among.astype(np.float64)).core_distances(1, rows=asking)
-        labels = np.where(among, np.arange(len(self)), NONE)
-        rows = self._reaching(distances).nearest_core(
-            math.inf, labels, rows=asking & np.isfinite(distances)
-        )
-        return rows, np.where(asking, distances, 0)
+    def _nearest(self, among: Flags, rows: Flags) -> tuple[Ints, Floats]:
+        _ = self._index  # for the view to share
+        distances = self.with_weights(among.astype(np.float64)).core_distances(1, rows=rows)
+        labels, asking = np.where(among, self.originals, NONE), np.isfinite(distances)
+        return self._reaching(distances).nearest_core(math.inf, labels, rows=asking), distances
 
     def ordering(self, min_points: float, limit: float) -> Ordering:
         """Order the rows by the few pairs that can ever make the least offer.

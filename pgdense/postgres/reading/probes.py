@@ -52,10 +52,14 @@ class Probes:
     stored: StoredResult
     fitted: Source
     new: Selection
-    space: Space | None  # no row beyond its eps matters; None if geometry does not bound that
+    space: Space
+    can_probe: bool = True  # whether a distance is never less than that between the geometries
 
-    def gather(self, shortcut: SureCores | NearestRows | None, columns: Sequence[str]) -> NearbyRows:
-        """The fitted rows come with these `columns` of their labels."""
+    def gather(
+        self, length: float, shortcut: SureCores | NearestRows | None, columns: Sequence[str] = ()
+    ) -> NearbyRows:
+        """No row beyond `length` matters. The fitted rows come with these `columns` of labels."""
+        eps = self.space.from_length(length)
         session, source, scratch = self.new.session, self.fitted, self.new.scratch
         keys = key_aliases(source)
         others = [*self.new.attributes, *{"weight"} & source.measures.keys()]
@@ -73,8 +77,8 @@ class Probes:
         fitted = f"{select} {self.stored.joined_to(source, labels)}"
         if count := self._count_probes(new):
             if not isinstance(shortcut, NearestRows):
-                fitted = self._near(fitted, new, keys, shortcut)
-            elif rows := self._nearest(new, count, shortcut):
+                fitted = self._near(fitted, new, eps, shortcut)
+            elif rows := self._nearest(new, count, eps, shortcut):
                 fitted = f"{select} {self.stored.looked_up(source, rows, labels)}"
         table = scratch.table(
             "SELECT row_number() OVER (ORDER BY is_new, rank) - 1 AS id, * FROM ("
@@ -132,7 +136,7 @@ class Probes:
     def _count_probes(self, new: str) -> int:
         """Return 0 unless index probes are possible, and quicker than reading every fitted row."""
         session, source, space, st = self.new.session, self.fitted, self.space, self.fitted.postgis
-        if space is None:
+        if source.features or not self.can_probe:
             return 0
         is_point = f"{st}.ST_GeometryType({self.new.shape}) = 'ST_Point'"
         count, are_points = session.aggregate(["count(*)", f"bool_and({is_point})"], new)
@@ -161,11 +165,10 @@ class Probes:
     @property
     def _in_degrees(self) -> bool:
         """Return whether the index measures on a plane while the result does not."""
-        return bool(self.space and self.space.on_spheroid and not self.fitted.geography)
+        return self.space.on_spheroid and not self.fitted.geography
 
-    def _near(self, fitted: str, new: str, keys: list[str], shortcut: SureCores | None) -> str:
-        assert self.space is not None
-        st, eps = self.fitted.postgis, self.space.eps
+    def _near(self, fitted: str, new: str, eps: float, shortcut: SureCores | None) -> str:
+        st, keys = self.fitted.postgis, key_aliases(self.fitted)
         reach = geography_reach(eps, self.space) if self.fitted.geography else eps
         around, near = "", f"{st}.ST_DWithin(place, new.place, {number(reach * 1.001)})"
         if self._in_degrees:
@@ -175,8 +178,7 @@ class Probes:
             " LATERAL (SELECT * FROM ({}) AS fitted WHERE {}) AS near"
         )
         found = probe.format(new, around, fitted, f"{near} OFFSET 0")
-        # ST_DWithin leaves out one of the three geocentric axes, so it finds no sure neighbours.
-        if shortcut and not (self.space.crs and self.space.crs.geocentric):
+        if shortcut:
             close = probe.format(
                 new, "", fitted, f"{self._is_sure_core(shortcut)} LIMIT {shortcut.weight}"
             )
@@ -191,7 +193,6 @@ class Probes:
         return f"SELECT DISTINCT ON ({', '.join(keys)}) * FROM ({found}) AS found"
 
     def _is_sure_core(self, shortcut: SureCores) -> str:
-        assert self.space is not None
         unit = self.space.ground.metres_per_degree[1] if self._in_degrees else 1
         eps = 0.999 * shortcut.eps / unit
         conditions = [
@@ -212,7 +213,6 @@ class Probes:
 
     def _box(self, radius: str) -> str:
         """Return a box that holds all within a radius of a new row. In degrees it needs `_TURNS`."""
-        assert self.space is not None
         st = self.fitted.postgis
         if self.fitted.geography:
             scale = number(1.001 * geography_reach(1, self.space))
@@ -225,16 +225,15 @@ class Probes:
         across = f"CASE WHEN {up} < 30 * {widest} THEN {up} / {widest} ELSE 720 END"
         return f"{st}.ST_Expand({st}.ST_Translate(new.place, turn, 0), {across}, {up})"
 
-    def _nearest(self, new: str, count: int, needed: NearestRows) -> str | None:
+    def _nearest(self, new: str, count: int, eps: float, needed: NearestRows) -> str | None:
         """Return a query for the source's rows that are needed, unless it is quicker to read all.
 
         What a probe costs is known only once it is made, so they all stop at half the rows.
         """
-        assert self.space is not None
         source, st, shape = self.fitted, self.fitted.postgis, self.new.shape
         least, most = _ROWS_FOR_A_SEARCH
         budget = max(self.stored.record["counts"]["rows"] // 2, count * least)
-        radius = number(min(self.space.eps, _EVERYWHERE))
+        radius = number(min(eps, _EVERYWHERE))
         if search := self._search(needed, min(budget // count, most)):
             radius = f"least(({search}), {radius})"
         groups = "".join(f", {name}" for name in group_aliases(source))
@@ -262,7 +261,6 @@ class Probes:
         Any rows of enough weight give one, so the index's order need only be roughly right. It is
         NULL if they are not among the first `most`.
         """
-        assert self.space is not None
         source, space, st = self.fitted, self.space, self.fitted.postgis
         weight = "weight" if needed.weight and "weight" in source.measures else "1"
         # Between other geographies the index's order is rechecked, and that can fail.
