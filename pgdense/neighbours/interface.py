@@ -329,15 +329,16 @@ class Neighbours(ABC):
         return exhaustive.core_distances(self, min_points, limit, rows)
 
     def nearest(self, among: Flags, rows: Flags) -> tuple[Ints, Floats]:
-        """Return for some rows the nearest `among` some others, and its distance, or infinity.
+        """Return for some rows the nearest `among` some others, or NONE, and its distance.
 
-        Ties go to the lowest row. A duplicate of one of those others gets its original.
+        Ties go to the lowest row. No row may be a duplicate of one of those others.
         """
-        is_among, asking = np.zeros((2, len(self)), np.bool_)
-        is_among[self.originals[among]] = asking[self._distinct(rows)] = True
-        found, distances = self._nearest(is_among, asking & ~is_among)
-        found = np.where(is_among, self.originals, found)
-        return found[self.originals], np.where(is_among, 0, distances)[self.originals]
+        lowest = np.full(len(self) + 1, len(self))  # by original
+        np.minimum.at(lowest, self.originals[among], np.flatnonzero(among))
+        asking = np.bincount(self._distinct(rows), minlength=len(self)) > 0
+        found, distances = self._nearest(lowest[:-1] < len(self), asking)
+        found = np.where(np.isfinite(distances) & asking, lowest[found], NONE)
+        return found[self.originals], distances[self.originals]
 
     def _nearest(self, among: Flags, rows: Flags) -> tuple[Ints, Floats]:
         return exhaustive.first_cores(self, np.where(among, 0, np.inf), None)

@@ -160,6 +160,17 @@ def test_stacked_addresses(db, name):
     assert None is far is not first != second is not None
 
 
+def test_the_key_tells_apart_duplicates_that_an_ordering_parts(db):
+    points = city(400)[np.random.default_rng(0).integers(0, 400, 600)]
+    db.points(points)
+    call(db, "optics")
+    labels = db.labels()
+    assert [label for (label,) in assigned(db, columns="cluster_id")] == labels
+    _, firsts, positions = np.unique(points, axis=0, return_index=True, return_inverse=True)
+    renumbered = assigned(db, None, "cluster_id", query="SELECT id + 600 AS id, geom FROM t")
+    assert [label for (label,) in renumbered] == [labels[row] for row in firsts[positions]] != labels
+
+
 def test_a_result_with_no_cluster_or_no_row(db):
     db.points([0, 1, 9])
     for arguments in ({}, {"filter": "false"}):

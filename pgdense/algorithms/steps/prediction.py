@@ -16,6 +16,7 @@ from pgdense.algorithms.steps.resolution import FAR
 from pgdense.compute.kernels import Flags, Floats, Ints
 from pgdense.compute.ragged import pick
 from pgdense.compute.rows import NONE
+from pgdense.neighbours.duplicates import find_originals
 from pgdense.neighbours.interface import Neighbours
 from pgdense.neighbours.pairs import Batch
 
@@ -69,6 +70,7 @@ def predict(
 
     A fitted row's cluster is NONE if it has no link to any, and its strength is 0 but for a core.
     `stored` has the columns that the rule names, and the `high` and `low` of each row's cluster.
+    Its `key_hash` goes on to the new rows.
     """
     if isinstance(rule, NearestRule):
         return _by_nearest(neighbours, rule, clusters, strengths, stored)
@@ -85,11 +87,14 @@ def _by_nearest(
     entries, originals = np.minimum(neighbours.rows.keys, len(clusters)), neighbours.originals
     is_fitted, clusters = entries < len(clusters), np.append(clusters, NONE)
     is_new, own = ~is_fitted[originals], entries[originals]
+    if "key_hash" in stored:  # a cut may part duplicates, and then only the key tells them apart
+        same = find_originals(None, originals, [stored["key_hash"][neighbours.rows.keys]])
+        own = np.where(is_fitted[same], entries[same], own)
     nearest, distances = neighbours.nearest(clusters[entries] != NONE, is_new)
     weights = np.where(is_fitted, neighbours.rows.counts() if rule.weight else 1.0, 0.0)
     radii = neighbours.with_weights(weights).core_distances(rule.weight or 1, rule.limit, is_new)
     radii = np.where(is_new, radii, 0)
-    hosts = np.where(np.isfinite(radii) & (distances <= radii), entries[nearest], NONE)
+    hosts = np.where((nearest != NONE) & np.isfinite(radii) & (distances <= radii), entries[nearest], NONE)
     hosts = np.where(is_new, hosts, own)
 
     def of_hosts(name: str | None) -> Floats:

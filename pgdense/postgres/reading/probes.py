@@ -42,7 +42,7 @@ class NearbyRows(NamedTuple):
     table: str  # keyed from 0 by id: the fitted rows and then the new ones, each in key order
     clusters: Ints  # of the fitted rows
     strengths: Floats
-    columns: dict[str, Floats]
+    columns: dict[str, Floats]  # and, for `NearestRows`, the key_hash of the new rows too
     new_keys: Ints
     null_geometries: int  # among the new rows
 
@@ -70,7 +70,12 @@ class Probes:
         casts = (f"::{column.type}" if column.modifier < 0 else "" for column in source.groups)
         groups = [f"group_{i}{cast} AS group_{i}" for i, cast in enumerate(casts)]
         moved = ", ".join([*groups, *others[len(groups) :], f"{self._new_place()} AS place"])
-        new = scratch.table(f"SELECT rank, {moved} FROM {self.new.sql}")
+        is_nearest = isinstance(shortcut, NearestRows)
+        own_hash, new_hash = (
+            f'hashtextextended(ROW({each})::text COLLATE "C", 0)' if is_nearest else "0::int8"
+            for each in (", ".join(keys), self.new.keys)
+        )
+        new = scratch.table(f"SELECT rank, {new_hash} AS key_hash, {moved} FROM {self.new.sql}")
         own = ", ".join(f"source.{key}" for key in keys)
         labels, numbers = self.stored.fitted_rows(columns), ", ".join(["strength", *columns])
         select = f"SELECT {own}, {carried}, cluster_id, {numbers} FROM"
@@ -83,25 +88,26 @@ class Probes:
         table = scratch.table(
             "SELECT row_number() OVER (ORDER BY is_new, rank) - 1 AS id, * FROM ("
             f" SELECT false AS is_new, row_number() OVER (ORDER BY {key_order(keys, source.key)})"
-            f" AS rank, cluster_id, {numbers}, {moved if source.features else carried}"
+            f" AS rank, {own_hash} AS key_hash, cluster_id, {numbers}, {moved if source.features else carried}"
             f" FROM ({fitted}) AS fitted UNION ALL"
-            f" SELECT true, rank, NULL, NULL, {'NULL, ' * len(columns)}{carried} FROM {new}"
+            f" SELECT true, rank, key_hash, NULL, NULL, {'NULL, ' * len(columns)}{carried} FROM {new}"
             ") AS combined"
         )
         aggregates = [
             f"{packed('int8send(coalesce(cluster_id, -1))')} FILTER (WHERE NOT is_new)",
             f"{packed_floats('strength', *columns)} FILTER (WHERE NOT is_new)",
             f"{packed('int8send(rank)')} FILTER (WHERE is_new)",
+            f"{packed_floats('key_hash::float8')} FILTER (WHERE {is_nearest})",
             "count(*) = count(rank)",
             "count(*) FILTER (WHERE is_new AND place IS NULL)",
         ]
         in_order = f"(SELECT * FROM {table} ORDER BY id OFFSET 0) AS combined"
-        clusters, floats, new_keys, has_keys, nulls = session.aggregate(aggregates, in_order)
+        clusters, floats, new_keys, hashes, has_keys, nulls = session.aggregate(aggregates, in_order)
         if not has_keys:
             self.new.refuse_key("is NULL in some rows")
         clusters = np.maximum(unpack(clusters, ">i8"), -1)
         strengths, *values = unpack(floats, ">f8").reshape(-1, 1 + len(columns)).T
-        by_name = dict(zip(columns, values, strict=True))
+        by_name = dict(zip(columns, values, strict=True)) | {"key_hash": unpack(hashes, ">f8")}
         return NearbyRows(table, clusters, strengths, by_name, unpack(new_keys, ">i8"), nulls)
 
     def _new_place(self) -> str:
