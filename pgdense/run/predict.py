@@ -9,13 +9,13 @@ from pgdense.algorithms.base import Fit
 from pgdense.algorithms.steps.labels import Labelled, label_rows
 from pgdense.algorithms.steps.memberships import resolve_memberships
 from pgdense.algorithms.steps.prediction import CoreRule, NearestRule, predict
-from pgdense.compute.kernels import Floats
+from pgdense.compute.kernels import Floats, Ints
 from pgdense.compute.ragged import pick
 from pgdense.errors import SourceError, SridChangedError
 from pgdense.geometry.space import Space, feature_space, recorded_space
 from pgdense.neighbours.interface import Neighbours
 from pgdense.postgres.reading.features import check_alike_features
-from pgdense.postgres.reading.probes import NearbyRows, NearestRows, Probes, SureCores
+from pgdense.postgres.reading.probes import Gathered, NearbyRows, NearestRows, Probes, SureCores
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import Source, inspect_source, lookup_crs
 from pgdense.postgres.results.differences import LabelWriter
@@ -62,10 +62,22 @@ def label_new_rows(call: Call, stored: StoredResult) -> dict[str, Any]:
         space = _space_of(original, stored, fitted)
         rule = original.timed(fitted).measured(space.length).core_rule()
         with call.progress.step("read"):
-            nearby = _gather(original.request.metric, rule, Probes(stored, fitted, new, space))
-        task, scan = _predict(original, rule, fitted, new, nearby)
-    assert scan.whole is not None
-    result, labels = _new_rows_only(scan.whole, nearby)
+            levels = stored.levels() if isinstance(rule, NearestRule) and rule.core_distance else {}
+            probes = Probes(stored, fitted, new, space)
+            gathered = _gather(probes, original.request.metric, rule, levels)
+        task = _task_on(gathered.table, original, rule, fitted, new)
+        block = read_whole(task)  # which refuses if they are too many for the memory
+        with call.progress.step("read"):
+            nearby = gathered.read(new, len(block.rows))
+    columns = nearby.columns | _by_row(levels, nearby.clusters)
+
+    def label(neighbours: Neighbours) -> Fit:
+        return predict(neighbours, rule, nearby.clusters, nearby.strengths, columns)
+
+    with call.progress.step("cluster"):
+        whole = task.pool.run(block.fit, task, label)
+    scan = Scan.of_one(whole, block.space, task.pool, block.statements)
+    result, labels = _new_rows_only(whole, nearby)
     new.check_unique(result.rows.keys)
     task = replace(task, selection=new)
     labelled, memberships = label_columns(result.rows, labels)
@@ -91,7 +103,9 @@ def _space_of(original: Call, stored: StoredResult, fitted: Source) -> Space:
     return recorded_space(stored.record, original.request.radius, crs, None)
 
 
-def _gather(metric: str, rule: CoreRule | NearestRule, probes: Probes) -> NearbyRows:
+def _gather(
+    probes: Probes, metric: str, rule: CoreRule | NearestRule, levels: dict[str, Floats]
+) -> Gathered:
     space = probes.space
     # PostGIS's distance leaves out one of the three geocentric axes.
     is_by_distance = metric == "distance" and not (space.crs and space.crs.geocentric)
@@ -100,36 +114,36 @@ def _gather(metric: str, rule: CoreRule | NearestRule, probes: Probes) -> Nearby
         are_points = probes.fitted.shape == probes.new.source.shape == "Point"
         shortcut = _sure_cores(rule, space) if is_by_distance and are_points else None
         return probes.gather(rule.closeness.high, shortcut)
-    levels = probes.stored.levels() if rule.core_distance else None
     # With a root among the clusters, this is NaN.
     highest = levels["high"].max(initial=0) if levels else np.nan
-    nearby = probes.gather(
+    return probes.gather(
         float(np.fmin(highest, rule.limit)),
         NearestRows(rule.weight, is_by_distance),
         [*filter(None, [rule.core_distance]), *rule.columns],
     )
-    return nearby._replace(columns=nearby.columns | _by_row(levels, nearby)) if levels else nearby
 
 
-def _by_row(of_clusters: dict[str, Floats], nearby: NearbyRows) -> dict[str, Floats]:
-    ids = of_clusters["cluster_id"].astype(np.int64)
-    positions = np.full(max(ids.max(initial=0), nearby.clusters.max(initial=0)) + 2, -1)
+def _by_row(of_clusters: dict[str, Floats], clusters: Ints) -> dict[str, Floats]:
+    ids = of_clusters.get("cluster_id", np.empty(0)).astype(np.int64)
+    positions = np.full(max(ids.max(initial=0), clusters.max(initial=0)) + 2, -1)
     positions[ids] = np.arange(len(ids))
-    return {n: np.append(v, np.nan)[positions[nearby.clusters]] for n, v in of_clusters.items()}
+    return {n: np.append(each, np.nan)[positions[clusters]] for n, each in of_clusters.items()}
 
 
 def _for_new_rows(declaration: Declaration, rule: CoreRule | NearestRule) -> Declaration:
     """Leave out the columns of the labels that have no meaning for a new row."""
-    labels = LABELS.with_columns([each for each in declaration.own_labels if each.name in rule.columns])
+    labels = LABELS.with_columns(
+        [each for each in declaration.own_labels if each.name in rule.columns]
+    )
     tables = tuple(labels if table.part == "labels" else table for table in declaration.tables)
     return replace(declaration, tables=tables, recut_from=())
 
 
-def _predict(
-    original: Call, rule: CoreRule | NearestRule, fitted: Source, new: Selection, nearby: NearbyRows
-) -> tuple[Task, Scan]:
+def _task_on(
+    table: str, original: Call, rule: CoreRule | NearestRule, fitted: Source, new: Selection
+) -> Task:
     request = original.request.changed(
-        source=nearby.table,
+        source=table,
         key="id",
         geometry="place",
         **dict.fromkeys(["query", "x", "y", "srid", "filter"]),
@@ -143,15 +157,7 @@ def _predict(
     source = original.source()
     # Errors are to name the user's table.
     source = replace(source, relation=replace(source.relation, label=new.source.relation.label))
-    task = replace(original.task(source, new.scratch), predicts=True)
-
-    def label(neighbours: Neighbours) -> Fit:
-        return predict(neighbours, rule, nearby.clusters, nearby.strengths, nearby.columns)
-
-    block = read_whole(task)
-    with task.progress.step("cluster"):
-        result = task.pool.run(block.fit, task, label)
-    return task, Scan.of_one(result, block.space, task.pool, block.statements)
+    return replace(original.task(source, new.scratch), predicts=True)
 
 
 def _check_alike(stored: StoredResult, fitted: Source, new: Selection) -> None:

@@ -127,7 +127,8 @@ def test_max_cluster_size_agrees_with_scikit_learn(largest):
 
 @pytest.mark.parametrize("cut", ["eom", "leaf"])
 @pytest.mark.parametrize(
-    ("method", "options"), [("hdbscan", {}), ("hdbscan", {"min_eps": 3}), ("eps_hdbscan", {"eps": 2})]
+    ("method", "options"),
+    [("hdbscan", {}), ("hdbscan", {"min_eps": 3}), ("eps_hdbscan", {"eps": 2})],
 )
 def test_a_stack_above_max_cluster_size_is_noise(method, options, cut):
     points = [0] * 30 + [100] * 8 + [200] * 9
@@ -143,7 +144,8 @@ def test_the_strays_of_a_root_do_not_count_towards_max_cluster_size():
 
 
 @pytest.mark.parametrize(
-    "options", [{"cut": "parameter_change"}, {"cut": "alpha_shape"}, {"eps": 0}, {"min_cluster_size": 10}]
+    "options",
+    [{"cut": "parameter_change"}, {"cut": "alpha_shape"}, {"eps": 0}, {"min_cluster_size": 10}],
 )
 def test_max_cluster_size_is_refused_where_it_has_no_meaning(options):
     with pytest.raises(PgdenseError, match=f"max_cluster_size .* {next(iter(options))}"):

@@ -205,7 +205,9 @@ def fit(request, db):
         " 7 AS core_level FROM t"
     )
     name, arguments = request.param
-    return lambda *source, **more: call(db, name, *source, group_by="g", weight="w", **arguments, **more)
+    return lambda *source, **more: call(
+        db, name, *source, group_by="g", weight="w", **arguments, **more
+    )
 
 
 def labels_by(db, table, key):
@@ -224,7 +226,9 @@ def test_new_rows_from_a_query_and_from_columns(db, fit):
     pgdense.assign(db.url, "r", "loose", key="n", keep="geom, core_level", output="a", **xy)
     assert labels_by(db, "a", "n") == expected
     assert db.rows("SELECT count(geom), min(core_level) FROM a") == [(300, 7)]
-    assert db.column("SELECT parameters -> 'kept_columns' ->> 'core_level' FROM a_run") == ["core_level"]
+    assert db.column("SELECT parameters -> 'kept_columns' ->> 'core_level' FROM a_run") == [
+        "core_level"
+    ]
     for _ in range(2):
         pgdense.assign(db.url, "r", "loose", output="b", **xy)
         assert labels_by(db, "b", "n") == expected
@@ -251,5 +255,5 @@ def test_new_rows_are_named_once(db):
     db.points([0])
     db.dbscan(eps=1)
     for source, query in ((None, None), ("t", "TABLE t")):
-        with pytest.raises(PgdenseError, match="assign (needs source|takes source or query)"):
+        with pytest.raises(PgdenseError, match=r"assign (needs source|takes source or query)"):
             pgdense.assign(db.url, "r", source, query=query)

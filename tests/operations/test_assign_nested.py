@@ -91,7 +91,9 @@ def test_new_rows_equal_the_definition(db, statements, name, srid, kind):
     db.points(points, srid, kind, w=("float8", weights), g=("int", groups.tolist()))
     call(db, name, filter="id <= 400", weight="w", group_by="g", min_points=4)
     distances = np.where(np.equal.outer(groups, groups), distances, np.inf)[400:, :400]
-    rule = (3, weights[:400], "core_level") if name == "hdbscan" else (1, [1] * 400, "core_distance")
+    rule = (
+        (3, weights[:400], "core_level") if name == "hdbscan" else (1, [1] * 400, "core_distance")
+    )
     expected = list(by_the_rule(db, distances, *rule))
     found = assigned(db, columns="id, cluster_id", filter="id > 400")
     assert [label for _, label in found] == expected
@@ -130,7 +132,9 @@ def test_new_rows_mostly_get_the_labels_of_a_fit_on_all(db):
     db.points(points, 0)
     call(db, "hdbscan", filter="id <= 1800", min_points=10, min_cluster_size=100)
     whole = arrays.hdbscan(points, min_points=10, min_cluster_size=100)
-    names = {whole.labels[row]: label for row, label in enumerate(db.labels()) if label} | {-1: None}
+    names = {whole.labels[row]: label for row, label in enumerate(db.labels()) if label} | {
+        -1: None
+    }
     labels, probabilities = zip(
         *assigned(db, columns="cluster_id, probability", filter="id > 1800"), strict=True
     )
@@ -168,7 +172,9 @@ def test_the_key_tells_apart_duplicates_that_an_ordering_parts(db):
     assert [label for (label,) in assigned(db, columns="cluster_id")] == labels
     _, firsts, positions = np.unique(points, axis=0, return_index=True, return_inverse=True)
     renumbered = assigned(db, None, "cluster_id", query="SELECT id + 600 AS id, geom FROM t")
-    assert [label for (label,) in renumbered] == [labels[row] for row in firsts[positions]] != labels
+    assert (
+        [label for (label,) in renumbered] == [labels[row] for row in firsts[positions]] != labels
+    )
 
 
 def test_a_result_with_no_cluster_or_no_row(db):
@@ -179,20 +185,13 @@ def test_a_result_with_no_cluster_or_no_row(db):
     assert assigned(db, filter="false") == []
 
 
-def test_a_few_rows_are_probed_through_the_index(db, monkeypatch):
-    db.points(city(20_000))
+def test_a_few_rows_are_probed_through_the_index(db, monkeypatch, statements):
+    db.points(city(20_000) + np.array([450_000, 5_000_000]))
     call(db, "hdbscan")
-    gather, counts = probes.Probes.gather, []
-
-    def counted(*arguments):
-        nearby = gather(*arguments)
-        counts.append(len(nearby.clusters))
-        return nearby
-
-    monkeypatch.setattr(probes.Probes, "gather", counted)
+    monkeypatch.setattr(probes, "_ROWS_PER_STATEMENT", 50)
     pgdense.assign(db.url, "r", "t", filter="id <= 20")
     assert db.labels("r_assigned") == db.labels()[:20]
-    assert counts[0] < 200
+    assert 1 < sum("key_hash::float8" in each for each in statements) < 5
 
 
 def test_a_result_that_has_lost_a_part_is_refused(db):

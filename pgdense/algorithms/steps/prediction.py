@@ -94,7 +94,9 @@ def _by_nearest(
     weights = np.where(is_fitted, neighbours.rows.counts() if rule.weight else 1.0, 0.0)
     radii = neighbours.with_weights(weights).core_distances(rule.weight or 1, rule.limit, is_new)
     radii = np.where(is_new, radii, 0)
-    hosts = np.where((nearest != NONE) & np.isfinite(radii) & (distances <= radii), entries[nearest], NONE)
+    hosts = np.where(
+        (nearest != NONE) & np.isfinite(radii) & (distances <= radii), entries[nearest], NONE
+    )
     hosts = np.where(is_new, hosts, own)
 
     def of_hosts(name: str | None) -> Floats:

@@ -310,7 +310,9 @@ class TreeNeighbours(Neighbours):
         if not self._is_by_distance_alone:
             return super()._nearest(among, rows)
         slots = self._slot_rows
-        return self._first_cores(np.where(among[slots], 0, np.inf), np.where(rows[slots], 0, np.inf))
+        return self._first_cores(
+            np.where(among[slots], 0, np.inf), np.where(rows[slots], 0, np.inf)
+        )
 
     def _first_cores(
         self, levels: Floats, reached: Floats, radius: float | None = None

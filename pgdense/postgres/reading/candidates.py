@@ -37,7 +37,9 @@ class DatabaseFilter:
     def filter(self, shapes: PlacedShapes, rows: Rows, search: Search, pool: Pool) -> Filter:
         if self._predicate:
             # Neighbourhood must be mutual, so a predicate that holds in either order counts.
-            test = f"{self._predicate[0]}(a.shape, b.shape) OR {self._predicate[0]}(b.shape, a.shape)"
+            test = (
+                f"{self._predicate[0]}(a.shape, b.shape) OR {self._predicate[0]}(b.shape, a.shape)"
+            )
             return _TestedPairs(partial(self._passing, test), rows.keys, search, pool)
         if self._index_serves(shapes):
             return _RangeQueries(self._selection, shapes, rows.keys, search, pool)
@@ -53,7 +55,11 @@ class DatabaseFilter:
 
     def _index_serves(self, shapes: PlacedShapes) -> bool:
         selection, source, space = self._selection, self._selection.source, shapes.space
-        if source.geography or not source.srid or (space.on_spheroid and not space.ground.in_degrees):
+        if (
+            source.geography
+            or not source.srid
+            or (space.on_spheroid and not space.ground.in_degrees)
+        ):
             return False
         origin = f"{source.postgis}.ST_MakeEnvelope(0, 0, 0, 0, {source.srid})"
         return selection.is_repeatable() and selection.index_serves(
@@ -90,7 +96,9 @@ class DatabaseFilter:
         # Where no index finds them, only a constant of the rank's own type is hashed.
         kind = source.key[0].base if source.integer_key else "int8"
         ranks = f"'{array_literal(np.unique(np.concatenate(keys)))}'::{kind}[]"
-        return f"SELECT rank, {shape} AS shape FROM {self._selection.sql} WHERE rank = ANY ({ranks})"
+        return (
+            f"SELECT rank, {shape} AS shape FROM {self._selection.sql} WHERE rank = ANY ({ranks})"
+        )
 
 
 class _TestedPairs:

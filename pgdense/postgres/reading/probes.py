@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgdense.compute.kernels import Floats, Ints
+from pgdense.compute.pool import chunks
 from pgdense.geometry.space import Space
 from pgdense.postgres.packing import key_order, number, packed, packed_floats, unpack
 from pgdense.postgres.reading.locator import geography_reach
@@ -19,6 +20,7 @@ from pgdense.postgres.results.stored import StoredResult
 _EDGE_METRES = 500  # such an edge has the same course, to about a centimetre, on any usual map
 _ROWS_READ_FOR_A_PROBE = 200  # in the time that one takes
 _ROWS_FOR_A_SEARCH = 200, 20_000  # the least and the most that one for the nearest rows may pass
+_ROWS_PER_STATEMENT = 4_000_000
 _EVERYWHERE = 1e30  # an index's boxes are float4
 _TURNS = ", unnest('{0,-360,360}'::float8[]) AS turn"
 
@@ -39,12 +41,40 @@ class NearestRows(NamedTuple):
 
 
 class NearbyRows(NamedTuple):
-    table: str  # keyed from 0 by id: the fitted rows and then the new ones, each in key order
     clusters: Ints  # of the fitted rows
     strengths: Floats
-    columns: dict[str, Floats]  # and, for `NearestRows`, the key_hash of the new rows too
+    columns: dict[str, Floats]  # of the fitted rows, but `key_hash` goes on to the new ones
     new_keys: Ints
     null_geometries: int  # among the new rows
+
+
+class Gathered(NamedTuple):
+    table: str  # keyed from 0 by id: the fitted rows and then the new ones, each in key order
+    columns: Sequence[str]  # that it has of the labels
+
+    def read(self, new: Selection, count: int) -> NearbyRows:
+        """Read what it has besides a source's columns. It has `count` rows."""
+        names = ["id", "key_hash", "cluster_id", "strength", *self.columns]
+        aggregates = [
+            packed_floats(*(f"{name}::float8" for name in names)),
+            f"{packed('int8send(rank)')} FILTER (WHERE is_new)",
+            "count(*) = count(rank)",
+            "count(*) FILTER (WHERE is_new AND place IS NULL)",
+        ]
+        values, keys, nulls = np.empty((count, len(names))), [np.empty(0, np.int64)], 0
+        for start, stop in chunks(count, _ROWS_PER_STATEMENT):
+            rows = f"{self.table} WHERE id >= {start} AND id < {stop}"
+            floats, ranks, has_keys, unplaced = new.session.aggregate(aggregates, rows)
+            if not has_keys:
+                new.refuse_key("is NULL in some rows")
+            some = np.frombuffer(floats, ">f8").reshape(-1, len(names))
+            values[some[:, 0].astype(np.int64)] = some
+            keys.append(unpack(ranks, ">i8"))
+            nulls += unplaced
+        new_keys = np.sort(np.concatenate(keys))
+        clusters, strengths, *others = values[: count - len(new_keys), 2:].T
+        columns = dict(zip(self.columns, others, strict=True)) | {"key_hash": values[:, 1]}
+        return NearbyRows(np.fmax(clusters, -1).astype(np.int64), strengths, columns, new_keys, nulls)
 
 
 @dataclass(frozen=True)
@@ -57,10 +87,10 @@ class Probes:
 
     def gather(
         self, length: float, shortcut: SureCores | NearestRows | None, columns: Sequence[str] = ()
-    ) -> NearbyRows:
+    ) -> Gathered:
         """No row beyond `length` matters. The fitted rows come with these `columns` of labels."""
         eps = self.space.from_length(length)
-        session, source, scratch = self.new.session, self.fitted, self.new.scratch
+        source, scratch = self.fitted, self.new.scratch
         keys = key_aliases(source)
         others = [*self.new.attributes, *{"weight"} & source.measures.keys()]
         if source.features:
@@ -85,30 +115,16 @@ class Probes:
                 fitted = self._near(fitted, new, eps, shortcut)
             elif rows := self._nearest(new, count, eps, shortcut):
                 fitted = f"{select} {self.stored.looked_up(source, rows, labels)}"
+        order = key_order(keys, source.key)
         table = scratch.table(
             "SELECT row_number() OVER (ORDER BY is_new, rank) - 1 AS id, * FROM ("
-            f" SELECT false AS is_new, row_number() OVER (ORDER BY {key_order(keys, source.key)})"
-            f" AS rank, {own_hash} AS key_hash, cluster_id, {numbers}, {moved if source.features else carried}"
-            f" FROM ({fitted}) AS fitted UNION ALL"
-            f" SELECT true, rank, key_hash, NULL, NULL, {'NULL, ' * len(columns)}{carried} FROM {new}"
-            ") AS combined"
+            f" SELECT false AS is_new, row_number() OVER (ORDER BY {order}) AS rank,"
+            f" {own_hash} AS key_hash, cluster_id, {numbers},"
+            f" {moved if source.features else carried} FROM ({fitted}) AS fitted UNION ALL"
+            f" SELECT true, rank, key_hash, NULL, NULL, {'NULL, ' * len(columns)}{carried}"
+            f" FROM {new}) AS combined"
         )
-        aggregates = [
-            f"{packed('int8send(coalesce(cluster_id, -1))')} FILTER (WHERE NOT is_new)",
-            f"{packed_floats('strength', *columns)} FILTER (WHERE NOT is_new)",
-            f"{packed('int8send(rank)')} FILTER (WHERE is_new)",
-            f"{packed_floats('key_hash::float8')} FILTER (WHERE {is_nearest})",
-            "count(*) = count(rank)",
-            "count(*) FILTER (WHERE is_new AND place IS NULL)",
-        ]
-        in_order = f"(SELECT * FROM {table} ORDER BY id OFFSET 0) AS combined"
-        clusters, floats, new_keys, hashes, has_keys, nulls = session.aggregate(aggregates, in_order)
-        if not has_keys:
-            self.new.refuse_key("is NULL in some rows")
-        clusters = np.maximum(unpack(clusters, ">i8"), -1)
-        strengths, *values = unpack(floats, ">f8").reshape(-1, 1 + len(columns)).T
-        by_name = dict(zip(columns, values, strict=True)) | {"key_hash": unpack(hashes, ">f8")}
-        return NearbyRows(table, clusters, strengths, by_name, unpack(new_keys, ">i8"), nulls)
+        return Gathered(table, columns)
 
     def _new_place(self) -> str:
         """Return a new row's shape in the result's type and SRID, or NULL if features are used."""
@@ -218,7 +234,7 @@ class Probes:
         return " AND ".join(conditions)
 
     def _box(self, radius: str) -> str:
-        """Return a box that holds all within a radius of a new row. In degrees it needs `_TURNS`."""
+        """Return a box round all within a radius of a new row. In degrees it needs `_TURNS`."""
         st = self.fitted.postgis
         if self.fitted.geography:
             scale = number(1.001 * geography_reach(1, self.space))
@@ -271,7 +287,9 @@ class Probes:
         weight = "weight" if needed.weight and "weight" in source.measures else "1"
         # Between other geographies the index's order is rechecked, and that can fail.
         is_ordered = not source.geography or source.shape == self.new.source.shape == "Point"
-        if not (needed.is_by_distance and is_ordered) or (weight == "1" and needed.weight > most / 2):
+        if not (needed.is_by_distance and is_ordered) or (
+            weight == "1" and needed.weight > most / 2
+        ):
             return None
         operator = f"OPERATOR({st}.{'<->' if source.geography else '<#>'})"
 
