@@ -82,7 +82,8 @@ def test_a_plain_search_equals_the_grid_and_the_tree(name, more, seed, grouped, 
 
 @pytest.mark.parametrize(("name", "more"), VARIANTS, ids=str)
 def test_candidates_from_postgis_equal_those_of_the_tree(db, monkeypatch, statements, name, more):
-    tracks = [shapely.LineString(track) for track in random_tracks(np.random.default_rng(1), 40)]
+    middle = np.array([500_000, 0])  # of the zone, where a run with no eps measures on the plane
+    tracks = [shapely.LineString(middle + t) for t in random_tracks(np.random.default_rng(1), 40)]
     db.shapes([*tracks, None, *tracks[:5]])
     db.run("ALTER TABLE t ADD at int, ADD v int; UPDATE t SET at = id % 5, v = id % 4")
     arguments = arguments_for(name, 1.5) | more | {"metric": "hausdorff", "replace": True}

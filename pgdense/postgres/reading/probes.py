@@ -74,7 +74,9 @@ class Gathered(NamedTuple):
         new_keys = np.sort(np.concatenate(keys))
         clusters, strengths, *others = values[: count - len(new_keys), 2:].T
         columns = dict(zip(self.columns, others, strict=True)) | {"key_hash": values[:, 1]}
-        return NearbyRows(np.fmax(clusters, -1).astype(np.int64), strengths, columns, new_keys, nulls)
+        return NearbyRows(
+            np.fmax(clusters, -1).astype(np.int64), strengths, columns, new_keys, nulls
+        )
 
 
 @dataclass(frozen=True)
