@@ -14,7 +14,7 @@ from pgdense.spec.parameters import Borders, Eps, MinPoints
 
 
 # A row's label needs its neighbours' core flags, which need their own neighbours.
-@algorithm(radius="eps", halo=2, bytes_per_row=230, one_pass=True)
+@algorithm(radius="eps", halo=2, bytes_per_row=230)
 class Dbscan(Algorithm):
     """Find the regions where at least min_points rows lie within eps of each other."""
 

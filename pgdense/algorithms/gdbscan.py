@@ -13,7 +13,7 @@ from pgdense.spec.kinds import DISTANCE, FUNCTION, POSITIVE, Parameter
 from pgdense.spec.parameters import Borders
 
 
-@algorithm(radius="eps", halo=2, bytes_per_row=230, one_pass=True)
+@algorithm(radius="eps", halo=2, bytes_per_row=230)
 class Gdbscan(Algorithm):
     """DBSCAN in which neighbours are the rows within eps that also pass a predicate.
 

@@ -16,10 +16,7 @@ from pgdense.neighbours.multistep.refinement import Filter, Search
 
 
 class Database(Protocol):
-    """The database that holds some shapes can list their candidates, and test a predicate."""
-
-    @property
-    def has_predicate(self) -> bool: ...
+    """The database that holds some shapes tests a SQL predicate on their candidates."""
 
     def filter(self, shapes: PlacedShapes, rows: Rows, search: Search, pool: Pool) -> Filter: ...
 

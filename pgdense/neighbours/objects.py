@@ -92,7 +92,7 @@ class ShapeNeighbours(ObjectNeighbours):
         super().__init__(dataset, pool)
         assert dataset.shapes is not None
         placed, shapes, space = dataset.shapes, dataset.shapes.shapes, self.space
-        if dataset.predicate or (dataset.database and dataset.database.has_predicate):
+        if dataset.predicate or dataset.database:
             placed, extent = placed.for_a_predicate(), extent_of(shapes)
             # Rounding may part what a predicate sees touch.
             size = space.ground.geod.a if space.on_spheroid else np.abs(extent).max()  # type: ignore[arg-type]

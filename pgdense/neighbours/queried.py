@@ -1,4 +1,4 @@
-"""Neighbours among shapes whose candidates come from the database's ST_DWithin."""
+"""Neighbours among shapes that must also pass a SQL predicate."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -20,10 +20,7 @@ from pgdense.neighbours.pairs import Batch, DbscanRule, Unassigned
 
 
 class QueriedNeighbours(ShapeNeighbours):
-    """Only the database can test a SQL predicate, so with one every step asks it.
-
-    Without one, the steps that go row by row, or have no radius, still search the tree in memory.
-    """
+    """Only the database can test it, so every step asks the database."""
 
     def __init__(self, dataset: Dataset, pool: Pool) -> None:
         super().__init__(dataset, pool)
@@ -36,15 +33,15 @@ class QueriedNeighbours(ShapeNeighbours):
 
     @property
     def _is_by_distance_alone(self) -> bool:
-        return super()._is_by_distance_alone and not self._database.has_predicate
+        return False
 
     @cached_property
     def originals(self) -> Ints:
         originals = super().originals
-        if self._database.has_predicate:  # one such as ST_Touches may part duplicates
-            rows, keys = np.flatnonzero(originals != np.arange(len(self))), self.rows.keys
-            apart = rows[~self._database.are_neighbours(keys[rows], keys[originals[rows]])]
-            originals[apart] = apart
+        # A predicate such as ST_Touches may part duplicates.
+        rows, keys = np.flatnonzero(originals != np.arange(len(self))), self.rows.keys
+        apart = rows[~self._database.are_neighbours(keys[rows], keys[originals[rows]])]
+        originals[apart] = apart
         return originals
 
     def _candidates(self, search: Search, rule: DbscanRule) -> tuple[Search, Filter]:
@@ -93,9 +90,7 @@ class QueriedNeighbours(ShapeNeighbours):
         return results
 
     def distance_range(self, radius: float, rows: Flags) -> Floats:
-        kind = Neighbours if self._database.has_predicate else ShapeNeighbours
-        return kind.distance_range(self, radius, rows)
+        return Neighbours.distance_range(self, radius, rows)
 
     def _unassigned(self, radius: float) -> Unassigned:
-        kind = Neighbours if self._database.has_predicate else ShapeNeighbours
-        return kind._unassigned(self, radius)
+        return Neighbours._unassigned(self, radius)

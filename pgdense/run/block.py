@@ -46,16 +46,8 @@ class Block:
         return cls(rows, groups, values, null_geometries, space, shapes, features, owned)
 
     def queries(self, task: Task) -> bool:
-        """Return whether ST_DWithin is the filter, so that the work must stay on this thread.
-
-        A query would cost more than a minimum distance does, and a halo came from one already.
-        """
-        if self.shapes is None or self.features is not None:
-            return False
-        request = task.request
-        is_costly = request.metric != "distance" and request.declaration.one_pass
-        is_whole = self.owned is None and not task.predicts
-        return isinstance(request.predicate, str) or (is_costly and is_whole)
+        """Return whether the database tests a predicate, so that work must stay on this thread."""
+        return isinstance(task.request.predicate, str)
 
     def compute(
         self, task: Task, work: Callable[[Neighbours], Answer], if_empty: Answer
@@ -68,7 +60,9 @@ class Block:
             dataset = replace(
                 dataset.with_shapes(placed),
                 predicate=predicate if callable(predicate) else None,
-                database=DatabaseFilter(task.selection, predicate) if self.queries(task) else None,
+                database=DatabaseFilter(task.selection, predicate)
+                if isinstance(predicate, str)
+                else None,
             )
         if self.features is not None:
             dataset = replace(dataset, shapes=None, space=feature_space(request.radius))

@@ -12,7 +12,6 @@ from shapely import box
 
 import pgdense
 from pgdense import PgdenseError
-from pgdense.postgres.connect import ClientSession
 from tests.support import oracle
 from tests.support.checks import (
     assert_blocks_change_nothing,
@@ -198,26 +197,6 @@ def test_ship_tracks_equal_postgis(db, real_data):
     assert_equals_scan(db, geodesic, 8000, eps="8 km", metric="hausdorff")
     frechet = matrix(db, "ST_FrechetDistance(a.geom, b.geom)")
     assert_equals_scan(db, frechet, 0.1, eps="0.1 deg", metric="frechet")
-
-
-@pytest.mark.parametrize(("srid", "eps"), [(32633, 1), (4326, "1 km")])
-@pytest.mark.parametrize("metric", ["hausdorff", "frechet"])
-def test_each_track_gets_a_range_query_on_the_gist_index(db, monkeypatch, metric, srid, eps):
-    rng = np.random.default_rng(0)
-    db.shapes(
-        [shapely.LineString(t / 50 + rng.uniform(0, 50, 2)) for t in random_tracks(rng, 1400)], srid
-    )
-    plans, query = [], ClientSession.query
-
-    def explain_too(session, statement, *parameters):
-        if "AS probe, LATERAL" in statement:
-            plans.append(str(query(session, f"EXPLAIN {statement}", *parameters)))
-        return query(session, statement, *parameters)
-
-    monkeypatch.setattr(ClientSession, "query", explain_too)
-    db.dbscan(metric=metric, eps=eps)
-    assert 1 <= len(plans) < 10
-    assert all("t_geom_idx" in plan and "st_dwithin" in plan for plan in plans)
 
 
 @pytest.mark.parametrize("metric", ["distance", "hausdorff", "frechet"])

@@ -1,5 +1,7 @@
 """Every algorithm gives the same answer on every kind of neighbour that can serve it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shapely
@@ -12,7 +14,7 @@ from pgdense.neighbours import kinds
 from pgdense.neighbours.interface import Neighbours
 from pgdense.neighbours.pairs import Batch
 from pgdense.registry import OPERATIONS
-from pgdense.run.block import Block
+from pgdense.run.call import Call
 from pgdense.spec.parameters import SHAPES
 from tests.support.scenes import random_tracks
 
@@ -81,21 +83,21 @@ def test_a_plain_search_equals_the_grid_and_the_tree(name, more, seed, grouped, 
 
 
 @pytest.mark.parametrize(("name", "more"), VARIANTS, ids=str)
-def test_candidates_from_postgis_equal_those_of_the_tree(db, monkeypatch, statements, name, more):
-    middle = np.array([500_000, 0])  # of the zone, where a run with no eps measures on the plane
-    tracks = [shapely.LineString(middle + t) for t in random_tracks(np.random.default_rng(1), 40)]
-    db.shapes([*tracks, None, *tracks[:5]])
+def test_a_sql_predicate_that_always_holds_changes_nothing(db, monkeypatch, statements, name, more):
+    tracks = [shapely.LineString(track) for track in random_tracks(np.random.default_rng(1), 40)]
+    db.run("CREATE FUNCTION holds(geometry, geometry) RETURNS bool RETURN true")
+    db.shapes([*tracks, None, *tracks[:5]], 0)
     db.run("ALTER TABLE t ADD at int, ADD v int; UPDATE t SET at = id % 5, v = id % 4")
     arguments = arguments_for(name, 1.5) | more | {"metric": "hausdorff", "replace": True}
     if "time_eps" in arguments:
         arguments |= {"time_column": "at", "value_column": "v" if more else None}
-    contents, queried = [], []
-    for queries in (False, True):
-        monkeypatch.setattr(Block, "queries", lambda *_, answer=queries: answer)
-        statements.clear()
-        getattr(pgdense, name)(db.url, "t", output="r", **arguments)
-        contents.append(db.contents())
-        queried.append(any("LATERAL" in each and "ST_DWithin" in each for each in statements))
-    assert contents[0] == contents[1]
-    # The orderings and hierarchies have no fixed radius for a query.
-    assert queried == [False, not OPERATIONS[name].table("tree")]
+    getattr(pgdense, name)(db.url, "t", output="r", **arguments)
+    plain, task = db.contents(), Call.task
+
+    def with_predicate(call, *rest):
+        return task(replace(call, request=replace(call.request, predicate="holds")), *rest)
+
+    monkeypatch.setattr(Call, "task", with_predicate)
+    getattr(pgdense, name)(db.url, "t", output="r", **arguments)
+    assert db.contents() == plain
+    assert any("holds" in each and "JOIN" in each for each in statements)

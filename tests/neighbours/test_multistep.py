@@ -15,7 +15,7 @@ from pgdense import ParameterError, arrays
 from pgdense.compute.kernels import kernel
 from pgdense.neighbours import metrics
 from pgdense.neighbours.callback import Callback
-from pgdense.neighbours.multistep import first_vertices
+from pgdense.neighbours.multistep import dbscan, first_vertices
 from pgdense.neighbours.multistep.refinement import nearest_neighbour, new_search
 from tests.support import oracle
 from tests.support.scenes import per_row, random_shapes, random_tracks
@@ -105,6 +105,21 @@ def test_a_wide_eps_lists_few_pairs_of_shapes(crs, eps):
     assert found.roles[-3:].tolist() == ["core", "border", "skipped"]
     assert found.sizes.tolist() == [4002]
     assert found.candidate_pairs < 2 * len(points)
+
+
+@pytest.mark.parametrize(("crs", "eps"), [(None, 0.01), (4326, "1 km")])
+@pytest.mark.parametrize("metric", ["hausdorff", "frechet"])
+def test_long_tracks_that_only_cross_are_never_listed(monkeypatch, metric, crs, eps):
+    listed, bound = [], dbscan.bound_candidates
+
+    def counted(search, batch):
+        listed.append(len(batch.indices))
+        return bound(search, batch)
+
+    monkeypatch.setattr(dbscan, "bound_candidates", counted)
+    lines = shapely.linestrings(np.random.default_rng(0).uniform(0, 1, (1000, 2, 2)))
+    arrays.dbscan(lines, metric=metric, crs=crs, eps=eps)
+    assert 1000 <= sum(listed) < 2000
 
 
 def test_shapes_that_only_look_alike_are_not_copies():

@@ -43,7 +43,7 @@ def test_a_predicate(db, monkeypatch, statements, predicate, source):
     assert sum("FULL JOIN" in each for each in statements) > 3
 
 
-@pytest.mark.parametrize("source", SOURCES, ids=str)
+@pytest.mark.parametrize("source", SOURCES[:2], ids=str)
 @pytest.mark.parametrize(("kind", "metric"), [("geometry", "hausdorff"), ("geography", "frechet")])
 def test_a_costly_metric(db, kind, metric, source):
     tracks = [track / 100 + [10, 60] for track in random_tracks(np.random.default_rng(1), 40)]
