@@ -97,12 +97,10 @@ def living(bench: Bench) -> None:
 
 def nested(bench: Bench) -> None:
     load_city(bench)
-    bench.derive("indexed", "TABLE city")
-    bench.sql("ALTER TABLE indexed ADD PRIMARY KEY (id); CREATE INDEX ON indexed USING gist (geom)")
     arrivals = "SELECT id, ST_Translate(geom, 3, 4) AS geom FROM city WHERE id < {}"
     heading("New rows for a hierarchy of 1M rows", *COLUMNS)
     for name in ("hdbscan", "optics"):
-        fit = partial(getattr(pgdense, name), bench.url, "indexed", output="ours", min_points=10)
+        fit = partial(getattr(pgdense, name), bench.url, "city", output="ours", min_points=10)
         new = bench.seconds_to_write(fit, repeats=1)
         for rows, target in ((1000, "under 0.1"), (100_000, "")):
             assign = partial(
