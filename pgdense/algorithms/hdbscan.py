@@ -15,6 +15,7 @@ from pgdense.algorithms.base import Algorithm, Fit, Nodes
 from pgdense.algorithms.steps import jump_cuts
 from pgdense.algorithms.steps.condensed import condense
 from pgdense.algorithms.steps.dendrogram import Dendrogram, build_dendrogram, coarsened
+from pgdense.algorithms.steps.prediction import CoreRule, NearestRule
 from pgdense.algorithms.steps.resolution import find_min_eps
 from pgdense.compute.kernels import Floats, Ints
 from pgdense.compute.rows import NONE
@@ -23,7 +24,7 @@ from pgdense.errors import DamagedResultError, ParameterError
 from pgdense.neighbours.interface import Neighbours
 from pgdense.neighbours.pairs import Links
 from pgdense.spec.declarations import algorithm
-from pgdense.spec.kinds import POSITIVE, SHARE, Parameter
+from pgdense.spec.kinds import COUNT, POSITIVE, SHARE, Parameter
 from pgdense.spec.parameters import CutEps, Eps, MinEps, MinPoints, SmallestCluster
 from pgdense.spec.tables import BIGINT, FINITE, FLOAT, TREE, Column
 
@@ -46,8 +47,19 @@ Alpha = Annotated[
         "For alpha_shape: the squared radius of its discs. Default: from the data.", POSITIVE
     ),
 ]
+LargestCluster = Annotated[
+    int | None,
+    Parameter(
+        "For eom and leaf: the most rows in a cluster. A larger one gives way to those inside it,"
+        " or to noise.",
+        COUNT,
+        loosen="larger",
+        since=(0, 5),
+    ),
+]
 
-_CUT_PARAMETERS = ("cut", "quantile", "alpha", "min_cluster_size")
+CONDENSED_CUTS = ("eom", "leaf")
+_CUT_PARAMETERS = ("cut", "quantile", "alpha", "min_cluster_size", "max_cluster_size")
 _IN_COMMON: dict[str, Any] = {
     "bytes_per_row": lambda self: _BYTES_PER_ROW.get(self.cut, 600),
     "labels": [
@@ -84,6 +96,22 @@ class _Hierarchy(Algorithm):
     cut: str
     quantile: float
     alpha: float | None
+    min_cluster_size: int | None
+    max_cluster_size: int | None
+
+    def __post_init__(self) -> None:
+        if self.max_cluster_size is None:
+            return
+        if self.cut not in CONDENSED_CUTS:
+            raise ParameterError(
+                f"max_cluster_size has no meaning with cut {self.cut}",
+                "Use cut eom or leaf, or leave it out.",
+            )
+        if self.max_cluster_size < (self.min_cluster_size or 1):
+            raise ParameterError(
+                f"max_cluster_size is below min_cluster_size, which is {self.min_cluster_size}",
+                "Raise it, or lower min_cluster_size.",
+            )
 
     @abstractmethod
     def levels(self, neighbours: Neighbours) -> _Levels: ...
@@ -108,12 +136,13 @@ class _Hierarchy(Algorithm):
         # The links are stored as they are, so that a recut can lower min_eps.
         targets, link_levels = tree.canonical_links()
         tree = coarsened(tree, levels.floors, levels.errors)
+        max_size = self.max_cluster_size or math.inf
         nodes, labels, probability, outlier_score = condense(
-            tree, levels.weights, levels.min_size, self.cut == "leaf", by_distance
+            tree, levels.weights, levels.min_size, max_size, self.cut == "leaf", by_distance
         )
         del tree
         is_core = labels != NONE
-        if self.cut not in ("eom", "leaf"):
+        if self.cut not in CONDENSED_CUTS:
             nodes, labels = self._cut_at_jumps(neighbours, levels, links)
             is_core = levels.core_levels <= np.append(nodes.low, -1)[labels] + levels.errors
             probability = np.full(count, np.nan)
@@ -171,6 +200,15 @@ class Hdbscan(_Hierarchy):
     quantile: Quantile = 0.95
     alpha: Alpha = None
     min_eps: MinEps = None
+    max_cluster_size: LargestCluster = None
+
+    def __post_init__(self) -> None:
+        if self.max_cluster_size and self.eps is not None:
+            raise ParameterError(
+                "max_cluster_size has no meaning with eps, which gives DBSCAN's clusters",
+                "Leave one out.",
+            )
+        super().__post_init__()
 
     def levels(self, neighbours: Neighbours) -> _Levels:
         # min_cluster_size counts rows, but its default, min_points, is a weight.
@@ -192,6 +230,13 @@ class Hdbscan(_Hierarchy):
         columns = {**fit.columns, "probability": np.full(len(neighbours), np.nan)}
         return Fit(*neighbours.dbscan(self.eps, self.min_points), columns, fit.chosen)
 
+    def core_rule(self) -> CoreRule | NearestRule:
+        if self.eps is not None:
+            return CoreRule.crisp(self.eps, self.min_points)
+        if self.cut not in CONDENSED_CUTS:  # these have borders, so a row need not be a core
+            return NearestRule(core_distance="core_level")
+        return NearestRule(self.min_points - 1, "core_level", columns=("probability",))
+
 
 @algorithm(radius="eps", recut=_CUT_PARAMETERS, **_IN_COMMON)
 class EpsHdbscan(_Hierarchy):
@@ -202,6 +247,7 @@ class EpsHdbscan(_Hierarchy):
     min_cluster_size: SmallestCluster = None
     quantile: Quantile = 0.95
     alpha: Alpha = None
+    max_cluster_size: LargestCluster = None
 
     def levels(self, neighbours: Neighbours) -> _Levels:
         count, weights = len(neighbours), neighbours.rows.weights
@@ -213,3 +259,7 @@ class EpsHdbscan(_Hierarchy):
             cores = (unit / scale) / neighbours.sum_within(self.eps, units)
         zeros = np.zeros(count)  # counts are exact, and finite in a stack
         return _Levels(cores, zeros, zeros, np.ones(count), self.min_cluster_size or 5, self.eps)
+
+    def core_rule(self) -> NearestRule:
+        columns = ("probability",) if self.cut in CONDENSED_CUTS else ()
+        return NearestRule(limit=self.eps, columns=columns)

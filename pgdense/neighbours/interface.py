@@ -99,7 +99,9 @@ class Neighbours(ABC):
         return self._view(groups=np.where(keep, self.groups, NONE), is_subset=True)
 
     def with_weights(self, weights: Floats) -> Self:
-        return self._view(rows=self.rows.with_weights(weights))
+        """Return a view that shares the duplicates and any index, as weights shape neither."""
+        shared = {name: vars(self)[name] for name in ("originals", "_index") if name in vars(self)}
+        return self._view(rows=self.rows.with_weights(weights), **shared)
 
     def moved(self, lows: Floats, highs: Floats | None = None) -> "Neighbours":
         """Return a view with the rows at other `coordinates`, or spread over boxes."""
@@ -325,6 +327,21 @@ class Neighbours(ABC):
     ) -> Floats:
         """Return the least radius at which each of these rows is a core; infinity above `limit`."""
         return exhaustive.core_distances(self, min_points, limit, rows)
+
+    def nearest(self, among: Flags, rows: Flags) -> tuple[Ints, Floats]:
+        """Return for some rows the nearest `among` some others, or NONE, and its distance.
+
+        Ties go to the lowest row. No row may be a duplicate of one of those others.
+        """
+        lowest = np.full(len(self) + 1, len(self))  # by original
+        np.minimum.at(lowest, self.originals[among], np.flatnonzero(among))
+        asking = np.bincount(self._distinct(rows), minlength=len(self)) > 0
+        found, distances = self._nearest(lowest[:-1] < len(self), asking)
+        found = np.where(np.isfinite(distances) & asking, lowest[found], NONE)
+        return found[self.originals], distances[self.originals]
+
+    def _nearest(self, among: Flags, rows: Flags) -> tuple[Ints, Floats]:
+        return exhaustive.first_cores(self, np.where(among, 0, np.inf), None)
 
     def ordering(self, min_points: float, limit: float) -> Ordering:
         return exhaustive.ordering(self, min_points, limit)

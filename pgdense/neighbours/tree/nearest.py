@@ -27,6 +27,7 @@ from pgdense.neighbours.tree.traversal import (
 
 class CoreTest(NamedTuple):
     weights: Ints
+    heaviest: Ints  # under each node, so that a crowd of weightless rows costs nothing
     threshold: int
     limit: float  # of the distance
 
@@ -55,7 +56,7 @@ def core_distances(
         while top and bound > 0:
             top -= 1
             node = stack[top]
-            if node_bound(index, node, slot) >= bound:
+            if not test.heaviest[node] or node_bound(index, node, slot) >= bound:
                 continue
             if node < index.tree.leaves:
                 top = descend(index, node, slot, stack, top)
@@ -194,11 +195,14 @@ def first_cores(
 ) -> None:
     """Find the lowest level at which each row is a core or next to one, and that core.
 
-    Ties go to the row itself, and then to the lowest row.
+    Ties go to the row itself, and then to the lowest row. One whose level is infinite already is
+    left so.
     """
     index, metric, workspace, stack = traversal
     rows = index.tree.objects
     for slot in range(start, stop):
+        if levels[slot] == math.inf:
+            continue
         host, level, top = slot, core_levels[slot], start_walk(index, slot, stack)
         while top:
             top -= 1
