@@ -47,18 +47,18 @@ def perform(
     With no output, the report's "held" has the result's layers.
     """
     from pgdense.postgres.connect import open_session
-    from pgdense.postgres.selectables import describe_selectable
+    from pgdense.postgres.selectables import as_arguments
     from pgdense.run.execute import execute
 
-    source, query = arguments.get("source"), None
+    source = arguments.get("source")
     is_selectable = not isinstance(source, str | None)
     given = {**arguments, "source": "select()"} if is_selectable else arguments
     request = Request.checked(OPERATIONS[name], given)
     with open_session(db, source if is_selectable else None) as session:
         if is_selectable:
-            label, query = describe_selectable(source, session.schema_translations)
-            request = request.changed(source=label)
-        report = execute(session, request, progress or Progress(), query)
+            changes = as_arguments(source, session.schema_translations)
+            request = request.changed(**changes | ({"key": request.key} if request.key else {}))
+        report = execute(session, request, progress or Progress())
         if "held" in report:
             from pgdense.postgres.results.layers import HeldLayers
 

@@ -152,6 +152,8 @@ def name_parts(session: Session, text: str) -> list[str]:
 
 def table_name_parts(session: Session, text: str) -> list[str]:
     parts = name_parts(session, text)
+    if len(parts) == 3 and parts[0] == session.value("SELECT current_database()::text"):
+        return parts[1:]
     if len(parts) > 2:
         raise ParameterError(
             f"{text} has too many dots for a table's name",

@@ -1,21 +1,14 @@
 """Turn SQLAlchemy objects into sources."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from pgdense.errors import ParameterError
 from pgdense.postgres.session import identifier
 
 
-class Query(NamedTuple):
-    sql: str
-    key: list[str]  # the primary key, where SQLAlchemy can tell
-
-
-def describe_selectable(
-    source: Any, translations: Mapping[str | None, str | None]
-) -> tuple[str, Query | None]:
-    """Return the name of a Table or mapped class, and for a `select()` its SQL too."""
+def as_arguments(source: Any, translations: Mapping[str | None, str | None]) -> dict[str, Any]:
+    """Return the `source` for a Table or mapped class, or the `query` and `key` of a select()."""
     import sqlalchemy as sa
     from sqlalchemy import orm
 
@@ -27,7 +20,7 @@ def describe_selectable(
         target = sa.select(source) if target.inherits else target.selectable
     if isinstance(target, sa.TableClause):
         schema = translations.get(target.schema, target.schema)
-        return identifier(*filter(None, (schema, target.name))), None
+        return {"source": identifier(*filter(None, (schema, target.name)))}
     if not isinstance(target, sa.SelectBase):
         raise ParameterError(
             f"source cannot be a {type(source).__name__}",
@@ -38,4 +31,5 @@ def describe_selectable(
     if isinstance(target, sa.Executable):
         translations = target.get_execution_options().get("schema_translate_map", translations)
     text = plain_sql(sa.select(sa.text("*")).select_from(rows), translations)
-    return "select()", Query(text, [identifier(column.name) for column in rows.primary_key])
+    key = [identifier(column.name) for column in rows.primary_key]
+    return {"source": None, "query": text, "key": key or None}

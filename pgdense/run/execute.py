@@ -8,7 +8,6 @@ from pgdense.algorithms.base import Algorithm
 from pgdense.compute.progress import Progress
 from pgdense.errors import UnusableKeyError
 from pgdense.postgres.locks import retry_transaction
-from pgdense.postgres.selectables import Query
 from pgdense.postgres.session import PINNED_SETTINGS, Session
 from pgdense.run.call import Call, UpdatesSourceError
 from pgdense.run.cluster import cluster
@@ -19,14 +18,9 @@ def execute(
     session: Session,
     request: Request,
     progress: Progress,
-    query: Query | None = None,
     returned_part: str | None = None,
 ) -> dict[str, Any]:
     """Carry out a request, and return a report. Only a result that it holds is not fit for JSON."""
-    if query:
-        request = request.changed(
-            source=None, query=query.sql, key=request.key or query.key or None
-        )
     try:
         return _execute(session, request, progress, returned_part)
     except UnusableKeyError:

@@ -161,7 +161,9 @@ def _borrow(column: Column, declared: tables.Column, taken: set[str], reserved: 
     while name in taken or (name != column.name and name in reserved):
         name = f"source_{name}"
     taken.add(name)
-    return Field(name, column.type, declared, column.collation)
+    # A copy must not fail a domain's checks, which old values and a column's first NULLs may.
+    kind = column.base_type if declared.type == KEPT else column.type
+    return Field(name, kind, declared, column.collation)
 
 
 def recorded_names(
