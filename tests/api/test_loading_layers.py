@@ -80,6 +80,7 @@ def test_the_types_of_a_geopackage(db, tmp_path):
     [
         ({"fid": [5, 7, 9]}, "id", [(5,), (7,), (9,)]),
         ({"id": ["a", "b", "c"]}, "id", [(1, "a"), (2, "b"), (3, "c")]),
+        ({"id": [1e15, 2.0, 3.0]}, "id", [(1, 10**15), (2, 2), (3, 3)]),
         ({"id": [4, 4, 5]}, "fid", [(1, 4), (2, 4), (3, 5)]),
     ],
 )
@@ -112,6 +113,14 @@ def test_the_members_of_geojson(db, tmp_path):
         (7, {"a": [1]}, "1", "01/02/2024"),
         (9, None, "x", None),
     ]
+
+
+@pytest.mark.parametrize(
+    "feature", [{"type": "feature"}, {"geometry": {"type": "Point", "coordinates": ["1", "2"]}}]
+)
+def test_a_malformed_feature_is_not_passed_over(db, tmp_path, feature):
+    with pytest.raises(SourceError, match="only 1 of its 2 geometries"):
+        load(db.url, geojson(tmp_path / "a.json", {}, feature), table="t")
 
 
 def test_projected_geojson_needs_its_srid(db, tmp_path):

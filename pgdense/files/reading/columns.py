@@ -105,7 +105,7 @@ class Column:
             self.missing = ()
         self.form, self.type = form, form.type
         if form.type == NUMBER:
-            if all(map(_are_bigints, self._rewritten())):
+            if all(map(are_bigints, self._rewritten())):
                 self.type = "bigint"
             else:
                 self.type = "double precision" if self._are_floats else "numeric"
@@ -147,10 +147,12 @@ class Column:
         """Return the cells in a form whose text PostgreSQL reads."""
         if pa.types.is_binary(cells.type):
             return pc.binary_join_element_wise("\\x", hexadecimal(cells), "")
+        if pa.types.is_floating(cells.type) and self.type == "bigint":
+            return cells.cast(pa.int64())
         return cells if self.form is TEXT else self.form.rewrite(self._present(cells))
 
 
-def _are_bigints(numbers: pa.Array) -> bool:
+def are_bigints(numbers: pa.Array) -> bool:
     try:
         numbers.cast(pa.int64())
     except pa.ArrowInvalid:

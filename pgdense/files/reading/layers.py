@@ -25,7 +25,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from pgdense.compute.progress import Progress
 from pgdense.errors import ParameterError, SourceError
 from pgdense.files.reading import forms
-from pgdense.files.reading.columns import Column
+from pgdense.files.reading.columns import Column, are_bigints
 from pgdense.files.reading.contents import Contents, Options
 from pgdense.files.reading.geometries import WellKnownBinary
 from pgdense.files.reading.names import column_names
@@ -37,6 +37,10 @@ _CHUNK = 2**20
 _PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")  # of a shapefile, which needs the first three
 _STYLES = "layer_styles"  # QGIS adds this table
 _CRS_MEMBER = re.compile(rb'(?i)"crs"\s*:\s*\{((?:[^{}]|\{[^{}]*\})*)\}')
+_GEOMETRY_MEMBERS = (
+    re.compile(rb'"geometry"\s*:\s*\{'),
+    re.compile(rb'"coordinates"\s*:[\s\[]*"?[-\d]'),
+)
 _GET_AGAIN = "Get the file again, or save it again from the program that made it."
 
 
@@ -50,10 +54,17 @@ def read_geopackage(path: Path, options: Options, folder: Path, progress: Progre
 
 
 def read_geojson(path: Path, options: Options, folder: Path, progress: Progress) -> Contents:
-    _check_no_linked_crs(path)
+    written = _scan_geojson(path, progress)
     (link := folder / "layer.geojson").symlink_to(path)
     source = f"GeoJSON:{link}"  # only this driver may open it
     contents = _read(source, folder, progress, "fid", DATE_AS_STRING=True, ARRAY_AS_STRING=True)
+    read = sum(len(wkb) - wkb.null_count for wkb in contents.geometries.columns[0].batches())
+    # GDAL passes over what is malformed, and says nothing. A property may hold a geometry too.
+    if read < written and all(column.type != forms.JSON.type for column in contents.columns):
+        raise SourceError(
+            f"only {read:,} of its {written:,} geometries can be read",
+            'Each feature needs "type": "Feature", and coordinates that are numbers, not text.',
+        )
     if contents.crs in ("EPSG:4326", "EPSG:4979"):  # which GDAL also says if the file is silent
         contents.crs, contents.assumes_degrees = None, True
     return contents
@@ -122,12 +133,14 @@ def _check_start(path: Path, start: bytes, kind: str) -> None:
         raise SourceError(f"it is not {kind}", _GET_AGAIN)
 
 
-def _check_no_linked_crs(path: Path) -> None:
-    """Refuse the kind of `crs` in GeoJSON of 2008 that GDAL would download."""
-    with path.open("rb") as file:
-        text = b""
+def _scan_geojson(path: Path, progress: Progress) -> int:
+    """Return how many geometries there seem to be. Refuse a `crs` that GDAL would download."""
+    counts, text = [0] * len(_GEOMETRY_MEMBERS), b""
+    with progress.step("read"), path.open("rb") as file:
         while chunk := file.read(_CHUNK):
-            text = text[-_CHUNK // 16 :] + chunk
+            progress.repeat()
+            seen = text[-_CHUNK // 16 :]  # as a member may span two chunks
+            text = seen + chunk
             if b"\\u00" in text:  # JSON may spell any letter by its number
                 text = re.sub(rb"\\u00([4-7][0-9A-Fa-f])", lambda m: bytes([int(m[1], 16)]), text)
             if any(re.search(rb'(?i)"(href|url)"', crs) for crs in _CRS_MEMBER.findall(text)):
@@ -135,6 +148,9 @@ def _check_no_linked_crs(path: Path) -> None:
                     "its crs is a link, and only the file itself is read",
                     "Remove that member, and give the srid.",
                 )
+            for n, member in enumerate(_GEOMETRY_MEMBERS):
+                counts[n] += len(member.findall(text)) - len(member.findall(seen))
+    return min(counts)
 
 
 def _choose_layer(names: Sequence[str], wanted: str | None) -> str:
@@ -238,7 +254,10 @@ def _batches(
 
 def _choose_type(column: Column, ogr_type: str, subtype: str, is_geojson: bool) -> Iterator[str]:
     may_be_times = ogr_type == "OFTDateTime" or (is_geojson and ogr_type == "OFTString")
-    if subtype == "OFSTJSON":
+    if column.name == "id" and ogr_type == "OFTReal":  # as shapefiles often have it
+        if not column.is_empty and all(map(are_bigints, column.batches())):
+            column.type = "bigint"
+    elif subtype == "OFSTJSON":
         column.choose_form([(forms.JSON,)])
     elif may_be_times and (reason := column.choose_form(forms.ISO_TIMES)):
         yield f"Column {column.name} is text, as {reason}."

@@ -9,7 +9,8 @@ from pgdense.spec.parameters import LATITUDES, LONGITUDES
 
 GEOMETRY = "geom"
 GEOMETRIES = ("wkt", GEOMETRY, "geometry", "the_geom", "wkb_geometry", "geom_wkt", "geometry_wkt")
-AXES = (("x", "y"), ("easting", "northing"))  # these say nothing of the reference system
+# These say nothing of the reference system.
+AXES = (("x", "y"), ("easting", "northing"), ("geometry_x", "geometry_y"), ("geom_x", "geom_y"))
 
 _NAME_BYTES = 63
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
