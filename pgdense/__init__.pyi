@@ -8,6 +8,7 @@ from pgdense.api.admin import doctor as doctor
 from pgdense.api.admin import install as install
 from pgdense.api.admin import uninstall as uninstall
 from pgdense.api.exporting import export as export
+from pgdense.api.loading import load as load
 from pgdense.api.pictures import plot as plot
 from pgdense.api.pictures import report as report
 from pgdense.api.results import list_results as list_results
@@ -49,6 +50,7 @@ __all__ = [
     "hdbscan",
     "install",
     "list_results",
+    "load",
     "optics",
     "plot",
     "recut",
@@ -815,6 +817,7 @@ def hdbscan(
     quantile: float = 0.95,
     alpha: float | None = None,
     min_eps: float | str | None = None,
+    max_cluster_size: int | None = None,
     query: str | None = None,
     geometry: str | None = None,
     x: str | None = None,
@@ -853,6 +856,8 @@ def hdbscan(
         alpha: For alpha_shape: the squared radius of its discs. Default: from the data.
         min_eps: No cluster splits below this distance. Default: 0, or from the data if rows
             share positions.
+        max_cluster_size: For eom and leaf: the most rows in a cluster. A larger one gives way
+            to those inside it, or to noise.
         query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
         x: A numeric column of longitudes or eastings, instead of a geometry.
@@ -889,6 +894,7 @@ def eps_hdbscan(
     min_cluster_size: int | None = None,
     quantile: float = 0.95,
     alpha: float | None = None,
+    max_cluster_size: int | None = None,
     query: str | None = None,
     geometry: str | None = None,
     x: str | None = None,
@@ -924,6 +930,8 @@ def eps_hdbscan(
             of min_points, or 5 rows.
         quantile: For the last two cuts: jumps above this quantile part clusters.
         alpha: For alpha_shape: the squared radius of its discs. Default: from the data.
+        max_cluster_size: For eom and leaf: the most rows in a cluster. A larger one gives way
+            to those inside it, or to noise.
         query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
         x: A numeric column of longitudes or eastings, instead of a geometry.
@@ -1075,6 +1083,7 @@ def recut(
     alpha: float | None = None,
     min_membership: float | None = None,
     min_eps: float | str | None = None,
+    max_cluster_size: int | None = None,
     replace: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
@@ -1096,6 +1105,8 @@ def recut(
         min_membership: A row whose best membership is lower is labelled noise.
         min_eps: No cluster splits below this distance. Default: 0, or from the data if rows
             share positions.
+        max_cluster_size: For eom and leaf: the most rows in a cluster. A larger one gives way
+            to those inside it, or to noise.
         replace: Overwrite an earlier result of the same name.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.
@@ -1104,20 +1115,25 @@ def recut(
 def assign(
     db: Database,
     result: str,
-    source: Any,
+    source: Any | None = None,
     *,
     output: str | None = None,
+    query: str | None = None,
     geometry: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    srid: int | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
+    keep: str | Sequence[str] | None = None,
     replace: bool = False,
     memory: str = "2 GB",
     threads: int | None = None,
 ) -> Run:
     """Label new rows with the clusters of a stored result, which stays as it is.
 
-    `geometry`, `key` and `filter` are those of the new rows. Groups, weights, times, values and
-    features must be in columns named as the result's were.
+    `query`, `geometry`, `x`, `y`, `srid`, `key`, `filter` and `keep` are those of the new rows.
+    Groups, weights, times, values and features must be in columns named as the result's were.
 
     Args:
         db: A URL, a libpq string, a psycopg connection, or a SQLAlchemy Engine, Connection or
@@ -1125,9 +1141,14 @@ def assign(
         result: The name that was given as output.
         source: The table or view of the rows to label.
         output: Name of the labels. Default: RESULT_assigned.
+        query: A SELECT whose rows take the place of source.
         geometry: The geometry or geography column. Default: the only one.
+        x: A numeric column of longitudes or eastings, instead of a geometry.
+        y: The column of latitudes or northings.
+        srid: The reference system of x and y. Default: 4326.
         key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
+        keep: Columns of the source to copy beside the labels, or *.
         replace: Overwrite an earlier result of the same name.
         memory: Memory budget; a source that needs more is read in blocks.
         threads: Threads to compute on. Default: all cores.

@@ -427,6 +427,7 @@ def hdbscan(
     quantile: float = 0.95,
     alpha: float | None = None,
     min_eps: float | str | None = None,
+    max_cluster_size: int | None = None,
     group_by: ArrayLike | None = None,
     weight: ArrayLike | None = None,
     threads: int | None = None,
@@ -449,6 +450,8 @@ def hdbscan(
         alpha: For alpha_shape: the squared radius of its discs. Default: from the data.
         min_eps: No cluster splits below this distance. Default: 0, or from the data if rows
             share positions.
+        max_cluster_size: For eom and leaf: the most rows in a cluster. A larger one gives way
+            to those inside it, or to noise.
         group_by: One group for each item, or the name of a data frame's column.
         weight: One weight for each item, or the name of a data frame's column.
         threads: Threads to compute on. Default: all cores.
@@ -467,6 +470,7 @@ def eps_hdbscan(
     min_cluster_size: int | None = None,
     quantile: float = 0.95,
     alpha: float | None = None,
+    max_cluster_size: int | None = None,
     group_by: ArrayLike | None = None,
     weight: ArrayLike | None = None,
     threads: int | None = None,
@@ -486,6 +490,8 @@ def eps_hdbscan(
             of min_points, or 5 rows.
         quantile: For the last two cuts: jumps above this quantile part clusters.
         alpha: For alpha_shape: the squared radius of its discs. Default: from the data.
+        max_cluster_size: For eom and leaf: the most rows in a cluster. A larger one gives way
+            to those inside it, or to noise.
         group_by: One group for each item, or the name of a data frame's column.
         weight: One weight for each item, or the name of a data frame's column.
         threads: Threads to compute on. Default: all cores.

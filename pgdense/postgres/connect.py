@@ -139,9 +139,14 @@ class ClientSession(Session):
     def should_copy(self, rows: int) -> bool:
         return rows * _SECONDS_THAT_COPY_SAVES > _ROUND_TRIPS_OF_COPY * self._round_trip
 
-    def copy(self, table: str, chunks: Iterable[memoryview]) -> None:
+    @contextmanager
+    def copying(self, statement: str) -> Iterator[psycopg.Copy]:
         self.flush()
-        with self._errors(), self._cursor().copy(f"COPY {table} FROM STDIN BINARY") as stream:
+        with self._errors(), self._cursor().copy(statement) as stream:
+            yield stream
+
+    def copy(self, table: str, chunks: Iterable[memoryview]) -> None:
+        with self.copying(f"COPY {table} FROM STDIN BINARY") as stream:
             stream.write(_COPY_HEADER)
             for chunk in chunks:
                 stream.write(chunk)

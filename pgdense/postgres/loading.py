@@ -207,10 +207,9 @@ class Destination:
     def _copy(self, layout: Layout, chunks: Iterator[memoryview]) -> None:
         session, columns = self._session, ", ".join(map(identifier, self._types(layout)))
         statement = f"COPY {self._sql} ({columns}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
-        session.flush()
         for first in chunks:
             sent = 0
-            with session._errors(), session._cursor().copy(statement) as stream:
+            with session.copying(statement) as stream:
                 for chunk in chain([first], chunks):
                     stream.write(chunk)
                     if (sent := sent + len(chunk)) > _BYTES_IN_A_COPY:
