@@ -102,7 +102,7 @@ def nested(bench: Bench) -> None:
     for name in ("hdbscan", "optics"):
         fit = partial(getattr(pgdense, name), bench.url, "city", output="ours", min_points=10)
         new = bench.seconds_to_write(fit, repeats=1)
-        for rows, target in ((1000, "under 0.1"), (100_000, "")):
+        for rows, target in ((1000, "under 0.5"), (100_000, "")):
             assign = partial(
                 pgdense.assign, bench.url, "ours", query=arrivals.format(rows), replace=True
             )

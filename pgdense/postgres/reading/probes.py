@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ from pgdense.postgres.results.stored import StoredResult
 
 _EDGE_METRES = 500  # such an edge has the same course, to about a centimetre, on any usual map
 _ROWS_READ_FOR_A_PROBE = 200  # in the time that one takes
-_ROWS_FOR_A_SEARCH = 200, 20_000  # the least and the most that one for the nearest rows may pass
+_LEAST_SHARE = 200  # of the rows that all probes for the nearest may find, for each
+_LONGEST_SEARCH = 20_000  # rows; for more, the planner may sort the table instead
 _ROWS_PER_STATEMENT = 4_000_000
 _EVERYWHERE = 1e30  # an index's boxes are float4
 _TURNS = ", unnest('{0,-360,360}'::float8[]) AS turn"
@@ -112,7 +114,7 @@ class Probes:
         labels, numbers = self.stored.fitted_rows(columns), ", ".join(["strength", *columns])
         select = f"SELECT {own}, {carried}, cluster_id, {numbers} FROM"
         fitted = f"{select} {self.stored.joined_to(source, labels)}"
-        if count := self._count_probes(new):
+        if count := self._count_probes():
             if not isinstance(shortcut, NearestRows):
                 fitted = self._near(fitted, new, eps, shortcut)
             elif rows := self._nearest(new, count, eps, shortcut):
@@ -157,21 +159,25 @@ class Probes:
         is_narrow = f"{st}.ST_XMax({shape}) - {st}.ST_XMin({shape}) <= {half_turn}"
         return f"CASE WHEN {is_narrow} THEN {st}.ST_Segmentize({shape}, {step}) ELSE {shape} END"
 
-    def _count_probes(self, new: str) -> int:
+    def _count_probes(self) -> int:
         """Return 0 unless index probes are possible, and quicker than reading every fitted row."""
         session, source, space, st = self.new.session, self.fitted, self.space, self.fitted.postgis
         if source.features or not self.can_probe:
             return 0
-        is_point = f"{st}.ST_GeometryType({self.new.shape}) = 'ST_Point'"
-        count, are_points = session.aggregate(["count(*)", f"bool_and({is_point})"], new)
-        if self._in_degrees and not (
-            space.ground.in_degrees and are_points and source.shape == "Point"
-        ):
+        count, are_points = self._new_rows
+        if self._in_degrees and not (space.ground.in_degrees and are_points):
             return 0
         if count * _ROWS_READ_FOR_A_PROBE > self.stored.record["counts"]["rows"]:
             return 0
         probe = f"SELECT FROM {self._rows} WHERE {st}.ST_DWithin(place, {self._origin}, 1e-9)"
         return max(count, 1) if session.uses_spatial_index(probe) else 0
+
+    @cached_property
+    def _new_rows(self) -> tuple[int, bool]:
+        """This is their number, and whether both they and the fitted rows are all points."""
+        is_point = f"bool_and({self.fitted.postgis}.ST_GeometryType(shape) = 'ST_Point')"
+        count, are_points = self.new.count_with([is_point])
+        return count, bool(are_points) and self.fitted.shape == "Point"
 
     @property
     def _rows(self) -> str:
@@ -255,10 +261,10 @@ class Probes:
         What a probe costs is known only once it is made, so they all stop at half the rows.
         """
         source, st, shape = self.fitted, self.fitted.postgis, self.new.shape
-        least, most = _ROWS_FOR_A_SEARCH
-        budget = max(self.stored.record["counts"]["rows"] // 2, count * least)
+        budget = max(self.stored.record["counts"]["rows"] // 2, count * _LEAST_SHARE)
         radius = number(min(eps, _EVERYWHERE))
-        if search := self._search(needed, min(budget // count, most)):
+        # Among other groups' rows, one search may need several times its share.
+        if search := self._search(needed, min(4 * budget // count, _LONGEST_SEARCH)):
             radius = f"least(({search}), {radius})"
         groups = "".join(f", {name}" for name in group_aliases(source))
         size = " + ".join(f"{st}.ST_{a}Max({shape}) - {st}.ST_{a}Min({shape})" for a in "XY")
@@ -288,9 +294,9 @@ class Probes:
         source, space, st = self.fitted, self.space, self.fitted.postgis
         weight = "weight" if needed.weight and "weight" in source.measures else "1"
         # Between other geographies the index's order is rechecked, and that can fail.
-        is_ordered = not source.geography or source.shape == self.new.source.shape == "Point"
+        is_ordered = not source.geography or self._new_rows[1]
         if not (needed.is_by_distance and is_ordered) or (
-            weight == "1" and needed.weight > most / 2
+            weight == "1" and needed.weight > most / 8
         ):
             return None
         operator = f"OPERATOR({st}.{'<->' if source.geography else '<#>'})"
