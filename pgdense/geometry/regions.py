@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.compute.kernels import Floats, Ints
-from pgdense.geometry.placing import PlacedShapes
+from pgdense.compute.kernels import Floats
 from pgdense.geometry.space import Space
-from pgdense.geometry.spheroid import arc, lonlat_above, tightest_curvature_radius
+from pgdense.geometry.spheroid import arc, tightest_curvature_radius
 
 _FILL = 0.9  # of a block's capacity; the rest is for sampling error
 
@@ -154,39 +153,6 @@ def _grown(boxes: Floats, degrees: float) -> Floats:
             np.minimum(north + degrees, 91),
         ]
     )
-
-
-def probe_boxes(placed: PlacedShapes, eps: float, with_edges: bool) -> tuple[Floats, Floats, float]:
-    """Return each shape's box, its search box, and a margin to add to the search boxes.
-
-    On the spheroid, a box holds the shape's vertices and, only `with_edges`, all the rest of it.
-    """
-    prepared, space = placed.prepared, placed.space
-    if not space.on_spheroid:
-        boxes = prepared.boxes.reshape(-1, 4)
-        return boxes, boxes, _with_slack(eps, boxes[np.isfinite(boxes)])
-    present = np.diff(prepared.starts) > 0
-    boxes = _boxes_round(placed.lonlat, placed.shapes.starts)
-    whole = boxes.copy()
-    if not space.ground.in_degrees:  # an edge may reach further east or west than its ends
-        whole = _boxes_round(lonlat_above(prepared.vertices, 0.0), prepared.starts)
-        whole = np.hstack([np.minimum(whole, boxes)[:, :2], np.maximum(whole, boxes)[:, 2:]])
-    whole[:, 1::2] = np.degrees(np.arcsin(np.clip(prepared.boxes[:, :, 2], -1, 1)))
-    # Edges that span half the world may go round the other way.
-    whole[whole[:, 2] - whole[:, 0] >= 180, ::2] = -360, 360
-    angle = eps / tightest_curvature_radius(space.ground.geod)
-    angle += 2 * np.abs(prepared.sags).max(initial=0)
-    probes = _grown(whole, 1.01 * math.degrees(angle) + 1e-6)
-    west, east = boxes[present, 0].min(), boxes[present, 2].max()
-    probes[(probes[:, 0] + 360 <= east) | (probes[:, 2] - 360 >= west), ::2] = -360, 360
-    return whole if with_edges else boxes, probes, 0.0
-
-
-def _boxes_round(points: Floats, starts: Ints) -> Floats:
-    present, boxes = np.diff(starts) > 0, np.zeros((len(starts) - 1, 4))
-    ends = (np.minimum, np.maximum)
-    boxes[present] = np.hstack([end.reduceat(points, starts[:-1][present]) for end in ends])
-    return boxes
 
 
 def _with_slack(distance: float, coordinates: Floats) -> float:

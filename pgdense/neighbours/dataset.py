@@ -18,7 +18,7 @@ from pgdense.neighbours.multistep.refinement import Filter, Search
 class Database(Protocol):
     """The database that holds some shapes tests a SQL predicate on their candidates."""
 
-    def filter(self, shapes: PlacedShapes, rows: Rows, search: Search, pool: Pool) -> Filter: ...
+    def filter(self, rows: Rows, search: Search, pool: Pool) -> Filter: ...
 
     def are_neighbours(self, first_keys: Ints, second_keys: Ints) -> Flags:
         """Return which pairs of duplicates pass the predicate."""

@@ -45,7 +45,7 @@ class QueriedNeighbours(ShapeNeighbours):
         return originals
 
     def _candidates(self, search: Search, rule: DbscanRule) -> tuple[Search, Filter]:
-        return search, self._database.filter(self.placed, self._all_rows, search, self.pool)
+        return search, self._database.filter(self._all_rows, search, self.pool)
 
     @cached_property
     def _filters(self) -> dict[float, tuple[Search, Filter]]:
@@ -62,7 +62,7 @@ class QueriedNeighbours(ShapeNeighbours):
     ) -> list[Result]:
         if radius not in self._filters:
             search = self._search(radius)
-            queries = self._database.filter(self.placed, self._all_rows, search, self.pool)
+            queries = self._database.filter(self._all_rows, search, self.pool)
             self._filters[radius] = search, queries
         (search, candidates), results = self._filters[radius], []
         objects = np.arange(len(self.boxes))[self.objects]

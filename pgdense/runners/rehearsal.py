@@ -121,9 +121,9 @@ def every_step() -> Iterator[Step]:
             yield partial(_summarise, scene._replace(geography=geography), outline)
         if scene.metric == "distance":
             yield from (partial(_assign, each, scene) for each in declarations if each.can_assign)
-    for declaration, has_predicate in product(declarations, (False, True)):
+    for declaration in declarations:
         if SHAPES in declaration.takes:
-            yield partial(_with_a_database, declaration, _Database(has_predicate))
+            yield partial(_with_a_database, declaration)
     yield from (_refresh, _part_dense_cells)
 
 
@@ -206,22 +206,20 @@ def _assign(declaration: Declaration, scene: Scene) -> None:
         on_neighbours(dataset, pool, label, no_fit())
 
 
-class _Database(NamedTuple):
+class _Database:
     """This answers from memory what a run would ask of PostGIS."""
 
-    has_predicate: bool
-
-    def filter(self, shapes: PlacedShapes, rows: Rows, search: Search, pool: Pool) -> Filter:
+    def filter(self, rows: Rows, search: Search, pool: Pool) -> Filter:
         return TreeFilter(search, pool)
 
     def are_neighbours(self, first_keys: Ints, second_keys: Ints) -> Flags:
         return np.ones(len(first_keys), np.bool_)
 
 
-def _with_a_database(declaration: Declaration, database: _Database) -> None:
+def _with_a_database(declaration: Declaration) -> None:
     scene = Scene(SHAPES)
     with Pool(1) as pool:
-        dataset = replace(_measured(declaration, _dataset(scene, pool)), database=database)
+        dataset = replace(_measured(declaration, _dataset(scene, pool)), database=_Database())
         fit = partial(fit_rows, _request(declaration, scene), None)
         on_neighbours(dataset, pool, fit, no_fit())
 

@@ -51,7 +51,6 @@ class Declaration:
     recut: tuple[str, ...] = ()
     recut_from: tuple[str, ...] = ()
     k_distance: bool = False
-    one_pass: bool = False
 
     def __post_init__(self) -> None:
         kinds = {argument.name: argument.parameter.kind for argument in self.arguments}
@@ -138,7 +137,6 @@ def algorithm(
     recut: tuple[str, ...] = (),
     recut_from: tuple[str, ...] = (),
     k_distance: bool = True,
-    one_pass: bool = False,
 ) -> Callable[[Class], Class]:
     """Declare a clustering algorithm.
 
@@ -158,8 +156,6 @@ def algorithm(
         recut: The parameters that `recut` may change.
         recut_from: The stored columns that `recut` hands to its `refit`.
         k_distance: Whether min_points makes a core as in DBSCAN, so that the curve applies.
-        one_pass: Whether it lists each row's neighbours about once. ST_DWithin is then the filter
-            for a costly distance; for more passes, a tree in memory is quicker.
     """
 
     def declare(definition: Any) -> Any:
@@ -188,7 +184,6 @@ def algorithm(
             recut,
             recut_from,
             k_distance,
-            one_pass,
         )
         return definition
 

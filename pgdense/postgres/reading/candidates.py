@@ -8,7 +8,6 @@ import numpy as np
 from pgdense.compute.kernels import Flags, Ints
 from pgdense.compute.pool import Pool, chunks
 from pgdense.compute.rows import Rows
-from pgdense.geometry.placing import PlacedShapes
 from pgdense.neighbours.multistep.refinement import Filter, Search, bound_candidates
 from pgdense.neighbours.multistep.tree_filter import TreeFilter
 from pgdense.neighbours.pairs import Batch
@@ -27,7 +26,7 @@ class DatabaseFilter:
             selection.session, selection.source, predicate
         )
 
-    def filter(self, shapes: PlacedShapes, rows: Rows, search: Search, pool: Pool) -> Filter:
+    def filter(self, rows: Rows, search: Search, pool: Pool) -> Filter:
         # Neighbourhood must be mutual, so a predicate that holds in either order counts.
         test = f"{self._function}(a.shape, b.shape) OR {self._function}(b.shape, a.shape)"
         return _TestedPairs(partial(self._passing, test), rows.keys, search, pool)
