@@ -58,6 +58,15 @@ END
 $$;
 COMMENT ON FUNCTION pgdense._answer IS 'pgdense: internal.';
 
+-- A STABLE function can do these two things only through one that is not.
+
+CREATE FUNCTION pgdense._on_new_snapshot(query text) RETURNS SETOF record LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY EXECUTE query;
+END
+$$;
+COMMENT ON FUNCTION pgdense._on_new_snapshot IS 'pgdense: internal.';
+
 CREATE FUNCTION pgdense._explain(statement text) RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY EXECUTE 'EXPLAIN ' || statement;

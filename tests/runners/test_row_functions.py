@@ -1,5 +1,7 @@
 """Without an output, a run gives the rows that it would have stored, and writes nothing."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 from psycopg import sql
@@ -7,7 +9,7 @@ from psycopg import sql
 import pgdense
 from pgdense.postgres.schema import procedures
 from pgdense.registry import OPERATIONS
-from tests.support.database import Database
+from tests.support.database import Database, wait_until
 from tests.support.runs import ARGUMENTS, call, load_events, on_every_server
 from tests.support.servers import BareServer, temporary_server
 
@@ -139,6 +141,23 @@ def test_a_function_can_fill_a_table_or_a_materialized_view(in_server):
     with db.connection.transaction():
         db.run("CREATE TABLE copy AS TABLE t; TRUNCATE t; INSERT INTO t TABLE copy")
         assert db.column(f"SELECT cluster_id FROM ({rows}) AS r ORDER BY id") == LABELS
+
+
+@pytest.mark.every_server
+def test_a_function_waits_for_a_reload_and_sees_its_rows(in_server):
+    db, loader = in_server, in_server.session()
+    db.points(LINE)
+    watcher, sizes = db.session(), f"SELECT size FROM pgdense.dbscan_clusters('t', {NEAR})"
+    is_waiting = (
+        "SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 't'::regclass AND NOT granted)"
+    )
+    with ThreadPoolExecutor(1) as pool:
+        with loader.transaction():
+            loader.execute("CREATE TABLE copy AS TABLE t; TRUNCATE t")
+            loader.execute("INSERT INTO t SELECT * FROM copy WHERE id > 3")
+            found = pool.submit(db.column, sizes)
+            wait_until(lambda: watcher.execute(is_waiting).fetchone()[0])
+        assert found.result() == [2]
 
 
 def test_a_function_sees_the_snapshot_of_its_query(in_server):

@@ -58,12 +58,14 @@ $$"""
 
 # The first row is the outcome, and the others are queries. A STABLE function cannot write, and all
 # its statements share the snapshot of the query that calls it.
-_ROWS = f"""CREATE FUNCTION pgdense._rows(operation text, arguments jsonb, part text, columns text)
+_ROWS = f"""CREATE FUNCTION pgdense._rows(
+    operation text, arguments jsonb, part text, names text, columns text, tries int DEFAULT 40)
 RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 10000
 SET jit = off SET extra_float_digits = 3 AS $$
 DECLARE
     outcome jsonb;
     statement text;
+    has_rows boolean := false;
 BEGIN
     IF pgdense.runner() <> 'server' THEN
         outcome := pgdense._not_in_server(operation);
@@ -73,13 +75,23 @@ BEGIN
                 outcome := statement;
                 CONTINUE;
             END IF;
+            has_rows := true;
             BEGIN
-                RETURN QUERY EXECUTE format('SELECT %s FROM (%s) AS result', columns, statement);
+                RETURN QUERY EXECUTE format('SELECT %s FROM (%s) AS result', names, statement);
             EXCEPTION WHEN OTHERS OR query_canceled THEN  -- or its context would hold every label
                 outcome := pgdense._error(SQLSTATE, SQLERRM, 'Nothing was changed.');
                 EXIT;
             END;
         END LOOP;
+    END IF;
+    -- A plain query would have taken its snapshot after waiting for the source to be reloaded.
+    IF outcome #>> '{{error,sqlstate}}' = '40001' AND tries > 1 AND NOT has_rows
+       AND current_setting('transaction_isolation') = 'read committed' THEN
+        statement := format('SELECT * FROM pgdense._rows(%L, %L, %L, %L, %L, %s) AS result(%5$s)',
+                            operation, arguments, part, names, columns, tries - 1);
+        RETURN QUERY EXECUTE
+            format('SELECT * FROM pgdense._on_new_snapshot(%L) AS result(%s)', statement, columns);
+        RETURN;
     END IF;
     {_REPORT_HINTS}
 END
@@ -87,7 +99,8 @@ $$;
 COMMENT ON FUNCTION pgdense._rows IS '{MARK}: internal.'"""
 
 _ROW_FUNCTION = """RETURNS TABLE ({columns}) LANGUAGE sql STABLE AS $$
-    SELECT * FROM pgdense._rows({operation}, {arguments}, {part}, {names}) AS result({columns})
+    SELECT * FROM pgdense._rows({operation}, {arguments}, {part}, {names}, {quoted})
+        AS result({columns})
 $$"""
 
 
@@ -199,8 +212,10 @@ def _row_functions(operation: Declaration, duration: str, postgis: str) -> Itera
             identifier(name): function_type(column, postgis)
             for name, column in function_columns(table).items()
         } | {"properties": "jsonb"}
+        definitions = ", ".join(f"{name} {kind}" for name, kind in columns.items())
         body = _ROW_FUNCTION.format(
-            columns=", ".join(f"{name} {kind}" for name, kind in columns.items()),
+            columns=definitions,
+            quoted=literal(definitions),
             names=literal(", ".join(columns)),
             operation=literal(operation.name),
             arguments=_as_jsonb(arguments),
