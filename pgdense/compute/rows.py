@@ -12,6 +12,7 @@ from pgdense.compute.kernels import Flags, Floats, Ints, kernel
 from pgdense.errors import SourceError
 
 NONE = -1  # in place of a row, a label or a group
+INSIDE = "inside"  # with `around`, this measure is 1 for a row in that place, and else 0
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Range queries ask for these regions: blocks with their halos, and boxes round shapes."""
+"""Range queries ask for these regions: blocks with their halos."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -73,7 +73,7 @@ def plan_regions(
 
     def around(block: Box) -> Region:
         if space.on_spheroid:
-            return _on_the_globe(block, margin, whole, space)
+            return around_block(block, margin, whole, space)
         return Region(block, [block], margin)
 
     def split(block: Box, sample: Sample) -> Iterator[Region]:
@@ -160,7 +160,22 @@ def _with_slack(distance: float, coordinates: Floats) -> float:
     return 1.01 * distance + 4 * float(np.spacing(np.abs(coordinates).max()))
 
 
-def _on_the_globe(block: Box, degrees: float, whole: Box, space: Space) -> Region:
+def with_reach(box: Box, reach: float, space: Space, lowest: float | None = None) -> Box:
+    """Return a box that holds all within reach of one. `lowest` is a height, if those count."""
+    corners = np.reshape(box, (2, 2))
+    if not space.on_spheroid:
+        return Box(
+            *(corners + _with_slack(reach, corners) * np.array([[-1], [1]])).ravel().tolist()
+        )
+    heights = np.empty((2, 0))
+    if lowest is not None:
+        heights = np.full((2, 1), lowest - reach / space.ground.height_unit_size)
+    degrees = _with_slack(_degrees_of(reach, space, np.hstack([corners, heights])), corners)
+    return Box(*_grown(np.array([box]), degrees)[0].tolist())
+
+
+def around_block(block: Box, degrees: float, whole: Box, space: Space) -> Region:
+    """Return all within an angle of a block, in each turn of longitude that meets `whole`."""
     around = Box(*_grown(np.array([block]), degrees)[0].tolist())
     copies = (
         around._replace(west=around.west + turn, east=around.east + turn)

@@ -163,6 +163,10 @@ class Session(Pipeline):
         )
         return "\n".join(line for (line,) in lines)
 
+    def estimate_count(self, rows: str) -> int:
+        """Return the planner's guess. `rows` is what follows FROM."""
+        return int(re.findall(r"rows=(\d+)", self.plan(f"SELECT FROM {rows}"))[0])
+
     def uses_spatial_index(self, query: str) -> bool:
         return re.search(r"Index Cond: .*&&.*expand\(", self.plan(query)) is not None
 

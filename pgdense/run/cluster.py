@@ -19,10 +19,11 @@ from pgdense.postgres.session import Scratch
 from pgdense.postgres.times import check_seconds
 from pgdense.run import record
 from pgdense.run.call import Call, UpdatesSourceError
+from pgdense.run.expansion import Expansion
 from pgdense.run.hints import hints
 from pgdense.run.matching import match_with
 from pgdense.run.merge import number_clusters
-from pgdense.run.planning import has_room_for_keys
+from pgdense.run.planning import make_room_for_keys
 from pgdense.run.results import Scan
 from pgdense.run.returning import check_can_return, return_result
 from pgdense.run.scan import dry_run, scan_source
@@ -49,10 +50,13 @@ def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
         updated = claim.updated if claim else None
 
     scratch = Scratch(call.session, output.schema if output else None)
-    task = replace(call.task(source, scratch), keeps_ids=bool(updated))
-    old_rows = output.existing.most_rows if output else 0
-    if task.selection.key_width and not has_room_for_keys(task, old_rows):
-        task.selection.rank_in_database()  # the old rows may have to be compared with the new
+    expands = request.around and not request.dry_run
+    task = replace(
+        call.task(replace(source, condition="false") if expands else source, scratch),
+        keeps_ids=bool(updated),
+        stored_rows=output.existing.most_rows if output else 0,
+    )
+    make_room_for_keys(task)
     if request.dry_run:
         plan = dry_run(task)
         scratch.drop_all()
@@ -64,7 +68,7 @@ def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
             task = replace(
                 task, stored=stored.read_valid(declaration.recut_from, earlier.valid_rows)
             )
-    scan = scan_source(task)
+    task, scan = Expansion(task, source).scan() if expands else (task, scan_source(task))
 
     with step("summarise"):
         numbering = number_clusters(scan, request.min_cluster_size)
@@ -108,7 +112,7 @@ def cluster(call: Call, recuts: bool = False) -> dict[str, Any]:
     else:
         report = return_result(task, batches, describe, call.returned_part)
     advice = hints(request, report, numbering.sizes, statistics.totals["at_origin"])
-    return report | {"hints": advice + (output.notes if output else [])}
+    return report | {"hints": [*scan.hints, *advice] + (output.notes if output else [])}
 
 
 def _was_keyed(output: Output, source: Source) -> bool:

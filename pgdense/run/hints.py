@@ -41,6 +41,7 @@ def _parameter_hints(request: Request, report: Mapping[str, Any], sizes: Ints) -
     valid = counts["rows"] - counts["skipped"]
     if not valid:
         cause = "the filter" if request.filter and not counts["rows"] else "the source"
+        cause = "around, and its SRID" if request.around else cause
         return [f"There was no row to cluster. Check {cause}."]
     advice = {each.name: each.parameter.loosen or "" for each in request.declaration.arguments}
     given = [name for name, how in advice.items() if arguments[name] or how == "smaller"]
@@ -51,7 +52,7 @@ def _parameter_hints(request: Request, report: Mapping[str, Any], sizes: Ints) -
             tighter.append("min_cluster_size")
         changes = [*(f"a larger {n}" for n in looser), *(f"a smaller {n}" for n in tighter)]
         return [f"Every row is noise. Try {', or '.join(changes)}."]
-    if sizes[0] < 0.9 * valid:
+    if request.around or sizes[0] < 0.9 * valid:
         return []
     least = arguments.get("min_eps")
     if least.amount if least else "min_eps" in arguments and report["chosen"].get("min_eps"):

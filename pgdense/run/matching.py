@@ -90,4 +90,5 @@ def _by_values(earlier: StoredResult, task: Task, tables: Tables) -> Iterator[tu
     if read := earlier_clusters(earlier, task.selection):
         for batch in tables.labels:
             keys, clusters = read(int(batch["key"][0]), int(batch["key"][-1]))
-            yield clusters, batch["cluster_id"][batch["key"].searchsorted(keys)]
+            rows = batch["key"].searchsorted(keys)
+            yield clusters, np.where(batch["key"][rows] == keys, batch["cluster_id"][rows], NONE)

@@ -1,15 +1,16 @@
 """Merge the clusters that were found block by block, and give each its id."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.algorithms.base import Fit
+from pgdense.algorithms.base import Fit, Memberships
 from pgdense.algorithms.steps.labels import Labelled, label_rows, rank_clusters, renamed, tally
 from pgdense.algorithms.steps.memberships import resolve_memberships
-from pgdense.compute.kernels import Ints
+from pgdense.compute.kernels import Flags, Ints
 from pgdense.compute.pool import Pool
-from pgdense.compute.rows import NONE
+from pgdense.compute.rows import INSIDE, NONE
 from pgdense.compute.union_find import flatten, unite_pairs
 from pgdense.errors import SourceError
 from pgdense.run.results import BlockResult, HaloCores, Scan
@@ -21,10 +22,19 @@ class IdMap(NamedTuple):
     merged: Ints  # for each, a number that it shares with those that are the same cluster
     ids: Ints  # for each of those numbers, the cluster's id or NONE
     shared: Ints  # the sorted ids of those that have members both here and in other blocks
+    reached: Flags | None = None  # with `around`, for each number, whether its cluster counts
 
     def labelled(self, block: BlockResult) -> Labelled:
         declared = block.declaration.own_labels
         return label_rows(_resolved(block, self.merged), block.rows, self.ids, declared)
+
+    def reaches(self, block: BlockResult) -> Flags:
+        """Return which rows are in the place of `around`, or in a cluster that counts."""
+        assert self.reached is not None
+        rows, labels = _members(block, _resolved(block, self.merged))
+        is_reached = block.rows.measures[INSIDE] > 0
+        is_reached[rows[self.reached[labels]]] = True
+        return is_reached
 
 
 class Numbering(NamedTuple):
@@ -43,12 +53,48 @@ def number_clusters(scan: Scan, min_cluster_size: int | None) -> Numbering:
         sizes[clusters] += members
         lowest_keys[clusters] = np.minimum(lowest_keys[clusters], keys)
         own_sizes.append(members)
-    ids, ranked_sizes = rank_clusters(sizes, lowest_keys, min_cluster_size)
+    reached = _reached(scan, distinct, merged, count) if scan.is_around else None
+    counted = sizes if reached is None else sizes * reached
+    ids, ranked_sizes = rank_clusters(counted, lowest_keys, min_cluster_size)
     id_maps = []
     for numbers, clusters, own in zip(merged, distinct, own_sizes, strict=True):
         is_shared = (ids[clusters] != NONE) & (own > 0) & (own < sizes[clusters])
-        id_maps.append(IdMap(numbers, ids[clusters], np.sort(ids[clusters[is_shared]])))
+        shared, counts = (
+            np.sort(ids[clusters[is_shared]]),
+            None if reached is None else reached[clusters],
+        )
+        id_maps.append(IdMap(numbers, ids[clusters], shared, counts))
     return Numbering(id_maps, ranked_sizes)
+
+
+def _reached(scan: Scan, distinct: Sequence[Ints], merged: Sequence[Ints], count: int) -> Flags:
+    """Return which clusters have a member in the place, or share a row with one that counts.
+
+    The place stands for one more cluster, with the last number.
+    """
+    roots, calls = np.arange(count + 1), {number: (each,) for number, each in enumerate(merged)}
+    for clusters, pairs in zip(distinct, scan.results.map(_sharing_rows, calls), strict=True):
+        unite_pairs(roots, *np.append(clusters, count)[pairs])
+    flatten(roots)
+    return roots[:-1] == roots[-1]
+
+
+def _sharing_rows(block: BlockResult, pool: Pool, merged: Ints) -> Ints:
+    """Return two rows of labels, whose columns share a row. NONE stands for the place."""
+    rows, labels = _members(block, _resolved(block, merged))
+    any_label = np.full(len(block.rows), NONE)
+    any_label[rows] = labels
+    any_label[block.rows.measures[INSIDE] > 0] = NONE
+    pairs = np.unique((any_label[rows] + 1) << 32 | labels)
+    return np.stack([(pairs >> 32) - 1, pairs & 0xFFFFFFFF])
+
+
+def _members(block: BlockResult, fit: Fit) -> tuple[Ints, Ints]:
+    """Return a row and a label for each membership."""
+    valid = np.flatnonzero(block.rows.valid)
+    if isinstance(shares := fit.memberships, Memberships):
+        return valid[shares.row], shares.cluster
+    return valid[fit.labels != NONE], fit.labels[fit.labels != NONE]
 
 
 def _roots(scan: Scan) -> list[Ints]:

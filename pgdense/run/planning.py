@@ -53,10 +53,14 @@ def key_bytes(task: Task) -> int:
     return _COPIES_OF_A_KEY * task.selection.key_width
 
 
-def has_room_for_keys(task: Task, stored_rows: float) -> bool:
-    """Return whether so many stored rows can be read at once, with their keys."""
-    in_one_statement = stored_rows * (task.selection.key_width + _BYTES_PER_LABEL) <= MOST_BYTES
-    return in_one_statement and stored_rows * (task.bytes_per_row + key_bytes(task)) <= task.budget
+def make_room_for_keys(task: Task) -> None:
+    """Leave the keys in the database, unless the stored rows can be read at once with theirs."""
+    rows, width = task.stored_rows, task.selection.key_width
+    in_one_statement = rows * (width + _BYTES_PER_LABEL) <= MOST_BYTES
+    if width and not (
+        in_one_statement and rows * (task.bytes_per_row + key_bytes(task)) <= task.budget
+    ):
+        task.selection.rank_in_database()
 
 
 def points_in_one_block(task: Task, excess: float, more_bytes: int = 0) -> int:

@@ -139,7 +139,13 @@ def make_record(
         "space": "features" if source.features else scan.space.name,
         "unit": "feature unit" if source.features else scan.space.unit,
         "settings": dict(source.settings),
-        "counts": {"rows": rows, "clusters": clusters, **roles, "blocks": scan.blocks},
+        "counts": {
+            "rows": rows,
+            "clusters": clusters,
+            **roles,
+            "blocks": scan.blocks,
+            **scan.counts,
+        },
         "skipped": dict(+statistics.skipped),
         "candidate_pairs": totals["candidate_pairs"],
         "exact_distances": totals["exact_distances"],
@@ -171,7 +177,8 @@ def _recorded(request: Request, source: Source, algorithm: Declaration) -> dict[
         given["kept_columns"] = dict(zip((c.name for c in source.kept), names, strict=True))
     if source.aggregates:
         given["aggregate_columns"] = [column.name for column in source.aggregates.columns]
-    return given | {measures[name]: column.name for name, column in source.measures.items()}
+    named = measures.keys() & source.measures.keys()
+    return given | {measures[name]: source.measures[name].name for name in sorted(named)}
 
 
 def _as_given(value: Any) -> Any:

@@ -96,6 +96,9 @@ class Scan(NamedTuple):
     halos: Sequence[Sequence[int]] = ((),)  # for each block, those whose halos may reach into it
     whole: BlockResult | None = None  # the block, if there is only one
     expected: tuple[int, int] | None = None  # of all the blocks: the rows, and the sum of the keys
+    counts: Mapping[str, int] = {}  # more for the record
+    hints: Sequence[str] = ()
+    is_around: bool = False  # whether its rows have the measure INSIDE
 
     @classmethod
     def of_one(cls, result: BlockResult, space: Space, pool: Pool, blocks: int = 1) -> "Scan":

@@ -5,7 +5,7 @@ their totals and their hulls; only an outline that needs all its members has the
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from pgdense.compute.budget import UNNOTICED
 from pgdense.compute.kernels import Floats, Ints
 from pgdense.compute.pool import Pool, chunks
 from pgdense.compute.ragged import grouped, least_of_each, pick
-from pgdense.compute.rows import NONE, Rows
+from pgdense.compute.rows import INSIDE, NONE, Rows
 from pgdense.compute.store import Columns, SortedRuns, SpooledList
 from pgdense.geometry.outlines.drawing import ConvexOutlines, Hulls, OutlineBuilder
 from pgdense.geometry.outlines.hulls import PointSets, batches, convex_rings
@@ -216,8 +216,26 @@ def _finish(
         shared = _shared_clusters(block, labels, id_map, builder.space, pool)
         nearest = shared.nearest(means, block.group_values)
     summaries = list(_own_summaries(block, labels, id_map, builder, pool))
+    if id_map.reached is not None:
+        block, labels = _around_only(block, labels)
     return _Finished(
         *label_columns(block.rows, labels), summaries, nearest, statistics_of(block, labels)
+    )
+
+
+def _around_only(block: BlockResult, labels: Labelled) -> tuple[BlockResult, Labelled]:
+    """Keep the rows that are in the place, or in a cluster."""
+    clusters, roles, columns, shares = labels
+    is_kept = (block.rows.measures[INSIDE] > 0) | (clusters != NONE)
+    if shares:
+        is_kept[shares.row] = True
+        shares = shares._replace(row=(np.cumsum(is_kept) - 1)[shares.row])
+    kept = np.flatnonzero(is_kept)
+    shapes = block.shapes and take_shapes(block.shapes, kept)
+    columns = {name: column[kept] for name, column in columns.items()}
+    return (
+        replace(block, rows=block.rows.take(kept), shapes=shapes, null_geometries=0),
+        Labelled(clusters[kept], roles[kept], columns, shares),
     )
 
 

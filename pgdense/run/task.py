@@ -29,6 +29,8 @@ class Task:
     keeps_ids: bool = False  # of that result's clusters
     stored: Mapping[str, Any] | None = None  # the columns of that result, for a recut
     predicts: bool = False  # whether there are new rows among those of that result
+    extent: Floats | None = None  # of all the rows, if only some are read
+    stored_rows: float = 0  # of the result that is written over
     _systems: dict[int, Crs | None] = field(default_factory=dict)  # by SRID
 
     @property
@@ -66,6 +68,7 @@ class Task:
         return self._systems[srid]
 
     def space(self, extent: Floats | None) -> Space:
+        extent = extent if self.extent is None else self.extent
         radius, earlier, srid = self.request.radius, self.earlier, self.selection.srid
         geography = self.selection.source.geography
         if srid is None and extent is None:  # no row has a place, so no unit is wrong

@@ -167,6 +167,7 @@ def algorithm(
             "group_by": groups,
             "metric": SHAPES in takes and not by_predicate,
             "features": FEATURES in takes and not by_predicate,
+            "around": math.isfinite(halo),
             "scheduler": math.isfinite(halo),
         } | {argument.name: False for argument in own}
         first = (_argument("source", Source, None), _argument("output", Output, None))

@@ -60,6 +60,15 @@ def _function(name: str, value: Any) -> Any:
     return value if callable(value) else _text(name, value)
 
 
+def _geometry(name: str, value: Any) -> str:
+    """Return text that PostGIS can read."""
+    if isinstance(value, str) or not hasattr(value, "geom_type"):
+        return _text(name, value)
+    import shapely
+
+    return shapely.to_wkb(value, hex=True, include_srid=True)
+
+
 def _client(name: str, value: Any) -> Any:
     return value if hasattr(value, "submit") else _text(name, value)
 
@@ -101,6 +110,7 @@ SHARE = _number(1e-150, 1 - 1e-16, "a number between 0 and 1", "0..1")
 DEGREE = _number(0, 1, "a number from 0 to 1", "0..1")
 FLAG = Kind(_boolean, "bool", "boolean", "")
 FUNCTION = Kind(_function, "str | Callable[[Any, Any], object]", "text", "FUNCTION")
+GEOMETRY = Kind(_geometry, "Any", "text", "EWKT")  # PostGIS casts a geometry to text by itself
 CLIENT = Kind(_client, "Any", None, "ADDRESS")  # from SQL, nobody may name a host
 
 

@@ -13,6 +13,7 @@ from pgdense.spec.kinds import (
     DEGREE,
     DISTANCE,
     FLAG,
+    GEOMETRY,
     NAMES,
     RELATION,
     WHOLE,
@@ -134,6 +135,14 @@ class Shared:
     ] = None
     filter: Annotated[
         str | None, Parameter("A boolean SQL expression; only the rows that pass it are clustered.")
+    ] = None
+    around: Annotated[
+        str | None,
+        Parameter(
+            "A geometry. The result has only the clusters with a member in it, and its noise.",
+            GEOMETRY,
+            since=(0, 5),
+        ),
     ] = None
     group_by: Annotated[
         str | list[str] | None,

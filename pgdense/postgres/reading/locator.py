@@ -15,6 +15,7 @@ from pgdense.postgres.packing import number, packed_floats, unpack
 from pgdense.postgres.reading.objects import bytes_of_a_row
 from pgdense.postgres.reading.points import PointReader
 from pgdense.postgres.reading.selection import Selection, Subset
+from pgdense.postgres.reading.source import Source
 
 
 class Survey(NamedTuple):
@@ -122,24 +123,33 @@ class Locator:
 
     def _range_query(self, region: Region) -> str:
         """Return the filter step: a condition that no row of the region fails."""
-        st, selection = self._st, self._selection
+        selection = self._selection
         srid = 4326 if self._in_degrees else selection.srid or 0
-        envelopes = (
-            f"{st}.ST_MakeEnvelope({', '.join(map(number, box))}, {srid})" for box in region.boxes
-        )
-        near = (
-            f"{st}.ST_DWithin({self._shape}, {box}, {number(region.margin)})" for box in envelopes
-        )
-        conditions = [f"({' OR '.join(near)})"]
-        if self._source.geography and region.cap and not selection.staged:
-            # A geography box has great circles for edges, so its index is asked for a disc.
-            longitude, latitude = map(number, region.cap[:2])
-            metres = number(geography_reach(region.cap[2], self._space))
-            centre = f"{st}.ST_SetSRID({st}.ST_MakePoint({longitude}, {latitude}), {srid})"
-            conditions.append(f"{st}.ST_DWithin(place, {centre}::{st}.geography, {metres}, false)")
-        if not self._source.srid:  # an empty geometry may have another
-            conditions.insert(0, f"NOT {st}.ST_IsEmpty({selection.shape})")
-        return " AND ".join(conditions)
+        region = region._replace(cap=None) if selection.staged else region
+        near = range_query(self._source, "place", self._shape, srid, region, self._space)
+        if self._source.srid:
+            return near
+        return f"NOT {self._st}.ST_IsEmpty({selection.shape}) AND {near}"  # it may have any SRID
+
+
+def range_query(
+    source: Source, column: str, shape: str, srid: int, region: Region, space: Space
+) -> str:
+    """Return a condition on a spatial column, which is `shape` as a geometry in that SRID."""
+    st = source.postgis
+    envelopes = (
+        f"{st}.ST_MakeEnvelope({', '.join(map(number, box))}, {srid})" for box in region.boxes
+    )
+    near = (f"{st}.ST_DWithin({shape}, {box}, {number(region.margin)})" for box in envelopes)
+    condition = f"({' OR '.join(near)})"
+    if not (source.geography and region.cap):
+        return condition
+    # A geography box has great circles for edges, so its index is asked for a disc.
+    longitude, latitude = map(number, region.cap[:2])
+    metres = number(geography_reach(region.cap[2], space))
+    centre = f"{st}.ST_SetSRID({st}.ST_MakePoint({longitude}, {latitude}), {srid})"
+    disc = f"{st}.ST_DWithin({column}, {centre}::{st}.geography, {metres}, false)"
+    return f"{condition} AND {disc}" if region.boxes else disc
 
 
 def _is_finite(value: str) -> str:

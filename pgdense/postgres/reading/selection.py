@@ -104,7 +104,7 @@ class Selection:
         return self.estimate_count() <= count
 
     def estimate_count(self) -> int:
-        return int(re.findall(r"rows=(\d+)", self.session.plan(f"SELECT FROM {self.sql}"))[0])
+        return self.session.estimate_count(self.sql)
 
     @cached_property
     def group_bytes(self) -> int:

@@ -40,7 +40,8 @@ def rows_by_lookup(
     by_rank[np.concatenate(ranks) - first] = np.concatenate(clusters)
     cluster = f"({literal(array_literal(by_rank))}::int4[])[(rank - '{first}'::int8 + 1)::int]"
     # OFFSET keeps the array out of the plan's filter, where it would be a second time.
-    return f"(SELECT *, {cluster} AS {CLUSTER} FROM {selection.sql} OFFSET 0)"
+    rows = f"{selection.sql} WHERE rank BETWEEN '{first}'::int8 AND '{first + span - 1}'::int8"
+    return f"(SELECT *, {cluster} AS {CLUSTER} FROM {rows} OFFSET 0)"
 
 
 def rows_by_join(selection: Selection, labels: str, layout: Layout) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pgdense.compute.kernels import Ints
+from pgdense.compute.rows import INSIDE
 from pgdense.compute.store import Columns
 from pgdense.postgres.catalog import Column
 from pgdense.postgres.packing import array_literal
@@ -77,9 +78,16 @@ class LabelWriter:
     def _delete_between(self, stored: StoredLabels, first: int, last: int) -> None:
         if self._selection.keys_in_memory is not None:
             self._delete_rows(stored.between(first, last))
-        # Every rank of a staged key has a label, so those have no gaps.
-        elif first <= last and (self._source.integer_key or self._target.layout.part != "labels"):
+        elif first <= last and self._may_have_gaps:
             self._delete(f"{self._old_rank} BETWEEN '{first}'::int8 AND '{last}'::int8")
+
+    @property
+    def _may_have_gaps(self) -> bool:
+        """Every rank of a staged key has a label, unless the result is around a place."""
+        source = self._source
+        return (
+            source.integer_key or INSIDE in source.measures or self._target.layout.part != "labels"
+        )
 
     def _delete_rows(self, old: Columns) -> None:
         if not len(clusters := old["cluster_id"]):

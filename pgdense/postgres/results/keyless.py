@@ -6,6 +6,7 @@ A row is known by what clustering sees of it: its geometry, features, group, tim
 from collections.abc import Callable, Sequence
 
 from pgdense.compute.kernels import Ints
+from pgdense.compute.rows import INSIDE
 from pgdense.postgres.packing import packed, unpack
 from pgdense.postgres.reading.recorded import kept_columns
 from pgdense.postgres.reading.row_query import carried_alias
@@ -22,7 +23,7 @@ def earlier_clusters(
     if not (source.is_numbered and parameters.get("numbered") and labels.primary_key):
         return None
     seen = [*(source.features or filter(None, [source.geometry])), *source.groups]
-    seen += [column for name, column in source.measures.items() if name != "weight"]
+    seen += [column for name, column in source.measures.items() if name not in ("weight", INSIDE)]
     copies = [kept_columns(parameters).get(column.name, "") for column in seen]
     if not set(copies) <= {column.name for column in labels.columns}:
         return None

@@ -1,0 +1,254 @@
+"""A result around a place is the full result, less the clusters that do not touch it."""
+
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pgdense
+from pgdense import ParameterError
+from pgdense.run import expansion
+from tests.support.runs import call
+
+EPS = 100
+# Each has an SRID, a type, and the longitude and latitude of its middle.
+MAPS = {
+    "plane": (32633, "geometry", 15, 50),
+    "degrees": (4326, "geometry", 180, 65),
+    "geography": (4326, "geography", -180, -40),
+    "mercator": (3857, "geometry", 180, 60),
+    "turned": (3035, "geometry", 60, 60),
+    "pole": (4326, "geography", 0, 89.99),
+}
+ALGORITHMS = {
+    "dbscan": {"eps": "100 m", "min_points": 4},
+    "gdbscan": {"eps": "100 m", "predicate": "anything", "min_weight": 3},
+    "st_dbscan": {"eps": "100 m", "min_points": 3, "time_column": "at", "time_eps": 5},
+    "fuzzy_core_dbscan": {"eps": "100 m", "min_points_low": 3, "min_points_high": 6},
+    "fuzzy_border_dbscan": {"eps_low": "50 m", "eps_high": "100 m", "min_membership": 0.2},
+    "fuzzy_dbscan": {"eps_high": "100 m", "min_points_high": 6},
+}
+
+
+@pytest.fixture(autouse=True)
+def small_steps(monkeypatch):
+    monkeypatch.setattr(expansion, "_FIRST_MARGIN", 1.1)
+
+
+def placing(where, shape):
+    """Return SQL that takes a shape in metres about a map's middle to that map."""
+    srid, _, longitude, latitude = MAPS[where]
+    local = f"+proj=aeqd +lon_0={longitude} +lat_0={latitude} +datum=WGS84"
+    return f"ST_Transform({shape}, '{local}', {srid})"
+
+
+def load(db, where, seed, as_lines=False, background=0):
+    """Random walks, which are long clusters that merge and part, among noise."""
+    rng = np.random.default_rng(seed)
+    starts = rng.uniform(-1500, 1500, (8, 1, 2))
+    steps = rng.normal(0, 30, (8, 60, 2)) + rng.normal(0, 20, (8, 1, 2))
+    places = [*(starts + steps.cumsum(axis=1)).reshape(-1, 2), *rng.uniform(-2500, 2500, (900, 2))]
+    places += [*rng.uniform(20_000, 60_000, (background, 2))]
+    shapes = shapely.points(places)
+    if as_lines:
+        ends = places + rng.standard_t(2, (len(places), 2)).clip(-60, 60) * 10
+        shapes = shapely.linestrings(np.stack([places, ends], axis=1))
+    srid, kind, *_ = MAPS[where]
+    db.run("DROP TABLE IF EXISTS t")
+    db.run(
+        f"CREATE TABLE t AS SELECT id, {placing(where, 'shape::geometry')}"
+        f"::{kind}({shapes[0].geom_type}, {srid}) AS geom, shape::geometry AS local,"
+        " md5(id::text)::uuid AS u, id / 200 %% 2 AS g, nullif(id %% 50, 0) %% 3 AS w, id %% 7 AS at"
+        " FROM unnest(%s::text[]) WITH ORDINALITY AS given(shape, id)",
+        [shapely.to_wkb(shapes, hex=True).tolist()],
+    )
+    db.run("ALTER TABLE t ALTER local TYPE text; INSERT INTO t (id, u) VALUES (0, md5('')::uuid)")
+    db.run("CREATE INDEX ON t USING gist (geom); ANALYZE t")
+    db.run(
+        "CREATE OR REPLACE FUNCTION anything(geometry, geometry) RETURNS boolean"
+        " LANGUAGE sql IMMUTABLE AS 'SELECT true'"
+    )
+
+
+def read(db, result, key):
+    """Return each row's label and the rest of it, and each cluster's members and summary."""
+    shares = f"{result}_memberships" if f"{result}_memberships" in db.tables() else result
+    members = db.rows(
+        f"SELECT cluster_id, array_agg({key} ORDER BY {key}), array_agg(to_jsonb(s) - 'cluster_id'"
+        f" ORDER BY {key}), (SELECT to_jsonb(c) - 'cluster_id' FROM {result}_clusters c"
+        f" WHERE c.cluster_id = s.cluster_id) FROM {shares} s WHERE cluster_id > 0 GROUP BY 1"
+    )
+    clusters = {cluster: rest for cluster, *rest in members}
+    rows = db.rows(f"SELECT {key}, cluster_id, to_jsonb(r) - 'cluster_id' FROM {result} r")
+    return {k: (cluster and clusters[cluster][0], rest) for k, cluster, rest in rows}, clusters
+
+
+def check(db, name, around, inside, **arguments):
+    """`inside` is a condition on the rows that says the same as `around`."""
+    key, arguments = arguments.get("key", "id"), ALGORITHMS[name] | arguments
+    call(db, name, output="full_run", **arguments | {"memory": None})
+    run = call(db, name, around=around, **arguments)
+    (all_rows, all_clusters), (rows, clusters) = read(db, "full_run", key), read(db, "r", key)
+    wanted, touched = set(db.column(f"SELECT {key} FROM t WHERE {inside}")), []
+    while touched != (more := [c for c in all_clusters.values() if wanted & {*c[0]}]):
+        wanted, touched = wanted.union(*(cluster[0] for cluster in more)), more
+    assert rows == {k: all_rows[k] for k in wanted}
+    assert sorted(clusters.values(), key=repr) == sorted(touched, key=repr)
+    assert sorted(clusters) == [*range(1, len(clusters) + 1)]
+    assert run.counts["rows"] == len(rows)
+    return run
+
+
+def disc(db, where, x, y, radius):
+    """Return a polygon as EWKT, and a condition on the rows in it."""
+    local = f"ST_Buffer(ST_Point({x}, {y}), {radius}, 64)"
+    moved = placing(where, local)
+    if MAPS[where][2] in (180, -180):  # a web map gives such a view with longitudes past 180
+        moved = f"ST_Intersection(ST_MakeValid({local}), ST_MakeEnvelope(1, -9e3, 9e3, 9e3))"
+        local, moved = moved, placing(where, moved)
+    return db.value(f"SELECT ST_AsEWKT({moved})"), f"ST_Intersects(local::geometry, {local})"
+
+
+@pytest.mark.parametrize("as_lines", [False, True])
+@pytest.mark.parametrize("where", sorted(MAPS.keys() - {"pole"}))
+def test_it_is_the_full_run_restricted(db, where, as_lines):
+    load(db, where, 0, as_lines, background=3000)
+    queries = []
+
+    @settings(max_examples=8)
+    @given(
+        st.sampled_from([*ALGORITHMS]),
+        st.tuples(st.integers(0, 1500), st.integers(-1500, 1500), st.integers(100, 500)),
+        st.fixed_dictionaries(
+            {},
+            optional={
+                "key": st.just("u"),
+                "group_by": st.just("g"),
+                "weight": st.just("w"),
+                "filter": st.just("id % 10 > 0"),
+                "memory": st.just("300 kB") if not as_lines else st.none(),
+            },
+        ),
+    )
+    def agrees(name, circle, arguments):
+        around, inside = disc(db, where, *circle)
+        inside += f" AND {arguments.get('filter', 'true')}"
+        queries.append(check(db, name, around, inside, **arguments).counts["range_queries"])
+
+    agrees()
+    assert max(queries) > 1 or (as_lines and where in ("degrees", "mercator"))
+
+
+@pytest.mark.parametrize("where", MAPS)
+@pytest.mark.parametrize("shape", ["POINT(300 400)", "LINESTRING(200 -1000, 210 -500)"])
+def test_a_point_or_a_line_takes_in_the_rows_within_eps(db, where, shape):
+    load(db, where, 1, background=3000)
+    moved = placing(where, f"ST_Segmentize('{shape}'::geometry, 10)")
+    around = db.value(f"SELECT ST_AsEWKT(ST_Transform({moved}, 4326))")
+    run = check(db, "dbscan", around, f"ST_DWithin(local::geometry, '{shape}', {EPS})")
+    assert run.counts["rows"]
+
+
+def test_a_small_cluster_that_is_touched_brings_no_noise_from_outside(db):
+    db.points([0, 1, 2, 10, 11, 12, 13])
+    db.dbscan(around="LINESTRING(2.9 0, 9.1 0)", eps=1, min_points=2, min_cluster_size=4)
+    assert db.rows("SELECT id, cluster_id FROM r ORDER BY 1") == [
+        (3, None),
+        *((n, 1) for n in range(4, 8)),
+    ]
+
+
+@pytest.mark.every_server
+@pytest.mark.parametrize("where", ["plane", "degrees", "geography", "mercator"])
+def test_the_index_is_used_and_the_rows_read_do_not_grow_with_the_table(db, where, statements):
+    counts = []
+    for background in (5000, 50_000):
+        load(db, where, 0, background=background)
+        statements.clear()
+        counts.append(
+            db.dbscan(around=disc(db, where, 500, 0, 400)[0], **ALGORITHMS["dbscan"]).counts
+        )
+        reads = [each for each in statements if "string_agg" in each and "ST_DWithin" in each]
+        assert len(reads) == counts[-1]["range_queries"] > 1
+        for statement in reads:
+            plan = "\n".join(db.column(f"EXPLAIN {statement}"))
+            assert "t_geom_idx" in plan
+            assert "Seq Scan" not in plan
+    assert counts[0] == counts[1]
+
+
+def test_the_space_is_that_of_the_whole_table(db):
+    db.points([(5e5, 0), (5e5, 100.02), (2e6, 0), *((5e5, 1e4 + n * 1e3) for n in range(3000))])
+    given = {"eps": "100.04 m", "min_points": 2, "around": "POINT(500000 0)"}
+    assert db.dbscan(**given).space == "spheroid"
+    assert db.labels() == [None]
+    assert db.dbscan(filter="id <> 3", **given).space == "plane"
+    assert db.labels() == [1, 1]
+
+
+def test_without_an_index_it_says_so_and_scans(db):
+    load(db, "plane", 0)
+    db.run("DROP INDEX t_geom_idx")
+    run = check(db, "dbscan", *disc(db, "plane", 500, 0, 400), memory="200 kB")
+    assert run.hints == [expansion._NO_INDEX]
+    assert (run.counts["range_queries"], run.counts["rows_read"]) == (0, 1381)
+    assert run.counts["blocks"] > 1
+
+
+def test_a_long_cluster_takes_few_queries_and_a_vast_one_is_finished_by_a_scan(db):
+    db.points([*((n, 0) for n in range(3000)), *((n, 1e6) for n in range(60_000))])
+    counts = db.dbscan(around="POINT(0 0)", eps=1, min_points=2).counts
+    assert counts["rows"] == 3000
+    assert counts["range_queries"] <= 12
+    counts = db.dbscan(around="POINT(0 1e6)", eps=1, min_points=2).counts
+    assert counts["rows"] == 60_000
+    assert 63_000 < counts["rows_read"] < 2 * 63_000
+
+
+@pytest.mark.parametrize("key", ["id", "u", "u, id", None])
+def test_it_works_with_keep_ids_keep_and_aggregates(db, key):
+    load(db, "plane", 0, background=3000)
+    db.run("UPDATE t SET id = 2 ^ 40 WHERE id = 1379" if key else "ALTER TABLE t DROP id")
+    given = {"key": key, "keep": "w", "aggregates": "count(*) AS n", **ALGORITHMS["dbscan"]}
+    for x, radius in ((500, 900), (600, 300), (0, 500)):
+        around = disc(db, "plane", x, 0, radius)[0]
+        db.dbscan(around=around, keep_ids=True, **given)
+        db.dbscan(around=around, output="fresh", **given)
+        labels = "SELECT to_jsonb(r) - 'cluster_id' FROM {} r ORDER BY 1"
+        assert db.rows(labels.format("r")) == db.rows(labels.format("fresh"))
+        assert db.value("SELECT bool_and(n = size) FROM r_clusters")
+        assert not any(pgdense.refresh(db.url, "r").changed.values())
+
+
+def test_it_takes_a_geometry_in_sql_and_shapely_in_python(in_server):
+    db = in_server
+    db.points([(5e5, 0), (5e5, 1), (5e5, 900)])
+    rows = "pgdense.dbscan_labels('t', 1, 2, around => ST_MakeEnvelope(14, -1, 16, 1e-6, 4326))"
+    assert db.column(f"SELECT id FROM {rows}") == ["1", "2"]
+    for shape in (shapely.Point(5e5, 900), shapely.set_srid(shapely.Point(15, 0.008143), 4326)):
+        run = pgdense.dbscan(db.url, "t", eps=1, min_points=2, around=shape)
+        assert run.to_numpy("labels")["id"].tolist() == [3]
+
+
+def test_a_place_with_no_rows_gives_an_empty_result(db):
+    db.points([0, 1])
+    assert "Check around" in db.dbscan(around="POINT(50 50)", eps=1).hints[0]
+    assert db.labels() == []
+    db.run("DELETE FROM t; ALTER TABLE t ALTER geom TYPE geometry")
+    assert db.dbscan(around="POINT(50 50)", eps=1, output="none").counts["rows"] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ({"around": "Amsterdam"}, "around cannot be used"),
+        ({"around": "POINT EMPTY"}, "it is empty"),
+        ({"around": "SRID=4326;POLYGON((-170 -80, 170 -80, 170 80, -170 -80))"}, "around cannot"),
+        ({"around": "POINT(0 0)", "features": "id"}, "with features"),
+    ],
+)
+def test_bad_places_are_refused(db, arguments, complaint):
+    db.points([0, 1])
+    with pytest.raises(ParameterError, match=complaint):
+        db.dbscan(eps=1, **arguments)
