@@ -44,20 +44,6 @@ CREATE FUNCTION pgdense._not_in_server(operation text) RETURNS jsonb LANGUAGE sq
 $$;
 COMMENT ON FUNCTION pgdense._not_in_server IS 'pgdense: internal.';
 
--- A user's view may hold on to a function of an earlier release, which calls this or _rows.
-CREATE FUNCTION pgdense._answer(operation text, arguments jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
-DECLARE
-    answer text;
-BEGIN
-    IF pgdense.runner() <> 'server' THEN
-        RETURN pgdense._not_in_server(operation);
-    END IF;
-    CALL pgdense._run_in_server(operation, arguments::text, false, answer);
-    RETURN answer;
-END
-$$;
-COMMENT ON FUNCTION pgdense._answer IS 'pgdense: internal.';
-
 -- A STABLE function can do these two things only through one that is not.
 
 CREATE FUNCTION pgdense._on_new_snapshot(query text) RETURNS SETOF record LANGUAGE plpgsql AS $$

@@ -266,6 +266,6 @@ def _check_angles(crs: Crs, extent: Floats) -> None:
         if abs(worst) > (limit if crs.in_degrees else np.radians(limit) / crs.unit_size):
             raise SourceError(
                 f"{name} {worst:g} is out of range for {crs.name}",
-                "If x and y are swapped, use ST_FlipCoordinates; if they are projected, set the"
-                " right SRID; or leave such rows out with a filter.",
+                "If x and y are swapped, swap them (for a geometry, by ST_FlipCoordinates). If they"
+                " are projected, give the right srid. Or leave such rows out with a filter.",
             )

@@ -239,9 +239,13 @@ def no_such_relation(session: Session, text: str) -> SourceError:
     )
 
 
+def is_a_file(text: str) -> bool:
+    return bool(re.search(r"\.(csv|tsv|txt|gz|gpkg|geojson|json|shp|zip)$", text, re.IGNORECASE))
+
+
 def _mistaken_for_a_name(text: str) -> str | None:
     """Return a hint, if the text is a file or a query."""
-    if re.search(r"\.(csv|tsv|txt|gz|gpkg|geojson|json|shp|zip)$", text, re.IGNORECASE):
+    if is_a_file(text):
         return f"If it is a file, load it first: pgdense load {shlex.quote(text)} --table NAME"
     if re.match(r"\(*\s*(select|with)\s", text, re.IGNORECASE):
         return "A source is a name. Give SQL as query instead."

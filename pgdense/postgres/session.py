@@ -43,6 +43,12 @@ _VOLATILE = re.compile(
     r"CTE Scan on once|Foreign Scan|statement_timestamp\(|Sampling: (?!.*REPEATABLE)"
 )
 
+_ORDER_MATTERS = re.compile(
+    r"(^|-> +)(Limit|WindowAgg|Unique|Group|[\w ]*Aggregate) ", re.MULTILINE
+)
+# With these, one plan on one snapshot gives its rows in one order.
+ONE_ORDER = {"max_parallel_workers_per_gather": "0", "synchronize_seqscans": "off"}
+
 _FACTS = """
 SELECT extnamespace::regnamespace::text AS postgis,
        (SELECT has_table_privilege(oid, 'SELECT') FROM pg_class
@@ -172,6 +178,10 @@ class Session(Pipeline):
         plan = self.plan(f"VERBOSE WITH once AS ({query}) SELECT * FROM once")
         return _VOLATILE.search(plan) is not None
 
+    def depends_on_order(self, query: str) -> bool:
+        """Return whether another plan may give other rows, as it may for a LIMIT."""
+        return _ORDER_MATTERS.search(self.plan(query)) is not None
+
     def ask_facts(self) -> Callable[[], Facts]:
         reply = self.ask_once(_FACTS, str(self.is_stable))
         return lambda: Facts(*reply()[0])
@@ -257,6 +267,11 @@ class Scratch:
 
     def view(self, query: str) -> str:
         return self._create("VIEW", query)
+
+    def pin(self, settings: Mapping[str, str]) -> None:
+        """Apply settings that stand in for a copy, until `drop_all`."""
+        self._drops.append(configuring(self._session.ask_settings(settings)()))
+        self._session.ask(configuring(settings))
 
     def _create(self, kind: str, query: str) -> str:
         name = identifier(self.schema, f"{SCRATCH_PREFIX}{secrets.token_hex(8)}")

@@ -8,7 +8,7 @@ from pgdense.algorithms.base import Algorithm
 from pgdense.compute.progress import Progress
 from pgdense.errors import UnusableKeyError
 from pgdense.postgres.locks import retry_transaction
-from pgdense.postgres.session import PINNED_SETTINGS, Session
+from pgdense.postgres.session import PINNED_SETTINGS, Session, ignoring
 from pgdense.run.call import Call, UpdatesSourceError
 from pgdense.run.cluster import cluster
 from pgdense.spec.request import Request
@@ -23,10 +23,13 @@ def execute(
     """Carry out a request, and return a report. Only a result that it holds is not fit for JSON."""
     try:
         return _execute(session, request, progress, returned_part)
-    except UnusableKeyError:
+    except UnusableKeyError as error:
         if returned_part == "labels":  # its id would pass for the source's own
             raise
-    return _execute(session, replace(request, numbered=True), progress, returned_part)
+        unusable = error
+    with ignoring("42501"):  # numbering takes the right to read every column
+        return _execute(session, replace(request, numbered=True), progress, returned_part)
+    raise unusable
 
 
 def _execute(

@@ -82,6 +82,12 @@ def _count(least: int, name: str, value: Any) -> int:
     )
 
 
+def _srid(name: str, value: Any) -> int:
+    return _count(
+        0, name, re.sub(r"(?i)^\s*epsg\s*:", "", value) if isinstance(value, str) else value
+    )
+
+
 def _number(low: float, high: float, wanted: str, metavar: str) -> Kind:
     return Kind(partial(_real, low, high, wanted), "float", "double precision", metavar)
 
@@ -95,6 +101,7 @@ DISTANCES = Kind(_distances, "float | str | Sequence[float | str]", "anycompatib
 DURATION = Kind(_duration, "timedelta | float | str", "text", "INTERVAL")
 COUNT = Kind(partial(_count, 1), "int", "bigint", "N")
 WHOLE = Kind(partial(_count, 0), "int", "bigint", "N")
+SRID = Kind(_srid, "int | str", "bigint", "SRID")
 POSITIVE = _number(1e-150, 1e150, "a number above 0", "NUMBER")
 LIMIT = _number(0, math.inf, "0 or more, or infinity", "NUMBER")
 SHARE = _number(1e-150, 1 - 1e-16, "a number between 0 and 1", "0..1")

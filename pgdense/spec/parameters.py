@@ -15,7 +15,7 @@ from pgdense.spec.kinds import (
     FLAG,
     NAMES,
     RELATION,
-    WHOLE,
+    SRID,
     Parameter,
 )
 
@@ -123,7 +123,7 @@ class Shared:
     )
     srid: Annotated[
         int | None,
-        Parameter("The reference system of x and y. Default: 4326.", WHOLE, since=(0, 5)),
+        Parameter("The reference system of x and y. Default: 4326.", SRID, since=(0, 5)),
     ] = None
     key: Annotated[
         str | list[str] | None,

@@ -135,3 +135,59 @@ def test_a_grant_does_not_extend_to_columns_that_come_later(db):
     db.run("ALTER TABLE t ADD salary int")
     assert any(reader in hint for hint in pgdense.refresh(db.url, "r").hints)
     assert not db.value(may_read)
+
+
+@pytest.mark.parametrize("how", [{"replace": True}, {"keep_ids": True}])
+@pytest.mark.parametrize(
+    "rows",
+    [{"source": None, "query": "SELECT id, geom FROM r"}, {"filter": "id IN (SELECT id FROM r)"}],
+)
+def test_a_run_may_read_the_result_that_it_writes_over(db, rows, how):
+    db.points([0, 1, 2, 50])
+    given = {"keep": "geom", "aggregates": "count(*) AS n", **NEAR}
+    db.dbscan(**given)
+    db.dbscan(**rows, **how, **given)
+    assert db.rows("SELECT ST_X(geom), cluster_id FROM r ORDER BY id") == [
+        (0, 1),
+        (1, 1),
+        (2, 1),
+        (50, None),
+    ]
+    assert db.rows("SELECT size, n FROM r_clusters") == [(3, 3)]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT row_number() OVER () AS id, id AS own, geom FROM t",
+        "SELECT id, id AS own, geom FROM t LIMIT 1000",
+        "SELECT DISTINCT ON (id / 2) id, id AS own, geom FROM t ORDER BY id / 2",
+        "SELECT id AS own, geom FROM t LIMIT 1000",
+    ],
+)
+def test_they_do_not_depend_on_how_a_query_is_planned(in_server, query):
+    """The narrow second reading could use the index alone, which has the rows in another order."""
+    db = in_server
+    db.run(
+        "CREATE TABLE t AS SELECT id, ST_Point(id % 2 * 1e3, 0, 32633) AS geom, repeat('x', 99)"
+        " FROM generate_series(1, 4000) AS id ORDER BY md5(id::text)"
+    )
+    db.run("ALTER TABLE t ADD PRIMARY KEY (id)")
+    db.run("VACUUM ANALYZE t")
+    given = {"query": query, "keep": "own", "aggregates": "count(*) AS n", **NEAR}
+    run, held = db.dbscan(None, **given), pgdense.dbscan(db.url, **given)
+    for each in (run, held):
+        labels, clusters = each.to_numpy("labels"), each.to_numpy("clusters")
+        assert len(labels["own"].compressed()) == each.counts["rows"]
+        assert len({*zip(labels["own"] % 2, labels["cluster_id"], strict=True)}) == 2
+        assert clusters["n"].tolist() == clusters["size"].tolist()
+    returned = "pgdense.dbscan_labels(query => %s, eps => 1, keep => 'own')"
+    pairs = f"SELECT DISTINCT (properties ->> 'own')::int %% 2, cluster_id FROM {returned}"
+    assert len(db.rows(pairs, [query])) == 2
+
+
+def test_a_label_column_is_not_among_all_the_columns(db):
+    db.points([0, 1])
+    for _ in range(2):
+        run = db.dbscan(keep="*", label_column="c", **NEAR)
+    assert run.labels.columns.keys() == ["id", "cluster_id", "role", "geom"]

@@ -24,7 +24,7 @@ def test_a_query_gives_what_its_view_does(interface):
     query = "with k AS (TABLE kinds) select t.id, geom, name FROM t JOIN k ON k.id = kind_id -- ok"
     db.run(f"CREATE VIEW v AS {query}")
     db.call("dbscan", source="v", output="expected", group_by="name", **NEAR)
-    db.call("dbscan", query=f" {query}\n;\n", output="r", group_by="name", **NEAR)
+    db.call("dbscan", query=f" {query}\n; -- done\n", output="r", group_by="name", **NEAR)
     assert db.labels() == [1, 1, 1, None, None, None]
     assert db.contents() == db.contents("expected")
     db.run("UPDATE t SET kind_id = 1")
@@ -145,6 +145,14 @@ def test_a_column_id_that_proves_no_key_is_just_a_column(db, guess):
     db.run("DELETE FROM t WHERE id IN (3, 5)")  # which leaves a key
     pgdense.refresh(db.url, "r")
     assert columns_of(db, "r") == ["row_id", "cluster_id", "role", "id", "geom"]
+
+
+def test_a_role_that_cannot_read_every_column_is_told_about_the_key(db):
+    db.run("CREATE TABLE t AS SELECT 1 id, 0 lon, 0 lat, n secret FROM generate_series(1, 2) n")
+    role, url = db.role()
+    db.run(f"GRANT SELECT (id, lon, lat) ON t TO {role}")
+    with pytest.raises(SourceError, match="1 is repeated"):
+        pgdense.dbscan(url, "t", eps="1 m", srid="EPSG:4326")
 
 
 def test_a_key_that_has_gone_bad_does_not_change_the_results_shape(db):

@@ -232,6 +232,7 @@ def test_a_view_outlives_an_upgrade(new_database, server_python, monkeypatch):
     db.points(LINE)
     pgdense.install(db.url, python=server_python)
     db.run(f"CREATE VIEW r AS SELECT * FROM pgdense.dbscan_labels('t', {NEAR})")
+    db.run("CREATE VIEW s AS SELECT * FROM pgdense.suggest('t', 2)")
     names = "SELECT proname FROM pg_proc WHERE proname ~ '^dbscan_labels' ORDER BY 1"
     pgdense.install(db.url, runner="worker")
     assert db.column(names) == ["dbscan_labels"]
@@ -240,7 +241,8 @@ def test_a_view_outlives_an_upgrade(new_database, server_python, monkeypatch):
         pgdense.install(db.url, python=server_python)
         assert len(db.column(names)) == 2
     assert db.labels() == LABELS
-    db.run("DROP VIEW r")
+    assert db.rows("TABLE s")
+    db.run("DROP VIEW r, s")
     pgdense.install(db.url, runner="worker")
     assert db.column(names) == ["dbscan_labels"]
 

@@ -13,6 +13,7 @@ from pgdense.spec.request import Request
 from pgdense.spec.tables import ROW_ID
 
 WGS_84 = 4326
+LABEL_MARK = "pgdense label:"  # the comment on a label_column starts with this
 
 
 def choose_coordinates(
@@ -108,6 +109,8 @@ def choose_kept(
         columns = columns if key[0].expression else chosen
     elif not (names or key[0].expression):
         return ()
+    if not names or names == "*":  # a label_column would have the labels of the run before
+        columns = tuple(c for c in columns if not (c.comment or "").startswith(LABEL_MARK))
     return tuple(column for column in columns if column not in key)
 
 

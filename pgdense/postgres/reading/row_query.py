@@ -41,6 +41,11 @@ def select_rows(source: Source, ranked: bool = True) -> str:
     return f"SELECT {', '.join(columns)} FROM {source.relation.sql} WHERE {source.condition}"
 
 
+def select_values(source: Source) -> str:
+    """Return a query for all that is read of the source, which neither ranks nor numbers it."""
+    return select_rows(replace(source, key=source.kept) if source.is_numbered else source, False)
+
+
 def select_to_join(source: Source) -> str:
     """Return the rows to join with stored labels, which record who passed the filter then."""
     if set(source.key) == set(source.relation.primary_key):

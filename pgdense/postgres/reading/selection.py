@@ -10,9 +10,14 @@ from pgdense.errors import SourceError, UnusableKeyError
 from pgdense.postgres.pipeline import Row
 from pgdense.postgres.reading.groups import Groups
 from pgdense.postgres.reading.keys import Keys, hashed_key, key_order, key_width, unpack_keys
-from pgdense.postgres.reading.row_query import group_aliases, key_aliases, select_rows
+from pgdense.postgres.reading.row_query import (
+    group_aliases,
+    key_aliases,
+    select_rows,
+    select_values,
+)
 from pgdense.postgres.reading.source import Source
-from pgdense.postgres.session import Scratch, Session
+from pgdense.postgres.session import ONE_ORDER, Scratch, Session
 
 
 class Subset(NamedTuple):
@@ -51,8 +56,15 @@ class Selection:
         self._rows = f"({select_rows(source, ranked=False)})"
         if source.is_numbered or not (source.integer_key or self.key_width):
             self.rank_in_database()
-        elif source.carried and not self._sees_same_rows():
+        elif source.carried and not self._is_a_fixed_table:
             self.stage()
+
+    @property
+    def _is_a_fixed_table(self) -> bool:
+        """Any other rows may depend on the plan, or on the result that is being written."""
+        source = self.source
+        is_plain = source.relation.is_plain and source.condition == "true"
+        return is_plain and self.session.facts.has_one_snapshot
 
     @property
     def sql(self) -> str:
@@ -76,15 +88,22 @@ class Selection:
             self.stage()
 
     def stage(self) -> None:
-        """Copy the rows, once, so that every later statement sees the same ones.
+        """Make every later statement see the same rows, with the same ranks.
 
-        A run that is to write nothing reads them again instead, wherever that is as good.
+        That takes a copy, unless the run is to write nothing and can do without.
         """
-        if not self.staged:
-            self.key_width, self.keys_in_memory, self._key_hash = 0, None, None
-            query = select_rows(self.source)
-            self.staged = self.scratch.can_write or not self._sees_same_rows()
-            self._rows = self.scratch.table(query) if self.staged else f"({query})"
+        if self.staged:
+            return
+        self.key_width, self.keys_in_memory, self._key_hash = 0, None, None
+        query = select_rows(self.source)
+        if self.scratch.can_write or not self._sees_same_rows():
+            self._rows, self.staged = self.scratch.table(query), True
+        elif self.session.depends_on_order(select_values(self.source)):
+            # Each statement then has the same plan for it, whichever of its columns it needs.
+            self.scratch.pin(ONE_ORDER)
+            self._rows = f"(WITH pgdense_rows AS MATERIALIZED ({query}) TABLE pgdense_rows)"
+        else:
+            self._rows = f"({query})"
 
     def is_repeatable(self) -> bool:
         """Return whether several statements will all see the same rows, with the same ranks."""

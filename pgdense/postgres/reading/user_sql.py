@@ -29,7 +29,8 @@ class Aggregates(NamedTuple):
 
 
 def trimmed(query: str) -> str:
-    return query.rstrip("; \t\r\n")
+    """Return a query without its semicolon, and any plain comments after that."""
+    return re.sub(r"""\s*;(;|\s|--[^'"$\n]*(?=\n|$))*$""", "", query)
 
 
 def ask_query(session: Session, text: str) -> tuple[str, Callable[[], Relation]]:

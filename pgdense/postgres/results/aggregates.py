@@ -47,9 +47,11 @@ def rows_by_join(selection: Selection, labels: str, layout: Layout) -> str:
     """Return the selection with each row's CLUSTER. `labels` has the layout's key."""
     own = (f"own.{key}" for key in key_aliases(selection.source))
     on = same_key(selection.source.key, own, (f"labels.{field.sql}" for field in layout.key))
+    # A FULL JOIN is never a nested loop, and OFFSET keeps it one.
     return (
-        f"(SELECT own.*, cluster_id AS {CLUSTER}"
-        f" FROM {selection.named('own')} JOIN {labels} AS labels ON {on})"
+        f"(SELECT own.*, cluster_id AS {CLUSTER} FROM {selection.named('own')}"
+        f" FULL JOIN (SELECT * FROM {labels} AS every WHERE cluster_id > 0) AS labels"
+        f" ON {on} OFFSET 0)"
     )
 
 

@@ -6,11 +6,10 @@ from contextlib import contextmanager, suppress
 from pgdense.errors import DatabaseError, OutputError, ParameterError
 from pgdense.postgres.catalog import NAME_BYTES, find_relation, name_parts, same_key
 from pgdense.postgres.locks import retry_on_lock
+from pgdense.postgres.reading.choices import LABEL_MARK
 from pgdense.postgres.reading.source import Source
-from pgdense.postgres.results.layout import MARK, Layout
+from pgdense.postgres.results.layout import Layout
 from pgdense.postgres.session import Session, identifier, literal
-
-_MARK = f"{MARK} label:"
 
 # Whether anything may skip or change an update without a word.
 _MAY_INTERFERE = """
@@ -40,11 +39,11 @@ class LabelColumn:
                 f"label_column {name} is too long", f"Use at most {NAME_BYTES} bytes."
             )
         self._name, self._column, self._exists = name, identifier(name), name in columns
-        if self._exists and not (columns[name].comment or "").startswith(_MARK):
+        if self._exists and not (columns[name].comment or "").startswith(LABEL_MARK):
             raise OutputError(
                 f"{table.label} has a column {name} that pgdense did not add",
                 "Choose another label_column; pgdense never overwrites your data. It knows its own"
-                f" by a comment that starts with '{_MARK}'.",
+                f" by a comment that starts with '{LABEL_MARK}'.",
                 "42701",
             )
         if not self._exists and not table.is_owned:
@@ -92,7 +91,7 @@ class LabelColumn:
 
     def _add(self) -> None:
         table, column = self._source.relation.sql, self._column
-        comment = literal(f"{_MARK} the row's cluster, rewritten by each run that names it.")
+        comment = literal(f"{LABEL_MARK} the row's cluster, rewritten by each run that names it.")
         self._session.script(
             [
                 f"ALTER TABLE {table} ADD COLUMN {column} integer",

@@ -9,6 +9,7 @@ from pgdense.postgres.catalog import (
     NAME_BYTES,
     Relation,
     ask_relations,
+    is_a_file,
     require_relation,
     table_name_parts,
 )
@@ -51,7 +52,9 @@ def place_output(session: Session, text: str, parts: Collection[str]) -> tuple[s
         problem = "you may not create tables in" if allowed is False else "there is no"
         raise OutputError(
             f"{problem} schema {schema or 'on the search path'}",
-            "Put a schema where you have CREATE in front of the output: myschema.name.",
+            "An output is a table. To save a file, use --to, or export."
+            if is_a_file(text)
+            else "Put a schema where you have CREATE in front of the output: myschema.name.",
             "42501" if allowed is False else "3F000",
         )
     return schema, name, qualified_name

@@ -39,7 +39,7 @@ def select_clusters(
         return
     columns, rows = ["clusters.*"], f"{rows} AS clusters"
     if fields := layout.of_type(AGGREGATES):
-        rows += f" JOIN ({select_aggregates(selection, labelled_rows())}) AS computed"
+        rows += f" FULL JOIN ({select_aggregates(selection, labelled_rows())}) AS computed"
         rows += f" ON {CLUSTER} = cluster_id"
         columns += [f"computed.{field.sql}" for field in fields]
     yield f"SELECT {', '.join(columns)} FROM {rows} ORDER BY cluster_id"

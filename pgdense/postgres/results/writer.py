@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pgdense.compute.kernels import Flags, Ints
+from pgdense.compute.kernels import Flags
 from pgdense.compute.pool import chunks
 from pgdense.postgres.catalog import INTEGER_BYTES, same_key
 from pgdense.postgres.packing import array_literal
@@ -136,29 +136,31 @@ class _Select:
         self._has_parameters = has_parameters
         self.parameters: list[str | bytes] = []
         self._unnested: list[str] = []
-        self._joins: list[str] = []
+        self._joins: dict[str, str] = {}
         self._values: list[str] = []
         for column in layout.columns:
             self._values += self._kept() if column.type == KEPT else self._values_of(column)
 
     def query(self, in_order: bool = False) -> str:
-        order = ""
-        if self._joins and (in_order or "key" not in self._batch):
-            order = f"ORDER BY {self._position()}"
+        rest = ""
+        if self._joins:
+            # Unlike IS NOT NULL, this leaves the joins FULL.
+            position = self._position()
+            rest = f"{' '.join(self._joins.values())} WHERE num_nulls({position}) = 0"
+            rest += f" ORDER BY {position}" if in_order or "key" not in self._batch else ""
         given = f"(SELECT {', '.join(self._unnested)}) AS given"
-        return f"SELECT {', '.join(self._values)} FROM {given} {' '.join(self._joins)} {order}"
+        return f"SELECT {', '.join(self._values)} FROM {given} {rest}"
 
     def _position(self) -> str:
         return self._each(f"generate_series(0, {len(next(iter(self._batch.values()))) - 1})")
 
     def _kept(self) -> list[str]:
-        """The key's values come first. They have joined the rows already, if it is ranked there."""
-        source, key = self._source, self._values[:1]
+        source, key = self._source, self._values[0]
         if self._selection.keys_in_memory is not None:
-            self._join("JOIN", same_key(source.key, ["row_0.key_0"], key))
-        elif source.integer_key:
-            self._join_by_rank("JOIN", key[0], self._batch["key"])
-        return [f"row_0.{carried_alias(source, column)}" for column in source.kept]
+            self._join("key", same_key(source.key, ["key_row.key_0"], [key]))
+        elif "key" not in self._joins:
+            self._join_by_rank("key", key)
+        return [f"key_row.{carried_alias(source, column)}" for column in source.kept]
 
     def _values_of(self, column: Column) -> list[str]:
         kind, values = column.type, self._batch[column.name]
@@ -195,19 +197,21 @@ class _Select:
         return [from_seconds(self._source.measures["time"], value) if kind == TIME else value]
 
     def _key_of(self, rank: str, column: Column) -> list[str]:
-        join = "LEFT JOIN" if column.type == OTHER_ROW else "JOIN"
-        alias = self._join_by_rank(join, rank, self._batch[column.name])
-        return [f"{alias}.{key}" for key in key_aliases(self._source)]
+        self._join_by_rank(column.name, rank)
+        return [f"{column.name}_row.{key}" for key in key_aliases(self._source)]
 
-    def _join_by_rank(self, join: str, rank: str, ranks: Ints) -> str:
-        alias = f"row_{len(self._joins)}"
-        within = f"BETWEEN '{ranks.min()}'::int8 AND '{ranks.max()}'::int8"
-        self._join(join, f"{alias}.rank = {rank} AND {alias}.rank {within}")
-        return alias
+    def _join_by_rank(self, name: str, rank: str) -> None:
+        ranks = self._batch[name]
+        within = f"rank BETWEEN '{ranks.min()}'::int8 AND '{ranks.max()}'::int8"
+        self._join(name, f"{name}_row.rank = {rank}", within)
 
-    def _join(self, join: str, condition: str) -> None:
-        rows = self._selection.named(f"row_{len(self._joins)}")
-        self._joins.append(f"{join} {rows} ON {condition}")
+    def _join(self, name: str, condition: str, where: str = "true") -> None:
+        """Join the source rows that a column refers to, as NAME_row.
+
+        A FULL JOIN is never a nested loop, however few rows the planner expects of the source.
+        """
+        rows = f"(SELECT * FROM {self._selection.sql} WHERE {where})"
+        self._joins[name] = f"FULL JOIN {rows} AS {name}_row ON {condition}"
 
     def _array(self, values: Any, present: Flags | None = None) -> str:
         element = "float8" if values.dtype.kind == "f" else "int8"

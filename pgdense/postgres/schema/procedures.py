@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pgdense.postgres.results.layout import MARK
 from pgdense.postgres.results.queries import function_columns, function_type
-from pgdense.postgres.session import identifier, literal
+from pgdense.postgres.session import ONE_ORDER, PINNED_SETTINGS, identifier, literal
 from pgdense.spec.declarations import REQUIRED, Argument, Declaration
 from pgdense.spec.kinds import DURATION, FLAG, Parameter
 
@@ -47,21 +47,33 @@ BEGIN
 END
 $$"""
 
-_SMALL_FUNCTION = """RETURNS TABLE ({columns}) LANGUAGE plpgsql AS $$
+# A user's view may hold on to a function of an earlier release, which calls one of the next two.
+_ROWS_AS_JSON = f"""CREATE FUNCTION pgdense._rows(operation text, part text, arguments jsonb)
+RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-    outcome jsonb := pgdense._answer({operation}, {arguments});
+    outcome jsonb := pgdense._not_in_server(operation);
+    answer text;
 BEGIN
-    {report}
-    RETURN QUERY SELECT * FROM jsonb_to_recordset(outcome -> 'report' -> {part}) AS t({columns});
+    IF pgdense.runner() = 'server' THEN
+        CALL pgdense._run_in_server(operation, arguments::text, false, answer);
+        outcome := answer;
+    END IF;
+    {_REPORT_HINTS}
+    RETURN outcome -> 'report' -> part;
 END
-$$"""
+$$;
+COMMENT ON FUNCTION pgdense._rows IS '{MARK}: internal.'"""
+
+_SETTINGS = " ".join(
+    f"SET {name} = {value}" for name, value in (PINNED_SETTINGS | ONE_ORDER).items()
+)
 
 # The first row is the outcome, and the others are queries. A STABLE function cannot write, and all
 # its statements share the snapshot of the query that calls it.
-_ROWS = f"""CREATE FUNCTION pgdense._rows(
+_ROWS = f"""CREATE FUNCTION pgdense._result_rows(
     operation text, arguments jsonb, part text, names text, columns text, tries int DEFAULT 40)
 RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 10000
-SET jit = off SET extra_float_digits = 3 AS $$
+{_SETTINGS} AS $$
 DECLARE
     outcome jsonb;
     statement text;
@@ -87,7 +99,7 @@ BEGIN
     -- A plain query would have taken its snapshot after waiting for the source to be reloaded.
     IF outcome #>> '{{error,sqlstate}}' = '40001' AND tries > 1 AND NOT has_rows
        AND current_setting('transaction_isolation') = 'read committed' THEN
-        statement := format('SELECT * FROM pgdense._rows(%L, %L, %L, %L, %L, %s) AS result(%5$s)',
+        statement := format('SELECT * FROM pgdense._result_rows(%L, %L, %L, %L, %L, %s) AS result(%5$s)',
                             operation, arguments, part, names, columns, tries - 1);
         RETURN QUERY EXECUTE
             format('SELECT * FROM pgdense._on_new_snapshot(%L) AS result(%s)', statement, columns);
@@ -96,17 +108,22 @@ BEGIN
     {_REPORT_HINTS}
 END
 $$;
-COMMENT ON FUNCTION pgdense._rows IS '{MARK}: internal.'"""
+COMMENT ON FUNCTION pgdense._result_rows IS '{MARK}: internal.'"""
+
+_SMALL_FUNCTION = """RETURNS TABLE ({columns}) LANGUAGE sql AS $$
+    SELECT * FROM jsonb_to_recordset(pgdense._rows({operation}, {part}, {arguments}))
+        AS result({columns})
+$$"""
 
 _ROW_FUNCTION = """RETURNS TABLE ({columns}) LANGUAGE sql STABLE AS $$
-    SELECT * FROM pgdense._rows({operation}, {arguments}, {part}, {names}, {quoted})
+    SELECT * FROM pgdense._result_rows({operation}, {arguments}, {part}, {names}, {quoted})
         AS result({columns})
 $$"""
 
 
 def generated_routines(operations: Sequence[Declaration], postgis: str | None) -> Iterator[str]:
     """Without PostGIS's schema, the functions that return a result's rows are left out."""
-    yield from (_WAIT, _ROWS)
+    yield from (_WAIT, _ROWS_AS_JSON, _ROWS)
     for operation in operations:
         has_duration = any(each.parameter.kind == DURATION for each in operation.arguments)
         # A quoted literal still picks the first, as PostgreSQL prefers text.
@@ -199,7 +216,6 @@ def _small_function(operation: Declaration) -> Iterator[str]:
         operation=literal(operation.name),
         arguments=_as_jsonb(arguments),
         part=literal(table.part),
-        report=_REPORT_HINTS,
     )
     return _routine(f"FUNCTION pgdense.{operation.name}", arguments, body, operation.summary)
 
