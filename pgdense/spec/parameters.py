@@ -16,7 +16,7 @@ from pgdense.spec.kinds import (
     GEOMETRY,
     NAMES,
     RELATION,
-    WHOLE,
+    SRID,
     Parameter,
 )
 
@@ -124,7 +124,7 @@ class Shared:
     )
     srid: Annotated[
         int | None,
-        Parameter("The reference system of x and y. Default: 4326.", WHOLE, since=(0, 5)),
+        Parameter("The reference system of x and y. Default: 4326.", SRID, since=(0, 5)),
     ] = None
     key: Annotated[
         str | list[str] | None,
