@@ -99,8 +99,9 @@ BEGIN
     -- A plain query would have taken its snapshot after waiting for the source to be reloaded.
     IF outcome #>> '{{error,sqlstate}}' = '40001' AND tries > 1 AND NOT has_rows
        AND current_setting('transaction_isolation') = 'read committed' THEN
-        statement := format('SELECT * FROM pgdense._result_rows(%L, %L, %L, %L, %L, %s) AS result(%5$s)',
-                            operation, arguments, part, names, columns, tries - 1);
+        statement := format(
+            'SELECT * FROM pgdense._result_rows(%L, %L, %L, %L, %L, %s) AS result(%5$s)',
+            operation, arguments, part, names, columns, tries - 1);
         RETURN QUERY EXECUTE
             format('SELECT * FROM pgdense._on_new_snapshot(%L) AS result(%s)', statement, columns);
         RETURN;
