@@ -16,7 +16,7 @@ _COMMANDS = {
 }
 _OPTIONS = {
     "Options": (),
-    "Input": (*OF_THE_SOURCE, "group_by", "weight", "features"),
+    "Input": (*OF_THE_SOURCE, "around", "group_by", "weight", "features"),
     "Output": (
         *("output", "to", "table", "replace", "keep_ids"),
         *("keep", "aggregates", "outline", "label_column"),

@@ -64,7 +64,9 @@ def envelope(boxes: Floats) -> Box:
 
 
 def meet(boxes: Floats, window: Box) -> Flags:
-    return ((boxes[:, :2] <= window[2:]) & (boxes[:, 2:] >= window[:2])).all(axis=1)
+    return np.logical_and.reduce(
+        np.hstack([boxes[:, :2] <= window[2:], boxes[:, 2:] >= window[:2]]).T
+    )
 
 
 def widened(window: Box, needed: Box) -> Box | None:

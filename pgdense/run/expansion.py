@@ -41,7 +41,7 @@ class Expansion:
         if request.features or task.needs_all_rows:
             cause = "features" if request.features else request.declaration.whole_if
             raise ParameterError(
-                f"around cannot be used with {cause}: a label then depends on rows that are not near",
+                f"around cannot be used with {cause}: a label then depends on distant rows",
                 "Leave it out, or choose the rows with filter.",
             )
         self._task, self._source, self._session = task, source, task.selection.session
@@ -79,7 +79,7 @@ class Expansion:
         return None if windows.is_local(whole, space) else _WIDE_SHAPES
 
     def _grow(self, place: Place, source: Source, space: Space) -> tuple[Task, Scan] | None:
-        """Return the scan of a window that holds the clusters whole, unless it would be too large."""
+        """Return the scan of a window that holds the clusters whole, unless it is too large."""
         local = replace(self._task, request=self._task.request.changed(scheduler=None))
         box = place.box
         if space.on_spheroid:

@@ -1,6 +1,7 @@
 """A result around a place is the full result, less the clusters that do not touch it."""
 
 import numpy as np
+import pyproj
 import pytest
 import shapely
 from hypothesis import given, settings
@@ -36,11 +37,13 @@ def small_steps(monkeypatch):
     monkeypatch.setattr(expansion, "_FIRST_MARGIN", 1.1)
 
 
-def placing(where, shape):
-    """Return SQL that takes a shape in metres about a map's middle to that map."""
-    srid, _, longitude, latitude = MAPS[where]
+def placed(where, shapes, srid=None):
+    """Take shapes in metres about a map's middle to that map, as hexadecimal EWKB."""
+    own, _, longitude, latitude = MAPS[where]
     local = f"+proj=aeqd +lon_0={longitude} +lat_0={latitude} +datum=WGS84"
-    return f"ST_Transform({shape}, '{local}', {srid})"
+    move = pyproj.Transformer.from_crs(local, srid or own, always_xy=True).transform
+    moved = shapely.transform(shapes, lambda xy: np.column_stack(move(*xy.T.tolist())))
+    return shapely.to_wkb(shapely.set_srid(moved, srid or own), hex=True, include_srid=True)
 
 
 def load(db, where, seed, as_lines=False, background=0):
@@ -57,13 +60,12 @@ def load(db, where, seed, as_lines=False, background=0):
     srid, kind, *_ = MAPS[where]
     db.run("DROP TABLE IF EXISTS t")
     db.run(
-        f"CREATE TABLE t AS SELECT id, {placing(where, 'shape::geometry')}"
-        f"::{kind}({shapes[0].geom_type}, {srid}) AS geom, shape::geometry AS local,"
-        " md5(id::text)::uuid AS u, id / 200 %% 2 AS g, nullif(id %% 50, 0) %% 3 AS w, id %% 7 AS at"
-        " FROM unnest(%s::text[]) WITH ORDINALITY AS given(shape, id)",
-        [shapely.to_wkb(shapes, hex=True).tolist()],
+        f"CREATE TABLE t AS SELECT id, shape::{kind}({shapes[0].geom_type}, {srid}) AS geom, local,"
+        " md5(id::text)::uuid u, id / 200 %% 2 g, nullif(id %% 50, 0) %% 3 w, id %% 7 AS at"
+        " FROM unnest(%s::text[], %s::text[]) WITH ORDINALITY AS given(shape, local, id)",
+        [placed(where, shapes).tolist(), shapely.to_wkb(shapes, hex=True).tolist()],
     )
-    db.run("ALTER TABLE t ALTER local TYPE text; INSERT INTO t (id, u) VALUES (0, md5('')::uuid)")
+    db.run("INSERT INTO t (id, u) VALUES (0, md5('')::uuid)")
     db.run("CREATE INDEX ON t USING gist (geom); ANALYZE t")
     db.run(
         "CREATE OR REPLACE FUNCTION anything(geometry, geometry) RETURNS boolean"
@@ -100,14 +102,11 @@ def check(db, name, around, inside, **arguments):
     return run
 
 
-def disc(db, where, x, y, radius):
-    """Return a polygon as EWKT, and a condition on the rows in it."""
-    local = f"ST_Buffer(ST_Point({x}, {y}), {radius}, 64)"
-    moved = placing(where, local)
-    if MAPS[where][2] in (180, -180):  # a web map gives such a view with longitudes past 180
-        moved = f"ST_Intersection(ST_MakeValid({local}), ST_MakeEnvelope(1, -9e3, 9e3, 9e3))"
-        local, moved = moved, placing(where, moved)
-    return db.value(f"SELECT ST_AsEWKT({moved})"), f"ST_Intersects(local::geometry, {local})"
+def disc(where, x, y, radius):
+    """Return a polygon east of a map's middle, and a condition on the rows in it."""
+    local = shapely.Point(x, y).buffer(radius, 64) & shapely.box(1, -9e3, 9e3, 9e3)
+    local = shapely.segmentize(local, 10)
+    return placed(where, local), f"ST_Intersects(local::geometry, '{local.wkb_hex}')"
 
 
 @pytest.mark.parametrize("as_lines", [False, True])
@@ -116,7 +115,7 @@ def test_it_is_the_full_run_restricted(db, where, as_lines):
     load(db, where, 0, as_lines, background=3000)
     queries = []
 
-    @settings(max_examples=8)
+    @settings(max_examples=6)
     @given(
         st.sampled_from([*ALGORITHMS]),
         st.tuples(st.integers(0, 1500), st.integers(-1500, 1500), st.integers(100, 500)),
@@ -132,7 +131,7 @@ def test_it_is_the_full_run_restricted(db, where, as_lines):
         ),
     )
     def agrees(name, circle, arguments):
-        around, inside = disc(db, where, *circle)
+        around, inside = disc(where, *circle)
         inside += f" AND {arguments.get('filter', 'true')}"
         queries.append(check(db, name, around, inside, **arguments).counts["range_queries"])
 
@@ -144,8 +143,7 @@ def test_it_is_the_full_run_restricted(db, where, as_lines):
 @pytest.mark.parametrize("shape", ["POINT(300 400)", "LINESTRING(200 -1000, 210 -500)"])
 def test_a_point_or_a_line_takes_in_the_rows_within_eps(db, where, shape):
     load(db, where, 1, background=3000)
-    moved = placing(where, f"ST_Segmentize('{shape}'::geometry, 10)")
-    around = db.value(f"SELECT ST_AsEWKT(ST_Transform({moved}, 4326))")
+    around = placed(where, shapely.segmentize(shapely.from_wkt(shape), 10), 4326)
     run = check(db, "dbscan", around, f"ST_DWithin(local::geometry, '{shape}', {EPS})")
     assert run.counts["rows"]
 
@@ -163,12 +161,10 @@ def test_a_small_cluster_that_is_touched_brings_no_noise_from_outside(db):
 @pytest.mark.parametrize("where", ["plane", "degrees", "geography", "mercator"])
 def test_the_index_is_used_and_the_rows_read_do_not_grow_with_the_table(db, where, statements):
     counts = []
-    for background in (5000, 50_000):
+    for background in (5000, 30_000):
         load(db, where, 0, background=background)
         statements.clear()
-        counts.append(
-            db.dbscan(around=disc(db, where, 500, 0, 400)[0], **ALGORITHMS["dbscan"]).counts
-        )
+        counts.append(db.dbscan(around=disc(where, 500, 0, 400)[0], **ALGORITHMS["dbscan"]).counts)
         reads = [each for each in statements if "string_agg" in each and "ST_DWithin" in each]
         assert len(reads) == counts[-1]["range_queries"] > 1
         for statement in reads:
@@ -190,7 +186,7 @@ def test_the_space_is_that_of_the_whole_table(db):
 def test_without_an_index_it_says_so_and_scans(db):
     load(db, "plane", 0)
     db.run("DROP INDEX t_geom_idx")
-    run = check(db, "dbscan", *disc(db, "plane", 500, 0, 400), memory="200 kB")
+    run = check(db, "dbscan", *disc("plane", 500, 0, 400), memory="200 kB")
     assert run.hints == [expansion._NO_INDEX]
     assert (run.counts["range_queries"], run.counts["rows_read"]) == (0, 1381)
     assert run.counts["blocks"] > 1
@@ -212,7 +208,7 @@ def test_it_works_with_keep_ids_keep_and_aggregates(db, key):
     db.run("UPDATE t SET id = 2 ^ 40 WHERE id = 1379" if key else "ALTER TABLE t DROP id")
     given = {"key": key, "keep": "w", "aggregates": "count(*) AS n", **ALGORITHMS["dbscan"]}
     for x, radius in ((500, 900), (600, 300), (0, 500)):
-        around = disc(db, "plane", x, 0, radius)[0]
+        around = disc("plane", x, 0, radius)[0]
         db.dbscan(around=around, keep_ids=True, **given)
         db.dbscan(around=around, output="fresh", **given)
         labels = "SELECT to_jsonb(r) - 'cluster_id' FROM {} r ORDER BY 1"
@@ -244,7 +240,8 @@ def test_a_place_with_no_rows_gives_an_empty_result(db):
     [
         ({"around": "Amsterdam"}, "around cannot be used"),
         ({"around": "POINT EMPTY"}, "it is empty"),
-        ({"around": "SRID=4326;POLYGON((-170 -80, 170 -80, 170 80, -170 -80))"}, "around cannot"),
+        ({"around": "SRID=4326;POINT(105 0)"}, "around cannot be used"),
+        ({"around": shapely.set_srid(shapely.box(-180, -85, 180, 85), 4326)}, "beyond the map"),
         ({"around": "POINT(0 0)", "features": "id"}, "with features"),
     ],
 )

@@ -16,12 +16,16 @@ from pgdense.postgres.reading.locator import range_query
 from pgdense.postgres.reading.source import Source
 from pgdense.postgres.session import Session, literal
 
-# Only vertices are transformed, so the edges are cut short first.
+# Only vertices are transformed, so the edges are cut short first. An area that reaches round the
+# far side of a projection would be turned inside out.
 _IN_SRID = """
 SELECT moved::text, {st}.ST_Dimension(moved) = 2 AS is_area, {st}.ST_XMin(moved),
        {st}.ST_YMin(moved), {st}.ST_XMax(moved), {st}.ST_YMax(moved),
        {st}.ST_HausdorffDistance({st}.ST_Envelope(back), {st}.ST_Envelope(cut))
-           <= 1e-4 * (size + 1) AS comes_back
+           <= 1e-4 * (size + 1)
+       AND (srid = {srid} OR {st}.ST_Dimension(cut) < 2 OR {st}.ST_Intersects(
+           {st}.ST_MakeValid(moved), {st}.ST_Transform({st}.ST_PointOnSurface(cut), {srid}))
+       ) AS comes_back
 FROM (SELECT {st}.ST_MakeValid({st}.ST_CurveToLine({st}.ST_Force2D($1::{st}.geometry))) OFFSET 0)
          AS given(shape),
      LATERAL (SELECT coalesce(nullif({st}.ST_SRID(shape), 0), {srid}),
@@ -69,18 +73,34 @@ class Place:
         st = self._st
         if self._source.geography and self._source.shape != "Point":
             return f"{st}.ST_Intersects({self._column}, {self._as_geography(space)})"
-        turns = (0, -360, 360) if space.on_spheroid and space.ground.in_degrees else (0,)
-        return " OR ".join(
+        in_degrees = space.on_spheroid and space.ground.in_degrees
+        on_the_map = " OR ".join(
             f"{st}.ST_Intersects({self._shape}, {st}.ST_Translate({self._sql}, {turn}, 0))"
-            for turn in turns
+            for turn in ((0, -360, 360) if in_degrees else (0,))
+        )
+        if not space.on_spheroid or self._source.shape == "Point":
+            return on_the_map
+        # A shape that steps over the antimeridian is not where a map would draw it.
+        shape = self._in_degrees(self._shape, space)
+        wide, shifted = (self._width(each) for each in (shape, f"{st}.ST_ShiftLongitude({shape})"))
+        on_the_globe = f"{st}.ST_Intersects({shape}::{st}.geography, {self._as_geography(space)})"
+        return (
+            f"CASE WHEN {wide} > 180 AND {shifted} < 180 THEN {on_the_globe} ELSE {on_the_map} END"
+        )
+
+    def _width(self, shape: str) -> str:
+        return f"{self._st}.ST_XMax({shape}) - {self._st}.ST_XMin({shape})"
+
+    def _in_degrees(self, shape: str, space: Space) -> str:
+        return (
+            f"({shape})" if space.ground.in_degrees else f"{self._st}.ST_Transform({shape}, 4326)"
         )
 
     def _is_near(self, space: Space) -> str:
         st, shape, place = self._st, self._shape, self._sql
         if space.on_spheroid:
-            if not space.ground.in_degrees:
-                shape = f"{st}.ST_Transform({shape}, 4326)"
-            shape, place = f"{shape}::{st}.geography", self._as_geography(space)
+            shape = f"{self._in_degrees(shape, space)}::{st}.geography"
+            place = self._as_geography(space)
         return f"{st}.ST_DWithin({shape}, {place}, {number(space.eps)})"
 
     def _as_geography(self, space: Space) -> str:
@@ -89,8 +109,7 @@ class Place:
         place = self._sql
         if size := max(east - west, north - south):
             place = f"{st}.ST_Segmentize({place}, {number(size / 256)})"
-        place = place if space.ground.in_degrees else f"{st}.ST_Transform({place}, 4326)"
-        return f"({place})::{st}.geography"
+        return f"{self._in_degrees(place, space)}::{st}.geography"
 
     def within(self, source: Source, region: Region, space: Space) -> Source:
         """Return a source with only the rows that a range query finds in a region."""
@@ -106,13 +125,13 @@ class Place:
         return self._session.uses_spatial_index(f"SELECT FROM {_rows(source)}")
 
     def has_wide_shapes(self) -> bool:
-        """Return whether a shape in degrees may step over the antimeridian, and so leave its box."""
+        """Return whether a shape in degrees may step over the antimeridian, out of its box."""
         st, shape = self._st, self._shape
         meridians = " OR ".join(
             f"{shape} OPERATOR({st}.&&) {st}.ST_MakeEnvelope({x}, -90, {x}, 90, {self._srid})"
             for x in (-180, 0, 180)
         )
-        is_wide = f"({meridians}) AND {st}.ST_XMax({shape}) - {st}.ST_XMin({shape}) > 180"
+        is_wide = f"({meridians}) AND {self._width(shape)} > 180"
         return self._session.value(f"SELECT count(*) > 0 FROM {_rows(self._source)} AND {is_wide}")
 
     def extent(self) -> Floats | None:
