@@ -1,6 +1,7 @@
 """Loading names a file, so it is for Python and the shell alone."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from pgdense.postgres.loading import Destination
 
 _DECIMAL = Parameter("", choices=(".", ","))
+_DATE_ORDER = Parameter("", choices=("dmy", "mdy"))
 
 
 @dataclass(frozen=True)
@@ -55,21 +57,21 @@ def load(
     x: str | None = None,
     y: str | None = None,
     geometry: str | None = None,
-    srid: int | None = None,
+    srid: int | str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    date_order: str | None = None,
 ) -> Loaded:
     """Load a CSV file, a GeoPackage, GeoJSON or a shapefile into a table, all or nothing.
 
     The table gets a primary key, a column geom, a spatial index and statistics. In a CSV file, `x`
     and `y` name the coordinates, or `geometry` a column of WKT, unless they have the usual names.
-    `srid` is for a file that does not state its reference system. If `db` has a transaction open,
-    the load joins it and does not commit it.
+    `srid` is for a file that does not state its reference system. `date_order` is "dmy" or "mdy".
+    If `db` has a transaction open, the load joins it and does not commit it.
     """
     options = {"layer": layer, "x": x, "y": y, "geometry": geometry, "srid": srid}
-    return load_file(
-        db, file, table, replace, Progress(), encoding=encoding, decimal=decimal, **options
-    )
+    options |= {"encoding": encoding, "decimal": decimal, "date_order": date_order}
+    return load_file(db, file, table, replace, Progress(), **options)
 
 
 def load_file(
@@ -101,17 +103,20 @@ def load_file(
             srid = choose_srid(source.contents, options.srid, destination.find_srid)
             check_range(source.contents, destination.crs(srid))
             with progress.step("write"):
-                key = _write(source, destination, srid, progress)
+                key, types = _write(source, destination, srid, progress)
         with progress.step("index"):
             name = destination.finish()
         progress.finishing({})
-    geometries, notes = source.geometries, [*source.notes, *destination.notes]
-    type_ = geometries.type or "geometry of mixed dimensions"
-    return Loaded(name, source.rows, geometries.absent, key, source.types(key), type_, srid, notes)
+    geometries, on_types = source.geometries, [c.note for c in source.columns if c.note]
+    notes = [*source.notes, *on_types, *destination.notes]
+    type_ = geometries.type or "geometry" + " of mixed dimensions" * geometries.is_mixed
+    return Loaded(name, source.rows, geometries.absent, key, types, type_, srid, notes)
 
 
 def _checked(given: dict[str, Any]) -> dict[str, Any]:
-    checks = {"srid": WHOLE.check, "decimal": _DECIMAL.check}
+    if isinstance(given.get("srid"), str):
+        given["srid"] = re.sub(r"(?i)^\s*EPSG\s*:\s*", "", given["srid"])
+    checks = {"srid": WHOLE.check, "decimal": _DECIMAL.check, "date_order": _DATE_ORDER.check}
     options = {name: checks.get(name, TEXT.check)(name, value) for name, value in given.items()}
     if ("x" in options) != ("y" in options) or options.get("x", 0) == options.get("y"):
         raise ParameterError("x and y must name two columns", "Give both, or neither.")
@@ -137,22 +142,36 @@ def _naming(file: str | os.PathLike[str]) -> Iterator[None]:
         raise kind(f"cannot load {shown}: {error.message}", error.hint) from None
 
 
-def _write(source: "FileTable", destination: "Destination", srid: int, progress: Progress) -> str:
-    """Fill the table under the first key that proves distinct, and return that key."""
+def _write(
+    source: "FileTable", destination: "Destination", srid: int, progress: Progress
+) -> tuple[str, dict[str, str]]:
+    """Fill the table under the first key that proves distinct. Return that, and the types."""
+    from pgdense.files.reading.old_types import keep_type
     from pgdense.postgres import loading
 
-    in_use = destination.hold()
+    old, geometries = destination.hold(), source.geometries
+    if loading.GEOMETRY in old and old[loading.GEOMETRY].base == "geometry":
+        geometries.keep_type(loading.geometry_type(old[loading.GEOMETRY]))
+    # Numbers can go on from a key of integers, and must not be taken for any other.
+    integers = destination.integer_key
+    unfit = [name for name, column in old.items() if column.key_position and column != integers]
+    keys = source.candidate_keys(destination.numbered_key, unfit)
+    # In a table that stays numbered, columns may be renamed on the way to its only key.
+    keys = iter([*keys]) if destination.numbered_key else keys
     for column in source.columns:
-        if column.name in in_use:
-            column.keep_type(loading.short_type(in_use[column.name]))
-    if loading.GEOMETRY in in_use:
-        source.geometries.keep_type(loading.geometry_type(in_use[loading.GEOMETRY]))
-    for key in source.candidate_keys():
-        layout = loading.Layout(source.types(key), key, source.geometries.type, srid)
+        if column.name in old:
+            is_in_use = column.name in destination.users
+            type_ = loading.short_type(old[column.name])
+            keep_type(column, type_, column in geometries.columns, is_in_use)
+    for key in keys:
+        types, is_numbered = source.types(key), source.is_numbered(key)
+        if is_numbered and integers and integers.name == key:
+            types[key] = loading.short_type(integers)
+        layout = loading.Layout(types, key, geometries.type, srid, is_numbered)
         try:
             destination.write(layout, source.csv(key, srid, progress))
             break
         except loading.RepeatedKeyError:
-            if key not in (column.name for column in source.columns):
+            if is_numbered:
                 raise
-    return key
+    return key, types

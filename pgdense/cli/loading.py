@@ -19,6 +19,7 @@ from pgdense.cli.terminal import db_option, find_database, progress_bar
 @click.option("--srid", metavar="N", help="The reference system. Default: the file's, or 4326.")
 @click.option("--encoding", metavar="NAME", help="Default: Unicode, or else Windows-1252.")
 @click.option("--decimal", metavar=".|,", help="The decimal mark. Default: as the numbers show.")
+@click.option("--date-order", metavar="dmy|mdy", help="For 01/04/2024. Default: as the dates show.")
 @db_option
 def load(db: str | None, **options: Any) -> None:
     """Load a CSV file, GeoPackage, GeoJSON or shapefile into a table."""

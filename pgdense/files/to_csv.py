@@ -11,12 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import shapely
 
+from pgdense.files import FORMULA
 from pgdense.files.to_arrow import mapped, to_arrow, to_shapes, to_wkt
 from pgdense.spec.layers import Columns, Layer, unused_name
 from pgdense.spec.parameters import LATITUDES, LONGITUDES
-
-# A spreadsheet runs a cell that starts so. Some take the full-width signs too.
-_FORMULA = r"^(\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]|[\t\r])"
 
 
 def write_csv(path: Path, layer: Layer) -> None:
@@ -69,4 +67,4 @@ def _cells(layer: Layer, batch: Columns, axes: dict[str, list[str]]) -> Iterator
 
 
 def _as_text(array: Any) -> Any:
-    return pc.replace_substring_regex(array, _FORMULA, r"'\1", max_replacements=1)
+    return pc.replace_substring_regex(array, f"^({FORMULA})", r"'\1", max_replacements=1)

@@ -13,6 +13,7 @@ from pgdense.postgres.locks import retry_on_lock
 from pgdense.postgres.reading.source import lookup_crs
 from pgdense.postgres.results.grants import check_triggers
 from pgdense.postgres.results.layout import MARK
+from pgdense.postgres.row_numbers import Renumbering, integer_key, is_numbered, remember_highest
 from pgdense.postgres.session import identifier
 
 GEOMETRY = "geom"
@@ -20,6 +21,7 @@ GEOMETRY = "geom"
 # libpq keeps all that the server has not taken yet, until a COPY ends.
 _BYTES_IN_A_COPY = 2**24
 _UNIQUE_VIOLATION = "23505"
+_LABEL = f"{MARK} label:"  # as the comment of a label_column starts
 
 _PLACE = """
 SELECT nspname::text, has_schema_privilege(oid, 'CREATE') FROM pg_namespace
@@ -50,6 +52,7 @@ class Layout(NamedTuple):
     key: str
     geometry_type: str | None  # such as MultiPolygonZ; None allows any, in any dimensions
     srid: int
+    is_numbered: bool  # whether the key, which then comes first, only counts the rows
 
 
 class RepeatedKeyError(OutputError):
@@ -76,6 +79,7 @@ class Destination:
         self._session, self._postgis, self._parts = session, postgis, (found[0][0], name)
         self._sql = identifier(*self._parts)
         self.notes: list[str] = []
+        self.users: dict[str, str] = {}  # a view or the like for each old column that has one
         session.lock(self._sql)
         self.old = find_relation(session, self._parts)
         if self.old and not replace:
@@ -91,7 +95,7 @@ class Destination:
         """Learn what hangs on the old table, and refuse if replacing its rows would do harm."""
         session = self._session
         uses, structure = session.ask(_USES, self._sql), session.ask(_STRUCTURE, self._sql)
-        self._users: dict[str, str] = dict(uses())
+        self.users = dict(uses())
         [(self._old_key, _, inherits)] = structure()
         old = self.old = find_relation(session, self._parts)
         assert old is not None
@@ -123,35 +127,61 @@ class Destination:
         return crs
 
     def hold(self) -> dict[str, Column]:
-        """Keep other writers off the old table, and return its columns that views and such use."""
+        """Keep other writers off the old table, and return its columns."""
         if not self.old:
             return {}
         lock = f"LOCK {self._sql} IN EXCLUSIVE MODE"  # which lets others read
         retry_on_lock(self._session, lambda: self._session.query(lock), only_locks=True)
-        return {
-            column.name: column for column in self._look().columns if column.name in self._users
-        }
+        return {column.name: column for column in self._look().columns}
+
+    @property
+    def integer_key(self) -> Column | None:
+        return integer_key(self.old) if self.old else None
+
+    @property
+    def numbered_key(self) -> str | None:
+        """Return the old key's name, if an earlier load made its values up."""
+        key = self.integer_key
+        return key.name if key and is_numbered(key) else None
 
     def write(self, layout: Layout, rows: Iterable[memoryview]) -> None:
         """Fill the table from CSV, or change nothing."""
-        session, notes = self._session, []
+        session, key = self._session, self.integer_key
         try:
             with session.transaction():
-                if self.old:
-                    notes = self._empty(self.old, layout)
+                if self.old and key and layout.is_numbered and key.name == layout.key:
+                    notes = self._renumber(self.old, key, layout, iter(rows))
                 else:
-                    columns = (f"{identifier(n)} {t}" for n, t in self._types(layout).items())
-                    session.ask(f"CREATE TABLE {self._sql} ({', '.join(columns)})")
-                self._copy(layout, iter(rows))
-                if not (self.old and self._keeps_key(self.old, layout)):
-                    session.ask(
-                        f"ALTER TABLE {self._sql} ADD PRIMARY KEY ({identifier(layout.key)})"
-                    )
+                    notes = self._fill(layout, iter(rows))
         except DatabaseError as error:
             if error.sqlstate == _UNIQUE_VIOLATION and f"({layout.key})=" in error.message:
                 raise RepeatedKeyError(error.message, error.hint) from None
             raise
         self.notes = notes
+
+    def _fill(self, layout: Layout, chunks: Iterator[memoryview]) -> list[str]:
+        session, types, notes = self._session, self._types(layout), []
+        if self.old:
+            notes = self._empty(self.old, layout)
+        else:
+            columns = (f"{identifier(name)} {type_}" for name, type_ in types.items())
+            session.ask(f"CREATE TABLE {self._sql} ({', '.join(columns)})")
+        self._copy(f"{self._sql} ({', '.join(map(identifier, types))})", chunks)
+        if not (self.old and self._keeps_key(self.old, layout)):
+            session.ask(f"ALTER TABLE {self._sql} ADD PRIMARY KEY ({identifier(layout.key)})")
+        if layout.is_numbered:
+            remember_highest(session, self._sql, Column(layout.key))
+        return notes
+
+    def _renumber(
+        self, old: Relation, key: Column, layout: Layout, chunks: Iterator[memoryview]
+    ) -> list[str]:
+        types = self._types(layout)
+        renumbering = Renumbering(self._session, old, key, types)
+        self._copy(renumbering.waiting, chunks)
+        shared = [c for c in old.columns if c.name in types and c != key and not _is_label(c)]
+        renumbering.note_old_rows({c: short_type(c) == _unqualified(types[c.name]) for c in shared})
+        return [*self._empty(old, layout), renumbering.fill()]
 
     def finish(self) -> str:
         """Index and analyze the table, and return its name."""
@@ -182,7 +212,10 @@ class Destination:
             before, after = short_type(column), types.pop(column.name, None)
             if after and before == _unqualified(after):
                 continue
-            if user := self._users.get(column.name):
+            if not after and _is_label(column):
+                notes.append(f"Column {column.name} is NULL until a run labels the rows again.")
+                continue
+            if user := self.users.get(column.name):
                 change = f"would change from {before} to {_unqualified(after)}" if after else None
                 raise OutputError(
                     f"{user} uses column {column.name} of {old.label}, which"
@@ -204,9 +237,11 @@ class Destination:
             self._session.ask(f"ALTER TABLE {self._sql} {', '.join(changes)}")
         return notes
 
-    def _copy(self, layout: Layout, chunks: Iterator[memoryview]) -> None:
-        session, columns = self._session, ", ".join(map(identifier, self._types(layout)))
-        statement = f"COPY {self._sql} ({columns}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
+    def _copy(self, target: str, chunks: Iterator[memoryview]) -> None:
+        session, statement = (
+            self._session,
+            f"COPY {target} FROM STDIN (FORMAT csv, ENCODING 'UTF8')",
+        )
         for first in chunks:
             sent = 0
             with session.copying(statement) as stream:
@@ -214,6 +249,10 @@ class Destination:
                     stream.write(chunk)
                     if (sent := sent + len(chunk)) > _BYTES_IN_A_COPY:
                         break
+
+
+def _is_label(column: Column) -> bool:
+    return (column.comment or "").startswith(_LABEL)
 
 
 def short_type(column: Column) -> str:

@@ -392,3 +392,24 @@ def test_batches_of_large_rows_are_short(monkeypatch):
     monkeypatch.undo()
     small, large = (np.ma.array([value] * 10, object) for value in (b"x", bytes(2**20)))
     assert layers.batch_rows({"shape": large}) < 20 < 10_000 < layers.batch_rows({"shape": small})
+
+
+@pytest.mark.parametrize("output", [None, "r"])
+def test_keys_that_have_passed_to_other_rows_are_noticed(db, output):
+    run = pgdense.dbscan(db.url, "t", output=output, **CALL)
+    db.run(
+        "UPDATE t SET id = -id; UPDATE t SET id = CASE id WHEN -1 THEN 3 WHEN -3 THEN 1 ELSE -id END"
+    )
+    for read in (lambda: run.to_geopandas("labels"), lambda: run.export("r.csv")):
+        with pytest.warns(UserWarning, match="gives 2 labels a geometry outside"):
+            read()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("outline", ["convex", "concave", "dissolve"])
+def test_no_row_of_an_unchanged_source_is_said_to_have_moved(db, outline):
+    places = [(179.9, 0), (-179.9, 0), (200, 10), (200.1, 10), (0, 89.9), (180, 89.9), (90, 90)]
+    rows = ", ".join(f"({n}, ST_Point({x}, {y}, 4326))" for n, (x, y) in enumerate(places))
+    db.run(f"CREATE TABLE g (id int PRIMARY KEY, geom geometry); INSERT INTO g VALUES {rows}")
+    run = pgdense.dbscan(db.url, "g", eps="50 km", min_points=2, outline=outline)
+    assert run.to_geopandas("labels").cluster_id.nunique() == 3

@@ -12,6 +12,7 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import pgdense
 from pgdense import ParameterError, PgdenseError, SourceError, load
 from pgdense.files.reading import records
 
@@ -143,7 +144,7 @@ def test_any_number_comes_back_as_it_was(db, loading, small_batches):
         (with_places("v", ["5", "NA"]), "v has NULL where line 3 has 'NA'"),
         ("v;lon;lat\n1,234;1.5;2.5", "which may be 1.234 or 1234"),
         ("lon,lat\n200,5", "Longitudes reach 200"),
-        (SAVED["windows"], "read as Windows-1252"),
+        (SAVED["windows"], "read as Windows-1252. If letters look wrong, give its encoding"),
         (SAVED["title"], "above the header, which is on line 3"),
         (SAVED["short row"], "short rows with NULL: 1, from line 4"),
         (CLEAN, "whose geom is NULL: 1"),
@@ -275,3 +276,84 @@ def test_refusals_name_the_cause(db, loading, text, options, message):
         loading(text, **options)
     assert isinstance(refusal.value, SourceError | ParameterError)
     assert db.tables() == []
+
+
+@pytest.fixture
+def replacing(db, tmp_path):
+    def replacing(type_, cells, **options):
+        db.run(f"CREATE TABLE IF NOT EXISTS t (v {type_})")
+        (path := tmp_path / "rows.csv").write_text(with_places("v", cells))
+        return load(db.connection, path, table="t", replace=True, **options)
+
+    return replacing
+
+
+@pytest.mark.parametrize(
+    ("before", "cells", "after", "texts"),
+    [
+        ("text", ["10115", "NA"], "text", None),
+        ("text", ["25/03/2024"], "text", None),
+        ("character varying(3)", ["123"], "character varying(3)", None),
+        ("character varying(3)", ["1234"], "text", None),
+        ("bigint", ["", ""], "bigint", [None, None]),
+        ("bigint", ["NA", ""], "bigint", [None, None]),
+        ("date", ["NA"], "date", [None]),
+        ("bigint", ["1.0", "NA"], "bigint", ["1", None]),
+        ("bigint", ["1.5"], "double precision", None),
+        ("bigint", ["01067"], "text", None),
+        ("smallint", ["5"], "smallint", None),
+        ("smallint", ["70000"], "bigint", None),
+        ("double precision", ["5"], "double precision", None),
+        ("double precision", ["9007199254740993"], "bigint", None),
+        ("real", ["0.1"], "real", None),
+        ("real", ["0.123456789"], "double precision", None),
+        ("numeric(4,2)", ["12.25"], "numeric(4,2)", None),
+        ("numeric(4,2)", ["1.255"], "double precision", None),
+        ("numeric(4,2)", ["123.25"], "double precision", None),
+        ("timestamp", ["2024-03-25"], "timestamp", ["2024-03-25 00:00:00"]),
+        ("time", ["12:30:00"], "time", None),
+        ("jsonb", ["[1]"], "jsonb", None),
+        ("uuid", ["00000000-0000-0000-0000-00000000000a"], "uuid", None),
+    ],
+)
+def test_a_replaced_column_keeps_a_type_that_fits(db, replacing, before, cells, after, texts):
+    loaded = replacing(before, cells)
+    assert (loaded.columns["v"], f"v was {before}" in str(loaded)) == (after, after != before)
+    assert db.column("SELECT v::text FROM t ORDER BY id") == (texts or cells)
+
+
+def test_a_column_of_dates_never_turns_into_text(db, replacing):
+    with pytest.raises(SourceError, match=r"(?s)v is date.*may be 2024-04-01 or.*date_order"):
+        replacing("date", ["01/04/2024"])
+    with pytest.raises(SourceError, match=r"v is date.*line 3 has 'soon'"):
+        replacing("date", ["2024-04-01", "soon"])
+    replacing("date", ["01/04/2024"], date_order="MDY")
+    assert db.column("SELECT v FROM t") == [date(2024, 1, 4)]
+
+
+def test_the_option_that_a_note_names_settles_the_type(db, replacing):
+    assert "Give date_order" in str(replacing("text", ["01/04/2024"]))
+    replacing("text", ["01/04/2024"], date_order="dmy")
+    assert db.column("SELECT v FROM t") == [date(2024, 4, 1)]
+
+
+def test_commas_between_cells_do_not_show_the_decimal_mark(db, loading):
+    text = 'id,x,y,w\n1,353200,428000,"1,234"'
+    assert "Give decimal" in str(loading(text, srid="EPSG:27700"))
+    assert db.rows("SELECT w, ST_SRID(geom) FROM t") == [("1,234", 27700)]
+    loading(text, srid=27700, decimal=".")
+    assert db.column("SELECT w FROM t") == [1234]
+    with pytest.raises(SourceError) as refusal:
+        loading("x;y\n353.200;428.000", srid=27700)
+    assert refusal.value.hint.startswith("Give decimal")
+
+
+def test_only_an_exported_file_loses_its_apostrophes(db, loading, tmp_path):
+    texts = ["-1", "'-1", "=A1", "'tis", "NA", " +1"]
+    db.points(range(6), name=("text", texts))
+    run = pgdense.dbscan(db.url, "t", eps="2 m", min_points=2, keep=["name"])
+    exported = run.export(tmp_path / "r.csv").read_bytes()
+    loading(exported, srid=3857)
+    assert db.column("SELECT name FROM t ORDER BY id") == texts
+    loading(with_places("v", ["'-1"]).encode("utf-8-sig"))
+    assert db.column("SELECT v FROM t") == ["'-1"]

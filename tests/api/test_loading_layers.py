@@ -13,6 +13,7 @@ import pytest
 import shapely
 
 from pgdense import ParameterError, SourceError, load
+from pgdense.files.reading import feature_ids
 
 SHAPES = [shapely.box(0, 0, 1, 1), shapely.box(2, 2, 3, 3) | shapely.box(4, 4, 5, 5), None]
 FIELDS = {
@@ -113,6 +114,31 @@ def test_the_members_of_geojson(db, tmp_path):
         (7, {"a": [1]}, "1", "01/02/2024"),
         (9, None, "x", None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("ids", "key", "loaded"),
+    [
+        ([7, "x8", None], "row_id", ["7", "x8", None]),
+        ([7, "x8"], "id", ["7", "x8"]),
+        ([7, None], "row_id", [7, None]),
+        ([7, 7], "row_id", [7, 7]),
+        ([-1, 2], "id", [-1, 2]),
+        ([1, 1.5], "id", ["1", "1.5"]),
+    ],
+)
+def test_the_ids_of_geojson_are_as_written(db, tmp_path, monkeypatch, ids, key, loaded):
+    monkeypatch.setattr(feature_ids, "_CHUNK", 7)
+    features = [{"properties": {"n": n}} | ({"id": i} if i else {}) for n, i in enumerate(ids)]
+    path = geojson(tmp_path / "a.json", *features, bbox=[1, 2, 1, 2], links=[{"id": 5}])
+    assert load(db.url, path, table="t").key == key
+    assert db.column("SELECT id FROM t ORDER BY n") == loaded
+
+
+def test_a_features_id_and_a_property_of_that_name_are_both_kept(db, tmp_path):
+    path = geojson(tmp_path / "a.json", {"id": "way/1", "properties": {"id": 5}})
+    load(db.url, path, table="t")
+    assert db.rows("SELECT fid, id FROM t") == [("way/1", 5)]
 
 
 @pytest.mark.parametrize(

@@ -26,13 +26,8 @@ _TYPES = {
     "time32[ms]": "time",
     "binary": "bytea",
 }
-# PostgreSQL refuses a value that is too large for any of these, and rounds none.
-_INTEGERS = ("smallint", "integer", "bigint", "numeric")
-_ALSO_FITS = {
-    **dict.fromkeys(_INTEGERS[:-1], _INTEGERS),
-    "double precision": ("numeric",),
-    "date": ("timestamp",),
-}
+_GIVE_DECIMAL = "Give decimal as . or , to say which is the decimal mark."
+_GIVE_ORDER = "Give date_order as dmy or mdy to say whether the day or the month is first."
 
 
 class Cell(NamedTuple):
@@ -49,6 +44,10 @@ class Column:
         self.type = _TYPES.get(str(spool.types[position]), "text")
         self.form = TEXT
         self.missing: Sequence[str] = ()  # the texts that stand for NULL, unless it is text
+        self.reason: str | None = None  # why it is text, if that is worth saying
+        self.remedy: str | None = None  # if an option would settle its type
+        self.is_settled_by_option = False
+        self.note: str | None = None  # for the summary
         self._misfits: dict[Form, Cell | None] = {}
 
     def find(self, test: Callable[[pa.Array], pa.Array]) -> Cell | None:
@@ -85,16 +84,20 @@ class Column:
     def fits(self, form: Form) -> bool:
         return bool(pc.all(form.fits(self.sample)).as_py()) and not self.misfit(form)
 
-    def choose_form(self, forms: Sequence[Rivals]) -> str | None:
-        """Take the first form that fits. If none does, return any reason worth giving."""
+    def choose_form(self, forms: Sequence[Rivals]) -> None:
+        """Take the first form that fits. If none does, note any reason worth giving."""
         for rivals in forms:
-            fitting = [form for form in rivals if self.fits(form)]
-            if len(fitting) > 1:
-                return self._ambiguity(*fitting)
-            if fitting:
-                self.take(*fitting)
-                return None
-        return self._near_miss([form for rivals in forms for form in rivals])
+            if fitting := [form for form in rivals if self.fits(form)]:
+                self.reason = self._ambiguity(*fitting) if len(fitting) > 1 else None
+                if self.reason:
+                    self.remedy = _GIVE_DECIMAL if fitting[0].type == NUMBER else _GIVE_ORDER
+                else:
+                    self.take(fitting[0])
+                break
+        else:
+            self.reason = self._near_miss([form for rivals in forms for form in rivals])
+        if self.reason:
+            self.note = f"Column {self.name} is text, as {self.reason}. {self.remedy or ''}".strip()
 
     def take(self, form: Form) -> None:
         # Most columns need no rewriting, which is quicker to learn once than at each reading.
@@ -105,17 +108,16 @@ class Column:
             self.missing = ()
         self.form, self.type = form, form.type
         if form.type == NUMBER:
-            if all(map(are_bigints, self._rewritten())):
+            if all(map(are_bigints, self.texts())):
                 self.type = "bigint"
             else:
-                self.type = "double precision" if self._are_floats else "numeric"
+                self.type = "double precision" if self.survives_as(pa.float64()) else "numeric"
 
     def _ambiguity(self, one: Form, other: Form) -> str | None:
         def differ(cells: pa.Array) -> pa.Array:
             return pc.not_equal(one.rewrite(cells), other.rewrite(cells))
 
         if not (cell := self.find(differ)):
-            self.take(one)
             return None
         readings = (form.rewrite(pa.array([cell.text]))[0].as_py() for form in (one, other))
         return f"{cell}, which may be {' or '.join(readings)}"
@@ -127,21 +129,12 @@ class Column:
         # A form that gets further through the file is the likelier one.
         return max(map(str, cells), key=lambda cell: int(cell.split()[1]), default=None)
 
-    @cached_property
-    def _are_floats(self) -> bool:
-        return all(map(_survive_as_floats, self._rewritten()))
+    def survives_as(self, float_: pa.DataType) -> bool:
+        return all(_survive_as_floats(numbers, float_) for numbers in self.texts())
 
-    def _rewritten(self) -> Iterator[pa.Array]:
+    def texts(self) -> Iterator[pa.Array]:
+        """Yield the values that are present, as PostgreSQL will get them."""
         return (self.values(cells).drop_null().cast(pa.string()) for cells in self.batches())
-
-    def keep_type(self, type_: str) -> None:
-        """Take the type that the column has in a table already, if that loses nothing."""
-        is_text = type_ == "text" or type_.startswith("character varying")
-        is_float = type_ == "double precision" and self.type in _INTEGERS and self._are_floats
-        if is_text and self.type != "bytea":
-            self.form, self.type = TEXT, type_
-        elif is_float or self.is_empty or type_ in _ALSO_FITS.get(self.type, ()):
-            self.type = type_
 
     def values(self, cells: pa.Array) -> pa.Array:
         """Return the cells in a form whose text PostgreSQL reads."""
@@ -160,11 +153,14 @@ def are_bigints(numbers: pa.Array) -> bool:
     return True
 
 
-def _survive_as_floats(numbers: pa.Array) -> bool:
+def _survive_as_floats(numbers: pa.Array, float_: pa.DataType) -> bool:
     """Return whether each number comes back from a float with the digits that it had."""
-    is_long = pc.greater(pc.binary_length(numbers), _SAFE_DIGITS + 1)
-    doubtful = numbers.filter(pc.or_(is_long, pc.match_substring_regex(numbers, r"[eE]|^\d{16}")))
-    back = doubtful.cast(pa.float64()).cast(pa.string())
+    doubtful = numbers
+    if float_ == pa.float64():
+        is_long = pc.greater(pc.binary_length(numbers), _SAFE_DIGITS + 1)
+        is_odd = pc.match_substring_regex(numbers, r"[eE]|^\d{16}")
+        doubtful = numbers.filter(pc.or_(is_long, is_odd))
+    back = doubtful.cast(float_).cast(pa.string())
     differ = pc.not_equal(doubtful, back)
     return _digits(doubtful.filter(differ)).equals(_digits(back.filter(differ)))
 

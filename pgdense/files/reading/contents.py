@@ -16,6 +16,7 @@ class Options(NamedTuple):
     srid: int | None = None
     encoding: str | None = None
     decimal: str | None = None
+    date_order: str | None = None
 
 
 @dataclass
@@ -27,3 +28,4 @@ class Contents:
     crs: str | None = None  # as the file states it
     assumes_degrees: bool = False  # whether it is in WGS 84 unless something says otherwise
     feature_ids: Column | None = None  # among the columns
+    first_position: int | None = None  # if those ids only count the features, from this

@@ -1,7 +1,8 @@
 """A CSV file says nothing of its types or of where its rows are, so those are worked out."""
 
+import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -23,11 +24,12 @@ from pgdense.files.reading.names import (
 )
 from pgdense.files.reading.records import Head, Record, Rows, heads
 from pgdense.files.reading.spool import Spool
-from pgdense.files.reading.text import WINDOWS, TextFile
+from pgdense.files.reading.text import READ_AS_WINDOWS, WINDOWS, TextFile
 
 Place = tuple[int, ...]  # the positions of x and y, or of the WKT
 
 _NO_COORDINATE = (*MISSING, "N/A", "n/a", "na", "null", "None", "NaN", "nan", "-", "?")
+_EXPORTED = codecs.BOM_UTF8 + b'"'  # as `export` starts a file, and a spreadsheet does not
 _TOTALS = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|suma):?")
 
 
@@ -40,7 +42,7 @@ def read_csv(path: Path, options: Options, folder: Path, progress: Progress) -> 
         spool = Spool(folder, "line", [pa.string()] * len(headers), batches, progress.repeat)
     notes = list(rows.notes())
     if file.encoding == WINDOWS and not options.encoding:
-        notes.append(f"The text is not UTF-8, and was read as {WINDOWS}.")
+        notes.append(READ_AS_WINDOWS)
     with progress.step("check"):
         # The WKT turns into the geometry, so it needs no name.
         names = column_names("" if (n,) == place else each for n, each in enumerate(headers))
@@ -56,7 +58,10 @@ def read_csv(path: Path, options: Options, folder: Path, progress: Progress) -> 
         _check_no_totals(rows.last, columns, place)
         _check_no_units(head, place)
         coordinates = placing if len(place) == 2 else []
-        notes += _choose_types(coordinates, others, head.delimiter, options)
+        _choose_types(coordinates, others, head.delimiter, options)
+        if file.start == _EXPORTED and head.delimiter == "," and "cluster_id" in headers:
+            for column in others:
+                _restore_text(column)
     geometries = Points(spool, *placing) if coordinates else WellKnownText(spool, *placing)
     kept = sorted([*coordinates, *others], key=lambda column: column.position)
     return Contents(spool, kept, geometries, notes, assumes_degrees=True)
@@ -152,8 +157,7 @@ def _check_no_units(head: Head, place: Place) -> None:
 
 def _choose_types(
     coordinates: Sequence[Column], others: Sequence[Column], delimiter: str, options: Options
-) -> Iterator[str]:
-    """Give the columns their types, and yield what the summary should say of them."""
+) -> None:
     are_degrees = options.srid in (None, 4326)
     if options.decimal:
         numbers: list[forms.Rivals] = [(forms.WHOLE,), (forms.GROUPED[options.decimal],)]
@@ -164,26 +168,47 @@ def _choose_types(
     for column in coordinates:
         # Degrees never have a mark between thousands, but metres may.
         is_usual = not are_degrees and any(column.fits(f) for rivals in numbers for f in rivals)
-        reason = column.choose_form(numbers if is_usual else lenient)
+        column.choose_form(numbers if is_usual else lenient)
         if not len(column.sample):
             column.take(forms.DEGREES["."])
         if column.form is forms.TEXT:
-            reason = reason or f"{column.misfit(forms.DEGREES['.'])}"
+            reason = column.reason or f"{column.misfit(forms.DEGREES['.'])}"
+            example = "degrees as -3.7038" if are_degrees else "coordinates as 353200.5"
             raise SourceError(
                 f"{column.name} must hold plain numbers, and {reason}",
-                "Correct that cell, or leave it empty. Write degrees as -3.7038, with one kind of"
+                column.remedy
+                or f"Correct that cell, or leave it empty. Write {example}, with one kind of"
                 " decimal mark, which decimal can name.",
             )
         column.type = "numeric" if column.type == "numeric" else "double precision"
+        column.note = None
+    times = forms.time_forms(options.date_order)
     for column in others:
         ids = [(forms.WHOLE_WITH_POINT,)] if column.name == "id" else []
-        if reason := column.choose_form([*ids, *numbers, (forms.BOOLEAN,), *forms.TIMES]):
-            yield f"Column {column.name} is text, as {reason}."
-        elif column.form is forms.TEXT:
-            if column.fits(forms.AMOUNT) and (cell := column.misfit(forms.DEGREES["."])):
-                yield f"Column {column.name} is text, as {cell}."
-        elif column.missing and (cell := column.find(column.is_missing)):
-            yield f"Column {column.name} has NULL where {cell}, and for any more such cells."
+        column.choose_form([*ids, *numbers, (forms.BOOLEAN,), *times])
+        if column.form is not forms.TEXT:
+            column.is_settled_by_option = _needs_option(column, options)
+            if column.missing and (cell := column.find(column.is_missing)):
+                column.note = (
+                    f"Column {column.name} has NULL where {cell}, and for any more such cells."
+                )
+        elif column.fits(forms.AMOUNT) and (cell := column.misfit(forms.DEGREES["."])):
+            column.note = column.note or f"Column {column.name} is text, as {cell}."
+
+
+def _needs_option(column: Column, options: Options) -> bool:
+    if column.form.type != forms.NUMBER:
+        return any(map(column.fits, forms.BY_DATE_ORDER.get(options.date_order or "", ())))
+    fits_both = options.decimal and all(map(column.fits, forms.GROUPED.values()))
+    return bool(fits_both) and not column.fits(forms.WHOLE)
+
+
+def _restore_text(column: Column) -> None:
+    if column.form is forms.TEXT and (
+        cell := column.find(lambda cells: pc.match_substring_regex(cells, forms.GUARDED))
+    ):
+        column.form, column.missing = forms.EXPORTED_TEXT, ()
+        column.note = f"Column {column.name} is without the apostrophes of export, as where {cell}."
 
 
 def _decimal_marks(columns: Sequence[Column], degrees: Sequence[Column]) -> set[str]:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pgdense.files import FORMULA
+
 NUMBER = "number"  # its type depends on the values
 
 
@@ -66,13 +68,17 @@ DEGREES = {".": _degrees("."), ",": _degrees(",")}
 TEXT = Form("text", "(?s).*")
 # An amount such as 12 kg, $5, 7% or (3.50) stays text, which is worth a note.
 AMOUNT = Form("text", r"[-(]?[$€£¥]? ?-?[0-9][0-9.,]*(?: [^\s\d]{1,4}| ?[%°$€£]|[-)])?")
+# `export` puts an apostrophe before a text that a spreadsheet would run.
+GUARDED = f"^'({FORMULA})"
+EXPORTED_TEXT = TEXT._replace(rewrites=((GUARDED, r"\1"),))
 BOOLEAN = Form("boolean", "(?i)true|false")
 
 
 def number_forms(marks: set[str], delimiter: str) -> list[Rivals]:
     """Return the forms to try, in a file whose other numbers show these decimal marks."""
     if delimiter == "," and marks != {","}:
-        return [(WHOLE,), (DECIMAL["."],), (GROUPED["."],)]
+        grouped = (GROUPED["."],) if marks else (GROUPED["."], GROUPED[","])
+        return [(WHOLE,), (DECIMAL["."],), grouped]
     if marks == {"."}:
         return [(WHOLE,), (DECIMAL["."],), (DECIMAL[","], GROUPED["."])]
     if marks == {","}:
@@ -120,11 +126,20 @@ def _times(day: str, order: str = "") -> list[Form]:
 
 _EITHER_FIRST = r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
 ISO_TIMES: list[Rivals] = [*zip(_times(r"\d{4}-\d\d-\d\d"))]
-TIMES: list[Rivals] = [
-    *ISO_TIMES,
-    *zip(_times(r"(\d{4})[-/](\d\d?)[-/](\d\d?)", r"\1-\2-\3")),
-    *zip(_times(_EITHER_FIRST, r"\3-\2-\1"), _times(_EITHER_FIRST, r"\3-\1-\2"), strict=True),
-    *zip(_times(rf"(\d\d?)[- ]({_MONTH})[- ](\d{{4}})", r"\3-\2-\1")),
-    *zip(_times(rf"({_MONTH}) (\d\d?), (\d{{4}})", r"\3-\1-\2")),
-]
+BY_DATE_ORDER = {
+    "dmy": _times(_EITHER_FIRST, r"\3-\2-\1"),
+    "mdy": _times(_EITHER_FIRST, r"\3-\1-\2"),
+}
+TIME_OF_DAY = Form("time", rf"(?:[01]?\d|2[0-3]){_MINUTES}")
 JSON = Form("jsonb", r"(?s)[\[{].*", (), partial(_each, partial(json.loads, parse_constant=int)))
+
+
+def time_forms(date_order: str | None) -> list[Rivals]:
+    orders = [BY_DATE_ORDER[date_order]] if date_order else [*BY_DATE_ORDER.values()]
+    return [
+        *ISO_TIMES,
+        *zip(_times(r"(\d{4})[-/](\d\d?)[-/](\d\d?)", r"\1-\2-\3")),
+        *zip(*orders, strict=True),
+        *zip(_times(rf"(\d\d?)[- ]({_MONTH})[- ](\d{{4}})", r"\3-\2-\1")),
+        *zip(_times(rf"({_MONTH}) (\d\d?), (\d{{4}})", r"\3-\1-\2")),
+    ]

@@ -83,6 +83,10 @@ class Geometries(ABC):
             self.type = type_
 
     @property
+    def is_mixed(self) -> bool:
+        return not self._fitting_types()
+
+    @property
     def may_be_degrees(self) -> bool:
         return bool(self._codes) and not self._beyond_degrees
 

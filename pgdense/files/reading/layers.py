@@ -12,7 +12,8 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from itertools import chain, islice, repeat
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -27,10 +28,11 @@ from pgdense.errors import ParameterError, SourceError
 from pgdense.files.reading import forms
 from pgdense.files.reading.columns import Column, are_bigints
 from pgdense.files.reading.contents import Contents, Options
+from pgdense.files.reading.feature_ids import FeatureIds
 from pgdense.files.reading.geometries import WellKnownBinary
 from pgdense.files.reading.names import column_names
 from pgdense.files.reading.spool import Spool
-from pgdense.files.reading.text import WINDOWS
+from pgdense.files.reading.text import READ_AS_WINDOWS
 
 _FEATURES_IN_A_BATCH = 4096
 _CHUNK = 2**20
@@ -41,6 +43,7 @@ _GEOMETRY_MEMBERS = (
     re.compile(rb'"geometry"\s*:\s*\{'),
     re.compile(rb'"coordinates"\s*:[\s\[]*"?[-\d]'),
 )
+_ROW_NUMBERS = ("fid", "ogc_fid", "objectid")  # as programs call the ids that they make up
 _GET_AGAIN = "Get the file again, or save it again from the program that made it."
 
 
@@ -50,14 +53,15 @@ def read_geopackage(path: Path, options: Options, folder: Path, progress: Progre
     with _reporting(folder):
         names = [name for name, _ in pyogrio.list_layers(link) if name != _STYLES]
     layer = _choose_layer(names, options.layer)
-    return _read(str(link), folder, progress, "fid", layer=layer)
+    return _read(str(link), folder, progress, layer=layer)
 
 
 def read_geojson(path: Path, options: Options, folder: Path, progress: Progress) -> Contents:
-    written = _scan_geojson(path, progress)
+    written, has_ids = _scan_geojson(path, progress)
     (link := folder / "layer.geojson").symlink_to(path)
     source = f"GeoJSON:{link}"  # only this driver may open it
-    contents = _read(source, folder, progress, "fid", DATE_AS_STRING=True, ARRAY_AS_STRING=True)
+    ids = FeatureIds(path) if has_ids else None
+    contents = _read(source, folder, progress, ids, DATE_AS_STRING=True, ARRAY_AS_STRING=True)
     read = sum(len(wkb) - wkb.null_count for wkb in contents.geometries.columns[0].batches())
     # GDAL passes over what is malformed, and says nothing. A property may hold a geometry too.
     if read < written and all(column.type != forms.JSON.type for column in contents.columns):
@@ -114,12 +118,12 @@ def _read_parts(folder: Path, options: Options, progress: Progress) -> Contents:
         if part.stat().st_size < size:
             raise SourceError(f"its {part.suffix} file is cut short", _GET_AGAIN)
     try:
-        return _read(str(shp), folder, progress, None, encoding=options.encoding)
+        return _read(str(shp), folder, progress, encoding=options.encoding)
     except _NotUtf8Error:
         if options.encoding or cpg.exists():
             raise
-    contents = _read(str(shp), folder, progress, None, encoding="cp1252")
-    contents.notes.append(f"The text is not UTF-8, and was read as {WINDOWS}.")
+    contents = _read(str(shp), folder, progress, encoding="cp1252")
+    contents.notes.append(READ_AS_WINDOWS)
     return contents
 
 
@@ -133,9 +137,12 @@ def _check_start(path: Path, start: bytes, kind: str) -> None:
         raise SourceError(f"it is not {kind}", _GET_AGAIN)
 
 
-def _scan_geojson(path: Path, progress: Progress) -> int:
-    """Return how many geometries there seem to be. Refuse a `crs` that GDAL would download."""
-    counts, text = [0] * len(_GEOMETRY_MEMBERS), b""
+def _scan_geojson(path: Path, progress: Progress) -> tuple[int, bool]:
+    """Return how many geometries there seem to be, and whether anything is called id.
+
+    Refuse a `crs` that GDAL would download.
+    """
+    counts, text, has_ids = [0] * len(_GEOMETRY_MEMBERS), b"", False
     with progress.step("read"), path.open("rb") as file:
         while chunk := file.read(_CHUNK):
             progress.repeat()
@@ -150,7 +157,8 @@ def _scan_geojson(path: Path, progress: Progress) -> int:
                 )
             for n, member in enumerate(_GEOMETRY_MEMBERS):
                 counts[n] += len(member.findall(text)) - len(member.findall(seen))
-    return min(counts)
+            has_ids = has_ids or b'"id"' in text
+    return min(counts), has_ids
 
 
 def _choose_layer(names: Sequence[str], wanted: str | None) -> str:
@@ -190,8 +198,10 @@ def _reporting(folder: Path) -> Iterator[list[warnings.WarningMessage]]:
         raise SourceError(f"GDAL says: {reason.split(';')[0]}", _GET_AGAIN) from None
 
 
-def _read(source: str, folder: Path, progress: Progress, fid: str | None, **how: Any) -> Contents:
-    """Read one layer. Its features' own numbers become a column if `fid` names it."""
+def _read(
+    source: str, folder: Path, progress: Progress, written: FeatureIds | None = None, **how: Any
+) -> Contents:
+    """Read one layer. The ids that were `written` take the place of GDAL's numbers."""
     is_geojson = source.startswith("GeoJSON:")
     how |= {"return_fids": True, "datetime_as_string": True, "batch_size": _FEATURES_IN_A_BATCH}
     with (
@@ -206,26 +216,44 @@ def _read(source: str, folder: Path, progress: Progress, fid: str | None, **how:
         # GDAL puts the numbers first, and the geometry last.
         types = [getattr(field.type, "storage_type", field.type) for field in reader.schema]
         batches = _batches(reader, total, progress)
+        if written:
+            types[0], batches = pa.string(), _with_ids(batches, written)
         spool = Spool(folder, "feature", types, batches, progress.repeat)
-    notes = [f"GDAL says: {text}" for text in dict.fromkeys(str(w.message) for w in caught)][:5]
+    said = dict.fromkeys(str(warning.message) for warning in caught)
+    notes = [f"GDAL says: {text}" for text in said if "Altering it to be unique" not in text][:5]
     with progress.step("check"):
         headers = reader.schema.names[1:-1]
-        own = meta["fid_column"] if meta["fid_column"] != "OGC_FID" else fid
+        own = "fid" if is_geojson else meta["fid_column"]
         *names, fid_name = column_names([*headers, own or "fid"])
         columns = [Column(spool, n + 1, headers[n], name) for n, name in enumerate(names)]
         for column, ogr_type, subtype in zip(
             columns, meta["ogr_types"], meta["ogr_subtypes"], strict=True
         ):
-            notes += _choose_type(column, ogr_type, subtype, is_geojson)
+            _choose_type(column, ogr_type, subtype, is_geojson)
         ids = Column(spool, 0, fid_name, fid_name)
-        # GeoJSON's features are numbered by a property if they have no ids, or else from 0.
-        repeats = own in headers or (is_geojson and "id" in names and _counts(ids))
-        has_ids = fid and not repeats
-    geometries = WellKnownBinary(spool, Column(spool, len(types) - 1, "", ""))
-    contents = Contents(spool, columns, geometries, notes, meta["crs"])
-    if has_ids:
-        contents.columns, contents.feature_ids = [ids, *columns], ids
+        has_ids = "layer" in how and own not in headers
+        if written:
+            has_ids = not written.repeat_property
+            if not written.has_property:  # then GDAL has made that column from the ids
+                columns = [column for column in columns if column.header != "id"]
+            _choose_type(ids, "", "", is_geojson)
+            if ids.fits(forms.WHOLE):
+                ids.take(forms.WHOLE)
+        geometries = WellKnownBinary(spool, Column(spool, len(types) - 1, "", ""))
+        contents = Contents(spool, columns, geometries, notes, meta["crs"])
+        if has_ids:
+            contents.columns, contents.feature_ids = [ids, *columns], ids
+            first = 0 if is_geojson else 1
+            if own.lower() in _ROW_NUMBERS and ids.type == "bigint" and _counts(ids, first):
+                contents.first_position = first
     return contents
+
+
+def _with_ids(batches: Iterator[list[pa.Array]], written: FeatureIds) -> Iterator[list[pa.Array]]:
+    with closing(written.read()) as ids:
+        for lines, _, *rest in batches:
+            own = islice(chain(ids, repeat(None)), len(lines))
+            yield [lines, pa.array([*own], pa.string()), *rest]
 
 
 def _batches(
@@ -252,23 +280,24 @@ def _batches(
         raise DataLayerError(error) from None
 
 
-def _choose_type(column: Column, ogr_type: str, subtype: str, is_geojson: bool) -> Iterator[str]:
+def _choose_type(column: Column, ogr_type: str, subtype: str, is_geojson: bool) -> None:
     may_be_times = ogr_type == "OFTDateTime" or (is_geojson and ogr_type == "OFTString")
     if column.name == "id" and ogr_type == "OFTReal":  # as shapefiles often have it
         if not column.is_empty and all(map(are_bigints, column.batches())):
             column.type = "bigint"
     elif subtype == "OFSTJSON":
         column.choose_form([(forms.JSON,)])
-    elif may_be_times and (reason := column.choose_form(forms.ISO_TIMES)):
-        yield f"Column {column.name} is text, as {reason}."
+        column.note = None
+    elif may_be_times:
+        column.choose_form(forms.ISO_TIMES)
     if column.type == "text" and (cell := column.find(lambda c: pc.match_substring(c, "\0"))):
         raise SourceError(f"{cell} in {column.name}", "PostgreSQL cannot store NUL. Remove it.")
 
 
-def _counts(column: Column) -> bool:
-    """Return whether a column holds 0, 1, 2 and so on."""
-    start = 0
-    for numbers in column.batches():
-        if not np.array_equal(numbers, np.arange(start, start := start + len(numbers))):
+def _counts(column: Column, start: int) -> bool:
+    """Return whether a column counts up from a number, one by one."""
+    for cells in column.batches():
+        expected = pa.array(np.arange(start, start := start + len(cells)))
+        if not column.values(cells).cast(pa.int64()).equals(expected):
             return False
     return True

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,7 +22,7 @@ Reader = Callable[[Path, Options, Path, Progress], Contents]
 
 _KEY = "id"
 _KEY_TYPES = ("smallint", "integer", "bigint", "numeric", "text")
-_CSV_OPTIONS = ("x", "y", "geometry", "encoding", "decimal")
+_CSV_OPTIONS = ("x", "y", "geometry", "encoding", "decimal", "date_order")
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz"), _CSV_OPTIONS),
     ".gpkg": ("layer",),
@@ -84,22 +84,46 @@ class FileTable:
             if column.name != column_name(column.header):
                 header = repr(column.header) if column.header else "with no name"
                 self.notes.append(f"The file's column {header} is called {column.name}.")
-        ids = contents.feature_ids
+        ids = self._ids = contents.feature_ids
         if ids and ids.name == "fid" and all(column.name != _KEY for column in self.columns):
             ids.name = _KEY
+        self._first_number = 1
 
-    def candidate_keys(self) -> Iterator[str]:
+    def candidate_keys(self, numbered: str | None, unfit: Collection[str]) -> Iterator[str]:
         """Yield the names of columns that may be the key, and last that of one to number the rows.
 
         Only the database can tell for sure, without holding them all, that ids are distinct.
+        A table that is `numbered` already stays so. The numbers get none of the `unfit` names.
         """
+        first = self.contents.first_position
+        counter = self._ids if first is not None else None
         own = [column for column in self.columns if column.name == _KEY]
-        ids = self.contents.feature_ids
-        for column in dict.fromkeys([*own, *([ids] if ids else [])]):
-            if not (fault := _fault_as_key(column)):
+        for column in dict.fromkeys([*own, self._ids]):
+            if not column or column is counter:
+                continue
+            if numbered:
+                if column is self._ids and column.name == numbered:
+                    column.name = column.header
+                fault: str | None = "the table's rows are numbered (drop it to change that)"
+            elif not (fault := _fault_as_key(column)):
                 yield column.name
+            self._make_way(column, numbered)
             self.notes.append(f"Column {column.name} is not the key, as {fault or 'it repeats'}.")
-        yield unused("row_id" if own else _KEY, [column.name for column in self.columns])
+        name = "row_id" if own or _KEY in unfit else _KEY
+        if counter and first is not None:
+            self.columns.remove(counter)
+            name, self._first_number = counter.name, first
+        for column in self.columns:
+            self._make_way(column, numbered)
+        yield numbered or unused(name, [*unfit, *(column.name for column in self.columns)])
+
+    def _make_way(self, column: Column, key: str | None) -> None:
+        if column.name == key:
+            column.name = unused(column.name, [each.name for each in self.columns])
+            self.notes.append(f"The file's column {column.header!r} is called {column.name}.")
+
+    def is_numbered(self, key: str) -> bool:
+        return all(column.name != key for column in self.columns)
 
     def types(self, key: str) -> dict[str, str]:
         """Return the type of each column but the geometry, in the order of `csv`."""
@@ -108,7 +132,7 @@ class FileTable:
 
     def csv(self, key: str, srid: int, progress: Progress) -> Iterator[memoryview]:
         """Yield the rows as CSV in UTF-8, each with its geometry last."""
-        is_numbered, done = all(column.name != key for column in self.columns), 0
+        is_numbered, done = self.is_numbered(key), 0
         positions = [column.position for column in (*self.columns, *self.geometries.columns)]
         plain = pyarrow.csv.WriteOptions(include_header=False)
         for lines, *cells in self.contents.spool.read(*positions):
@@ -117,7 +141,7 @@ class FileTable:
             ]
             arrays.append(self.geometries.values(srid, lines, *cells[len(self.columns) :]))
             if is_numbered:
-                arrays.insert(0, pa.array(np.arange(done, done + len(lines)) + 1))
+                arrays.insert(0, pa.array(np.arange(done, done + len(lines)) + self._first_number))
             text = pa.BufferOutputStream()
             pyarrow.csv.write_csv(pa.record_batch(arrays, [""] * len(arrays)), text, plain)
             yield memoryview(text.getvalue()).cast("B")

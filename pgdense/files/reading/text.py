@@ -14,6 +14,10 @@ from typing import IO, cast
 from pgdense.errors import SourceError
 
 WINDOWS = "Windows-1252"
+READ_AS_WINDOWS = (
+    f"The text is not UTF-8, and was read as {WINDOWS}. If letters look wrong, give its encoding,"
+    " such as cp1250."
+)
 
 _CHUNK = 2**20
 _STARTS = {
@@ -33,7 +37,7 @@ class TextFile:
         self._path, self._size = path, path.stat().st_size
         self.fraction = 0.0  # of the file that has been read
         with self._bytes() as (_, stream):
-            start = stream.read(4)
+            start = self.start = stream.read(4)
             if start in _WORKBOOKS:
                 raise SourceError("it is a workbook or an archive, not text", "Save it as CSV.")
             stream.seek(0)

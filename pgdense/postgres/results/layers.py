@@ -27,6 +27,7 @@ from pgdense.postgres.results.frames import (
     stream_columns,
     value_of,
 )
+from pgdense.postgres.results.outline_boxes import OutlineBoxes
 from pgdense.postgres.results.stored import StoredResult, why_not_replayable
 from pgdense.postgres.session import PINNED_SETTINGS, Session, callers_settings, identifier
 from pgdense.spec.layers import Columns, Field, Layer, batch_rows, check_table, unused_name
@@ -76,18 +77,29 @@ class Layers(ABC):
             else:
                 name = unused_name("geometry", table.fields)
                 field, batches = self._joined(name)
-                batches = self._counting_lost(batches, name)
+                batches = self._noting_changes(batches, name)
         except _UnplacedError as reason:
             self.notes.append(f"The labels have no geometry, as {reason}.")
             return table
         return Layer(part, {**table.fields, name: field}, name, table.rows, batches)
 
-    def _counting_lost(self, batches: Iterator[Columns], name: str) -> Iterator[Columns]:
-        lost = 0
+    def _noting_changes(self, batches: Iterator[Columns], name: str) -> Iterator[Columns]:
+        lost, strays, boxes = 0, 0, None
+        if "clusters" in self.parts and self._parameters["outline"] != "none":
+            outline = self._fields("clusters").get("outline")
+            boxes = OutlineBoxes(self._batches("clusters"), outline.crs) if outline else None
         for batch in batches:
             if "role" in batch:
                 lost += int(np.count_nonzero(batch["role"].data[batch[name].mask] != "skipped"))
+            if boxes and "cluster_id" in batch:
+                strays += boxes.count_outside(batch["cluster_id"], batch[name])
             yield batch
+        if strays:
+            self.notes.append(
+                f"The source has changed, and gives {counted(strays, 'label')} a geometry outside"
+                " the cluster's outline: rows have moved, or keys have passed to other rows."
+                " Cluster it again."
+            )
         if lost:
             self.notes.append(
                 f"The source has changed, and has no geometry now for {counted(lost, 'label')}."
