@@ -397,9 +397,8 @@ def test_batches_of_large_rows_are_short(monkeypatch):
 @pytest.mark.parametrize("output", [None, "r"])
 def test_keys_that_have_passed_to_other_rows_are_noticed(db, output):
     run = pgdense.dbscan(db.url, "t", output=output, **CALL)
-    db.run(
-        "UPDATE t SET id = -id; UPDATE t SET id = CASE id WHEN -1 THEN 3 WHEN -3 THEN 1 ELSE -id END"
-    )
+    db.run("UPDATE t SET id = -id")
+    db.run("UPDATE t SET id = CASE id WHEN -1 THEN 3 WHEN -3 THEN 1 ELSE -id END")
     for read in (lambda: run.to_geopandas("labels"), lambda: run.export("r.csv")):
         with pytest.warns(UserWarning, match="gives 2 labels a geometry outside"):
             read()
