@@ -1,7 +1,6 @@
 """Loading names a file, so it is for Python and the shell alone."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pgdense.compute.progress import Progress
 from pgdense.errors import ParameterError, SourceError
 from pgdense.files import require_extra
-from pgdense.spec.kinds import FLAG, TEXT, WHOLE, Parameter
+from pgdense.spec.kinds import FLAG, SRID, TEXT, Parameter
 
 if TYPE_CHECKING:
     from pgdense.files.reading.table import FileTable
@@ -114,9 +113,7 @@ def load_file(
 
 
 def _checked(given: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(given.get("srid"), str):
-        given["srid"] = re.sub(r"(?i)^\s*EPSG\s*:\s*", "", given["srid"])
-    checks = {"srid": WHOLE.check, "decimal": _DECIMAL.check, "date_order": _DATE_ORDER.check}
+    checks = {"srid": SRID.check, "decimal": _DECIMAL.check, "date_order": _DATE_ORDER.check}
     options = {name: checks.get(name, TEXT.check)(name, value) for name, value in given.items()}
     if ("x" in options) != ("y" in options) or options.get("x", 0) == options.get("y"):
         raise ParameterError("x and y must name two columns", "Give both, or neither.")

@@ -10,6 +10,7 @@ from pgdense.geometry.crs import Crs
 from pgdense.postgres.catalog import NAME_BYTES, Column, Relation, find_relation, table_name_parts
 from pgdense.postgres.connect import ClientSession
 from pgdense.postgres.locks import retry_on_lock
+from pgdense.postgres.reading.choices import LABEL_MARK
 from pgdense.postgres.reading.source import lookup_crs
 from pgdense.postgres.results.grants import check_triggers
 from pgdense.postgres.results.layout import MARK
@@ -21,7 +22,6 @@ GEOMETRY = "geom"
 # libpq keeps all that the server has not taken yet, until a COPY ends.
 _BYTES_IN_A_COPY = 2**24
 _UNIQUE_VIOLATION = "23505"
-_LABEL = f"{MARK} label:"  # as the comment of a label_column starts
 
 _PLACE = """
 SELECT nspname::text, has_schema_privilege(oid, 'CREATE') FROM pg_namespace
@@ -252,7 +252,7 @@ class Destination:
 
 
 def _is_label(column: Column) -> bool:
-    return (column.comment or "").startswith(_LABEL)
+    return (column.comment or "").startswith(LABEL_MARK)
 
 
 def short_type(column: Column) -> str:

@@ -129,7 +129,7 @@ def test_any_number_comes_back_as_it_was(db, loading, small_batches):
     @given(st.lists(numbers, min_size=1, max_size=5))
     def check(cells):
         loading(with_places("v", cells))
-        back = db.column("SELECT v::text FROM t ORDER BY id")
+        back = map(str, db.column("SELECT v FROM t ORDER BY id"))
         assert [*map(Decimal, back)] == [*map(Decimal, cells)]
 
     check()
