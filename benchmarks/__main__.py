@@ -3,6 +3,7 @@
 import sys
 
 from benchmarks import (
+    around,
     breadth,
     budgets,
     calls,
@@ -37,6 +38,7 @@ available = {
         *hierarchies.BENCHMARKS,
         *variants.BENCHMARKS,
         *scale.BENCHMARKS,
+        *around.BENCHMARKS,
         *stored.BENCHMARKS,
         *matching.BENCHMARKS,
         *loading.BENCHMARKS,

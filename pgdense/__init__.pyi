@@ -81,6 +81,7 @@ def dbscan(
     srid: int | str | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
+    around: Any | None = None,
     group_by: str | Sequence[str] | None = None,
     weight: str | None = None,
     metric: str = "distance",
@@ -115,6 +116,7 @@ def dbscan(
         srid: The reference system of x and y. Default: 4326.
         key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
+        around: A geometry. The result has only the clusters with a member in it, and its noise.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
@@ -153,6 +155,7 @@ def gdbscan(
     srid: int | str | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
+    around: Any | None = None,
     group_by: str | Sequence[str] | None = None,
     weight: str | None = None,
     outline: str = "convex",
@@ -189,6 +192,7 @@ def gdbscan(
         srid: The reference system of x and y. Default: 4326.
         key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
+        around: A geometry. The result has only the clusters with a member in it, and its noise.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
         outline: The shape drawn round each cluster.
@@ -226,6 +230,7 @@ def st_dbscan(
     srid: int | str | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
+    around: Any | None = None,
     group_by: str | Sequence[str] | None = None,
     weight: str | None = None,
     metric: str = "distance",
@@ -264,6 +269,7 @@ def st_dbscan(
         srid: The reference system of x and y. Default: 4326.
         key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
+        around: A geometry. The result has only the clusters with a member in it, and its noise.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
@@ -303,6 +309,7 @@ def fuzzy_core_dbscan(
     srid: int | str | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
+    around: Any | None = None,
     group_by: str | Sequence[str] | None = None,
     weight: str | None = None,
     metric: str = "distance",
@@ -340,6 +347,7 @@ def fuzzy_core_dbscan(
         srid: The reference system of x and y. Default: 4326.
         key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
+        around: A geometry. The result has only the clusters with a member in it, and its noise.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
@@ -379,6 +387,7 @@ def fuzzy_border_dbscan(
     srid: int | str | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
+    around: Any | None = None,
     group_by: str | Sequence[str] | None = None,
     weight: str | None = None,
     metric: str = "distance",
@@ -416,6 +425,7 @@ def fuzzy_border_dbscan(
         srid: The reference system of x and y. Default: 4326.
         key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
+        around: A geometry. The result has only the clusters with a member in it, and its noise.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between
@@ -456,6 +466,7 @@ def fuzzy_dbscan(
     srid: int | str | None = None,
     key: str | Sequence[str] | None = None,
     filter: str | None = None,
+    around: Any | None = None,
     group_by: str | Sequence[str] | None = None,
     weight: str | None = None,
     metric: str = "distance",
@@ -494,6 +505,7 @@ def fuzzy_dbscan(
         srid: The reference system of x and y. Default: 4326.
         key: The columns that identify a row. Default: the primary key, else id, else a row_id.
         filter: A boolean SQL expression; only the rows that pass it are clustered.
+        around: A geometry. The result has only the clusters with a member in it, and its noise.
         group_by: Columns whose groups are each clustered on their own. NULL is a group.
         weight: A non-negative column; weight k counts as k rows in the core test.
         metric: How distance is measured: between nearest points, in 3-D, by shape, or between

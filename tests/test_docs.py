@@ -54,6 +54,10 @@ SQL_CLAIMS = {
     "hierarchies-2": "SELECT bool_and((core_distance <= 25000) = (role = 'core')) FROM ordered",
     "hierarchies-3": "SELECT min(size) >= 30 AND count(*) > (SELECT count(*) FROM nested_clusters)"
     " FROM finer_clusters",
+    "live-maps-0": "SELECT bool_or(country = 'BE') AND count(*) < 2000"
+    " FROM home JOIN demo_places USING (id)",
+    "live-maps-1": "SELECT length(town_tiles(6, 32, 21)) > 100 AND town_tiles(6, 5, 30) = ''"
+    " AND length(town_tiles(0, 0, 0)) > 1000",
     "objects-0": "SELECT array_agg(size) = '{20}' FROM routes_clusters",
     "objects-3": "SELECT size = 9 AND round(ST_Area(outline)) = 9 FROM blocks_clusters",
     "pictures-0": "SELECT min(size) >= 150 FROM valleys_clusters",
