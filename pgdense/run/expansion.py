@@ -15,9 +15,10 @@ from pgdense.errors import ParameterError
 from pgdense.geometry import windows
 from pgdense.geometry.regions import Box, with_reach
 from pgdense.geometry.space import Space
-from pgdense.postgres.reading.around import Place, find_srid
+from pgdense.postgres.reading.place import TURNS, Place
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.source import Source
+from pgdense.postgres.reading.spatial_index import SpatialIndex, find_srid
 from pgdense.run.merge import IdMap, number_clusters
 from pgdense.run.planning import make_room_for_keys
 from pgdense.run.results import BlockResult, Scan
@@ -55,43 +56,43 @@ class Expansion:
             if srid is None:  # no row has a place
                 return task, scan_source(task)
             place = Place(self._session, self._source, srid, task.request.around)
-            crs, extent = task.crs(), None
+            index, crs, extent = SpatialIndex(self._session, self._source, srid), task.crs(), None
             # A full run would choose between the plane and the spheroid by all its rows.
-            if crs and not (crs.in_degrees or crs.geocentric):
-                extent = place.extent()
+            if crs and not (crs.geocentric or (crs.in_degrees and task.space(None).on_spheroid)):
+                extent = index.extent()
             space = task.space(extent)
             self._task, marked = replace(task, extent=extent), place.marking(space)
-            obstacle = self._obstacle(place, space, extent)
-        grown = None if obstacle else self._grow(place, marked, space)
+            obstacle = self._obstacle(index, space, extent)
+        grown = None
+        if place.box and not obstacle:
+            grown = self._grow(index, _first_window(place.box, space, extent), marked, space)
         task, scan = grown or self._scan(self._task, marked)
         counts = {"range_queries": self._queries, "rows_read": self._rows}
         return task, scan._replace(counts=counts, hints=[obstacle] if obstacle else [])
 
-    def _obstacle(self, place: Place, space: Space, extent: Floats | None) -> str | None:
+    def _obstacle(self, index: SpatialIndex, space: Space, extent: Floats | None) -> str | None:
         source = self._source
-        if not place.has_index(space):
+        if not index.exists(space):
             return _NO_INDEX
         if not space.on_spheroid or source.geography or source.shape == "Point":
             return None
         if extent is None:
-            return _WIDE_SHAPES if place.has_wide_shapes() else None
+            return _WIDE_SHAPES if index.has_wide_shapes() else None
         whole = windows.envelope(windows.in_degrees(extent.reshape(1, 4), space))
         return None if windows.is_local(whole, space) else _WIDE_SHAPES
 
-    def _grow(self, place: Place, source: Source, space: Space) -> tuple[Task, Scan] | None:
+    def _grow(
+        self, index: SpatialIndex, window: Box | None, source: Source, space: Space
+    ) -> tuple[Task, Scan] | None:
         """Return the scan of a window that holds the clusters whole, unless it is too large."""
         local = replace(self._task, request=self._task.request.changed(scheduler=None))
-        box = place.box
-        if space.on_spheroid:
-            box = windows.envelope(windows.in_degrees(np.array([box]), space))
-        window: Box | None = with_reach(box, _FIRST_MARGIN * space.eps, space)
         while window and windows.is_local(window, space):
             if not (region := windows.region_of(window, space)):
                 break
             resources = local.resources.enter_context(ExitStack())
             self._queries += 1
             task, scan = self._scan(
-                replace(local, resources=resources), place.within(source, region, space)
+                replace(local, resources=resources), index.within(source, region, space)
             )
             with task.progress.step("cluster"):
                 needed = _needed(task, scan, (window.west + window.east) / 2)
@@ -116,6 +117,18 @@ class Expansion:
     def _estimated_rows(self) -> int:
         source = self._source
         return self._session.estimate_count(f"{source.relation.sql} WHERE {source.condition}")
+
+
+def _first_window(box: Box, space: Space, extent: Floats | None) -> Box:
+    boxes, margin = np.array([box]), _FIRST_MARGIN * space.eps
+    if space.on_spheroid:
+        boxes = windows.in_degrees(boxes, space)
+    elif space.crs and space.crs.in_degrees and extent is not None:
+        # The rows may write a longitude another way than the place does.
+        copies = boxes + np.outer(TURNS, [1, 0, 1, 0])
+        meets = windows.meet(copies, with_reach(Box(*extent.ravel()), margin, space))
+        boxes = copies[meets] if meets.any() else boxes
+    return with_reach(windows.envelope(boxes), margin, space)
 
 
 def _length(block: BlockResult, pool: Pool) -> int:

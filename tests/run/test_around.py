@@ -227,6 +227,48 @@ def test_it_takes_a_geometry_in_sql_and_shapely_in_python(in_server):
         assert run.to_numpy("labels")["id"].tolist() == [3]
 
 
+@pytest.mark.every_server
+@pytest.mark.parametrize(
+    ("kind", "srid", "eps", "longitudes"),
+    [
+        ("geography", 4326, "1 km", range(-175, 180, 10)),
+        ("geometry", 4326, "0.01 deg", range(5, 360, 10)),
+        ("geometry", 4326, "0.01 deg", range(-175, 180, 10)),
+        ("geometry", 3857, "1 km", range(-175, 180, 10)),
+        ("geometry", 32633, "1 km", (5, 15, 25)),
+    ],
+)
+@pytest.mark.parametrize("shape", ["Point", "LineString"])
+def test_a_view_may_be_of_any_size_and_anywhere(db, kind, srid, eps, longitudes, shape):
+    made = "ST_Point(x, y, 4326)"
+    made = made if shape == "Point" else f"ST_MakeLine({made}, ST_Point(x + 0.1, y + 0.1, 4326))"
+    db.run(
+        f"CREATE TABLE t AS SELECT row_number() OVER () AS id, x, y, ST_Transform({made}, {srid})"
+        f"::{kind}({shape}, {srid}) AS geom FROM unnest(%s) x, generate_series(-79, 79, 2) y",
+        [[*longitudes]],
+    )
+    db.run("CREATE INDEX ON t USING gist (geom); ANALYZE t")
+    views = [(-180, -90, 180, 90), (-170, -60, 170, 70), (170, 0, 190, 20), (-40, 0, 20, 20)]
+    arounds = [shapely.set_srid(shapely.box(*view), 4326) for view in views]
+    views += [(-180, -85, 180, 85), (0, 0, 180, 85)]
+    arounds += db.rows("SELECT ST_TileEnvelope(0, 0, 0)::text, ST_TileEnvelope(1, 1, 0)::text")[0]
+    for (west, south, east, north), around in zip(views, arounds, strict=True):
+        inside = f"(x - {west} + 720) % 360 <= {east - west} AND y BETWEEN {south} AND {north}"
+        db.dbscan(around=around, eps=eps)
+        assert db.column("SELECT id FROM r ORDER BY 1") == db.column(
+            f"SELECT id FROM t WHERE {inside} ORDER BY 1"
+        )
+
+
+def test_each_part_of_a_collection_has_its_own_rule(db):
+    db.points([0, 10, 20, 30], srid=0)
+    parts = "POINT(0 1), LINESTRING(10 1, 10 2), POLYGON((19 1, 31 1, 31 -1, 29 -1, 19 1))"
+    db.dbscan(around=f"GEOMETRYCOLLECTION({parts})", eps=1.5)
+    assert db.column("SELECT id FROM r ORDER BY 1") == [1, 2, 4]
+    with pytest.raises(ParameterError, match="the rows have none"):
+        db.dbscan(around="SRID=4326;POINT(0 0)", eps=1)
+
+
 def test_a_place_with_no_rows_gives_an_empty_result(db):
     db.points([0, 1])
     assert "Check around" in db.dbscan(around="POINT(50 50)", eps=1).hints[0]
@@ -241,7 +283,6 @@ def test_a_place_with_no_rows_gives_an_empty_result(db):
         ({"around": "Amsterdam"}, "around cannot be used"),
         ({"around": "POINT EMPTY"}, "it is empty"),
         ({"around": "SRID=4326;POINT(105 0)"}, "around cannot be used"),
-        ({"around": shapely.set_srid(shapely.box(-180, -85, 180, 85), 4326)}, "beyond the map"),
         ({"around": "POINT(0 0)", "features": "id"}, "with features"),
     ],
 )
