@@ -92,17 +92,18 @@ END
 $$;
 COMMENT ON FUNCTION pgdense._commit_refusal IS 'pgdense: internal.';
 
-CREATE PROCEDURE pgdense._check_can_commit() LANGUAGE plpgsql AS $$
+-- The outcome stays NULL if the caller may commit.
+CREATE PROCEDURE pgdense._check_can_commit(INOUT outcome jsonb) LANGUAGE plpgsql AS $$
 BEGIN
     -- Beneath a handler COMMIT always fails. But it fails as it does in a function, in whatever
     -- language the server speaks, only if it would have failed without the handler too.
     COMMIT;
 EXCEPTION WHEN invalid_transaction_termination THEN
     IF SQLERRM = pgdense._commit_refusal() THEN
-        RAISE invalid_transaction_termination USING
-            MESSAGE = 'pgdense cannot wait for a worker inside a transaction block or a function',
-            HINT = 'Send the CALL on its own, in autocommit mode (in dbt, transaction: false).'
-                ' Or use pgdense.submit, commit, and then CALL pgdense.wait.';
+        outcome := pgdense._error('2D000',
+            'pgdense cannot wait for a worker inside a transaction block or a function',
+            'Send the CALL on its own, in autocommit mode (in dbt, transaction: false).'
+            ' Or use pgdense.submit, commit, and then CALL pgdense.wait.');
     END IF;
 END
 $$;

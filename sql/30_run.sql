@@ -17,18 +17,25 @@ DECLARE
     is_alone boolean;
     answer text;
 BEGIN
+    CALL pgdense._check_can_commit(outcome);
     IF pgdense.runner() = 'server' THEN
         -- A commit is ours to make only if the client has sent this CALL and nothing else. The
         -- stack then holds this procedure, the statement that called it, and the public one.
         GET DIAGNOSTICS callers = PG_CONTEXT;
-        is_alone := callers ~ E'^[^\n]*\n[^\n]*\n[^\n]*$' AND pg_current_xact_id_if_assigned() IS NULL;
+        is_alone := outcome IS NULL AND callers ~ E'^[^\n]*\n[^\n]*\n[^\n]*$'
+            AND pg_current_xact_id_if_assigned() IS NULL;
+        -- These read the source twice, and with one snapshot need no copy of it.
+        IF is_alone AND arguments ?| '{keep,aggregates}' AND NOT arguments ? 'label_column'
+           AND current_setting('transaction_isolation') = 'read committed' THEN
+            COMMIT;
+            SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+        END IF;
         CALL pgdense._run_in_server(operation, arguments::text, is_alone, answer);
         outcome := answer;
         RETURN;
     END IF;
-    CALL pgdense._check_can_commit();
-    IF NOT EXISTS (SELECT FROM pgdense._live_workers()) THEN
-        outcome := pgdense._no_worker();
+    IF outcome IS NOT NULL OR NOT EXISTS (SELECT FROM pgdense._live_workers()) THEN
+        outcome := coalesce(outcome, pgdense._no_worker());
         RETURN;
     END IF;
     job := pgdense._enqueue(operation, arguments);

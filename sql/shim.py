@@ -32,7 +32,7 @@ def run(plpy, session_state, settings, operation, arguments, is_alone=False, par
             stop(child)
             child = None
         child = child or start_child(settings["python"])
-        send(child, (settings, operation, arguments, is_alone and can_commit(plpy), part))
+        send(child, (settings, operation, arguments, is_alone, part))
         while True:
             verb, *details = receive(plpy, child)
             if verb == "finish":
@@ -54,15 +54,6 @@ def run(plpy, session_state, settings, operation, arguments, is_alone=False, par
         if child is not None:
             stop(child)
         roll_back(savepoints, 0)
-
-
-def can_commit(plpy):
-    """Find out by trying, which does no harm while the transaction holds nothing."""
-    try:
-        plpy.commit()
-    except plpy.SPIError:
-        return False
-    return True
 
 
 def stop(child):

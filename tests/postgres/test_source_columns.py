@@ -1,10 +1,12 @@
 """A result can have copies of the source's columns, and aggregates of them."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import pgdense
 from pgdense.api.functions import perform
-from tests.support.database import Meddler
+from tests.support.database import Meddler, wait_until
 from tests.support.runs import load_events
 
 FIGURES = "count(DISTINCT g) AS kinds, mode() WITHIN GROUP (ORDER BY at) AS usual, max(t.k) -- top"
@@ -63,6 +65,29 @@ def test_they_are_of_the_rows_that_were_clustered(db, in_transaction):
     own.commit()
     assert db.value("SELECT sum(n) FROM t") == 200
     assert db.value("SELECT sum(n) FROM r") == db.value("SELECT sum FROM r_clusters") == 3
+
+
+def test_a_call_on_its_own_has_one_snapshot_for_them(in_server):
+    db = in_server
+    db.points([0, 1], n=("int", [1, 2]))
+    given = {"source": "t", "output": "r", "keep": "n", "replace": True, **NEAR}
+    aggregates = "sum(n), current_setting('transaction_isolation') AS level"
+    db.calls_in_sql = True
+    db.call("dbscan", aggregates=aggregates, **given)
+    assert db.rows("SELECT sum, level FROM r_clusters") == [(3, "repeatable read")]
+    with ThreadPoolExecutor(1) as pool:
+        with db.connection.transaction():
+            db.run("TRUNCATE t; INSERT INTO t SELECT id, ST_Point(id, 0, 32633), 5 FROM r")
+            call = pool.submit(db.call, "dbscan", aggregates=aggregates, **given)
+            wait_until(lambda: db.locks("relation = 't'::regclass AND NOT granted"))
+        call.result()
+    assert db.value("SELECT sum(n) FROM r") == db.value("SELECT sum FROM r_clusters") == 10
+
+
+def test_many_clusters_are_told_apart(db):
+    db.points([n // 2 * 10 for n in range(1200)])
+    db.dbscan(aggregates="max(id) - min(id) AS span, count(*) AS n", **NEAR)
+    assert db.rows("SELECT span, n, count(*) FROM r_clusters GROUP BY 1, 2") == [(1, 2, 600)]
 
 
 def test_a_volatile_filter_is_evaluated_once(db):

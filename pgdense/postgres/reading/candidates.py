@@ -85,6 +85,8 @@ class _TestedPairs:
         # A statement may have to scan the source, so it tests no fewer pairs than there are rows.
         limit, count = max(_PAIRS_PER_TEST, len(self._keys)), len(self._keys)
         rows, lengths = self._listed(rows, lambda batch: (batch.rows, np.diff(batch.starts)))
+        alone, rows, lengths = np.sort(rows[lengths == 0]), rows[lengths > 0], lengths[lengths > 0]
+        consume(Batch(alone, np.zeros(len(alone) + 1, np.int64), alone[:0], np.empty(0)))
         for some in np.split(rows, np.flatnonzero(np.diff(lengths.cumsum() // limit)) + 1):
             own, others = self._listed(some, lambda batch: (batch.owners(), batch.indices.copy()))
             pairs, entries = np.unique(

@@ -6,23 +6,22 @@ from typing import Any
 import numpy as np
 
 from pgdense.postgres.catalog import same_key
-from pgdense.postgres.packing import array_literal
 from pgdense.postgres.reading.row_query import carried_alias, key_aliases
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.reading.user_sql import CLUSTER
 from pgdense.postgres.results.layout import Layout, column_list
-from pgdense.postgres.session import identifier, literal
+from pgdense.postgres.session import identifier
 from pgdense.spec.tables import AGGREGATES
 
 _MOST_RANKS = 5_000_000
-_BYTES_PER_RANK = 80  # while the array's text is made
+_BYTES_PER_RANK = 50  # while the query is made
 _RANKS_PER_ROW = 3
 
 
 def rows_by_lookup(
     selection: Selection, labels: Iterable[Mapping[str, Any]], budget: int
 ) -> str | None:
-    """Return the selection with each row's CLUSTER, if its ranks are dense enough for an array.
+    """Return the selection with each row's CLUSTER, if its ranks are dense enough to look up.
 
     That takes half as long as `rows_by_join`.
     """
@@ -36,10 +35,17 @@ def rows_by_lookup(
             return None
     if not ranks or span > _RANKS_PER_ROW * sum(map(len, ranks)):
         return None
-    first, by_rank = int(ranks[0][0]), np.zeros(span, np.int64)
-    by_rank[np.concatenate(ranks) - first] = np.concatenate(clusters)
-    cluster = f"({literal(array_literal(by_rank))}::int4[])[(rank - '{first}'::int8 + 1)::int]"
-    # OFFSET keeps the array out of the plan's filter, where it would be a second time.
+    first, by_rank = int(ranks[0][0]), np.zeros(span, "<u4")
+    by_rank[np.concatenate(ranks) - first] = np.maximum(np.concatenate(clusters), 0)
+    # Each byte of the ids has a string of its own, as get_byte is quick and an array's text is not.
+    digits = by_rank.view(np.uint8).reshape(span, 4).T
+    position = f"(rank - '{first}'::int8)::int"
+    cluster = " + ".join(
+        f"get_byte(decode('{each.tobytes().hex()}', 'hex'), {position}) * {256**place}"
+        for place, each in enumerate(digits)
+        if each.any() or not place
+    )
+    # OFFSET keeps the strings out of the plan's filter, where they would be a second time.
     rows = f"{selection.sql} WHERE rank BETWEEN '{first}'::int8 AND '{first + span - 1}'::int8"
     return f"(SELECT *, {cluster} AS {CLUSTER} FROM {rows} OFFSET 0)"
 

@@ -29,8 +29,10 @@ _WAIT = f"""CREATE PROCEDURE pgdense.wait(job bigint) LANGUAGE plpgsql AS $$
 DECLARE
     outcome jsonb;
 BEGIN
-    CALL pgdense._check_can_commit();
-    CALL pgdense._wait(job, false, outcome);
+    CALL pgdense._check_can_commit(outcome);
+    IF outcome IS NULL THEN
+        CALL pgdense._wait(job, false, outcome);
+    END IF;
     {_REPORT}
 END
 $$;
