@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from psycopg.conninfo import make_conninfo
 
 from pgdense.postgres.connect import ClientSession, open_session
+from pgdense.postgres.reading.row_query import select_rows
 from pgdense.postgres.reading.selection import Selection
 from pgdense.postgres.session import (
     CALLER_SETTINGS,
@@ -46,12 +47,13 @@ def why_unshareable(selection: Selection) -> str | None:
         return "the run is part of the caller's transaction, and needs one of its own"
     if source.is_numbered or not source.integer_key:
         return "the key is not one integer, so it is ranked in a copy that only this run can see"
-    plan = session.plan(f"VERBOSE SELECT * FROM {selection.sql}")
+    # Other connections read the source itself, even if this run has a copy of it.
+    plan = session.plan(f"VERBOSE {select_rows(source)}")
     if re.search(r" on pg_temp\w*\.", plan) or is_temporary(source.relation.schema):
         return "other connections cannot see a temporary table"
     if "Foreign Scan" in plan:
         return "connections share no snapshot of a foreign table"
-    if not selection.is_repeatable():
+    if not selection.sees_same_rows():
         return "the source or the filter is volatile, so each connection would see other rows"
     if own := _OF_THE_SESSION.search(plan):
         return f"the source or the filter uses {own[0]}, which differs between connections"

@@ -109,6 +109,7 @@ def _fit_block(job: _Job, region: Region) -> BlockResult:
 def fit_on_cluster(task: Task, plan: Plan, client: Any) -> "_RemoteResults":
     selection, request = task.selection, task.request.changed(scheduler=None)
     snapshot, source, budget = export_snapshot(selection), selection.source, task.pool.budget
+    source = replace(source, kept=(), aggregates=None)  # for which each block would copy the rows
     plan_alone = replace(plan, regions=[])
     job = _Job(__version__, snapshot, source, selection.srid, request, plan_alone, budget)
     with _cluster_errors():

@@ -44,6 +44,14 @@ def test_identical_tables(db, client, name):
     assert "scheduler" not in made.parameters
 
 
+def test_a_query_with_kept_columns_and_aggregates(db, client):
+    load_events(db)
+    arguments = {"query": "TABLE t", "eps": "2 km", "keep": "k", "aggregates": "max(k)"}
+    db.dbscan(None, output="expected", **arguments)
+    made = db.dbscan(None, scheduler=client, memory="200 kB", **arguments)
+    assert (db.contents(), made.counts["blocks"] > 1) == (db.contents("expected"), True)
+
+
 def test_shapes_and_a_predicate_from_the_shell(db, client):
     db.shapes(shapely.buffer(shapely.points(city(1500)), 200, quad_segs=1))
     pgdense.gdbscan(db.url, "t", output="r", predicate="ST_Intersects")
@@ -115,6 +123,9 @@ def test_what_other_connections_cannot_see(db, client):
     )
     refused("foreign table", "remote", key="id")
     refused("volatile", filter="random() < 2")
+    refused("volatile", filter="random() < 2", keep="k")
+    refused("uses now", filter="now() > '2000-01-01'", aggregates="max(k)")
+    refused("temporary table", None, query="TABLE mine", keep="geom")
     refused("not one integer", key="k")
     refused("uses now", filter="now() > '2000-01-01'")
     refused("uses current_setting", filter="current_setting('app.x', true) IS NULL")

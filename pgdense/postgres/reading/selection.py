@@ -96,7 +96,7 @@ class Selection:
             return
         self.key_width, self.keys_in_memory, self._key_hash = 0, None, None
         query = select_rows(self.source)
-        if self.scratch.can_write or not self._sees_same_rows():
+        if self.scratch.can_write or not self.sees_same_rows():
             self._rows, self.staged = self.scratch.table(query), True
         elif self.session.depends_on_order(select_values(self.source)):
             # Each statement then has the same plan for it, whichever of its columns it needs.
@@ -107,9 +107,9 @@ class Selection:
 
     def is_repeatable(self) -> bool:
         """Return whether several statements will all see the same rows, with the same ranks."""
-        return self.staged or (not self.key_width and self._sees_same_rows())
+        return self.staged or (not self.key_width and self.sees_same_rows())
 
-    def _sees_same_rows(self) -> bool:
+    def sees_same_rows(self) -> bool:
         session = self.session
         return session.facts.has_one_snapshot and not session.is_volatile(select_rows(self.source))
 
