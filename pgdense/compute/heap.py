@@ -52,6 +52,26 @@ def sift_down(keys: Floats, values: Ints, size: int, start: int, key: float, val
     keys[node], values[node] = key, value
 
 
+@inline
+def add_nearest(
+    keys: Floats, weights: Ints, size: int, missing: int, distance: float, weight: int
+) -> tuple[int, int]:
+    """Add a neighbour, and drop the farthest that are not needed to make up a weight.
+
+    The keys are negated distances. It returns the new size, and the weight that is now `missing`.
+    """
+    missing -= weight
+    if size and missing + weights[0] <= 0 and distance <= -keys[0]:
+        missing += weights[0]
+        sift_down(keys, weights, size, 0, -distance, weight)
+    else:
+        push(keys, weights, size, -distance, weight)
+        size += 1
+    while missing + weights[0] <= 0:
+        missing, size = missing + pop(keys, weights, size), size - 1
+    return size, missing
+
+
 class KeyedHeap(NamedTuple):
     """This heap holds each of some items at most once, and can lower an item's key."""
 

@@ -10,7 +10,7 @@ from pgdense.compute.store import Columns
 from pgdense.errors import ParameterError
 from pgdense.postgres.results.aggregates import rows_by_join, rows_by_lookup
 from pgdense.postgres.results.binary_copy import FixedWidth
-from pgdense.postgres.results.frames import fetch_columns
+from pgdense.postgres.results.frames import concatenate_columns, fetch_columns
 from pgdense.postgres.results.layout import Layout, lay_out
 from pgdense.postgres.results.queries import (
     select_batches,
@@ -67,8 +67,9 @@ class _Tables:
     def queries_for(self, part: str) -> list[str]:
         table, layout = self._declaration.table(part), self.layouts[part]
         assert table is not None
-        for _ in self._batches["labels"]():  # which checks the key across the blocks
-            pass
+        if part != "labels":
+            for _ in self._batches["labels"]():  # which checks the key across the blocks
+                pass
         queries = self._queries(part, self._batches[part]())
         return [select_for_function(table, layout, query) for query in queries]
 
@@ -89,8 +90,7 @@ class _Tables:
                 {n: _masked(c, empty[n].dtype) for n, c in zip(types, known, strict=True)}
             )
         pieces += map(fetch, self._queries(part, waiting))
-        join: Any = np.ma.concatenate
-        return {name: join([piece[name] for piece in pieces]) for name in types}
+        return concatenate_columns(pieces, types)
 
     def _queries(self, part: str, batches: Iterable[Columns]) -> Iterator[str]:
         layout = self.layouts[part]

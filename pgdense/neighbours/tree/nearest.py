@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.compute.heap import pop, push, sift_down
+from pgdense.compute.heap import add_nearest
 from pgdense.compute.kernels import Floats, Ints, inline, kernel
 from pgdense.geometry.edges import squared_distance
 from pgdense.neighbours.tree.boxes import leaf_of, leaf_span, slots_of
@@ -71,15 +71,7 @@ def core_distances(
                 distance = refined(index, metric, workspace, (slot, other), distance, 0.0, bound)
                 if not distance < bound:
                     continue
-                missing -= weight
-                if size and missing + held[0] <= 0 and distance <= -keys[0]:
-                    missing += held[0]
-                    sift_down(keys, held, size, 0, -distance, weight)
-                else:
-                    push(keys, held, size, -distance, weight)
-                    size += 1
-                while missing + held[0] <= 0:
-                    missing, size = missing + pop(keys, held, size), size - 1
+                size, missing = add_nearest(keys, held, size, missing, distance, weight)
                 if missing <= 0:
                     bound = -keys[0]
         distances[slot] = bound if missing <= 0 else math.inf

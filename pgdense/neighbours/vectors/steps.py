@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgdense.compute.heap import pop, push, sift_down
+from pgdense.compute.heap import add_nearest
 from pgdense.compute.kernels import Flags, Floats, Ints, inline, kernel
 from pgdense.compute.union_find import find
 from pgdense.neighbours.vectors.products import Search
@@ -80,16 +80,9 @@ def keep_nearest(sweep: Sweep, nearest: Nearest) -> None:
 @inline
 def _keep(nearest: Nearest, slot: int, distance: float, weight: int) -> float:
     """Add a neighbour, and return the core distance so far."""
-    heap, missing = nearest.heaps[slot], nearest.missing[slot] - weight
+    heap, missing = nearest.heaps[slot], nearest.missing[slot]
     keys, held, size = nearest.keys[heap], nearest.held[heap], nearest.sizes[heap]
-    if size and missing + held[0] <= 0 and distance <= -keys[0]:
-        missing += held[0]
-        sift_down(keys, held, size, 0, -distance, weight)
-    else:
-        push(keys, held, size, -distance, weight)
-        size += 1
-    while missing + held[0] <= 0:
-        missing, size = missing + pop(keys, held, size), size - 1
+    size, missing = add_nearest(keys, held, size, missing, distance, weight)
     nearest.missing[slot], nearest.sizes[heap] = missing, size
     return -keys[0] if missing <= 0 else math.inf
 

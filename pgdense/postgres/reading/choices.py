@@ -1,6 +1,6 @@
 """Choose the columns of a source that play each part, by the arguments or else by default."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from pgdense.errors import ParameterError, SourceError
@@ -73,13 +73,17 @@ def choose_geometry(
 
 
 def _point(relation: Relation, xy: Sequence[Column], srid: int | None, postgis: str) -> Column:
-    name, srid = "geom", WGS_84 if srid is None else srid
+    name = "geom"
     while any(column.name == name for column in relation.columns):
         name += "_xy"
-    declared = f"{postgis}.geometry(Point,{srid})"
-    point = f"{postgis}.ST_MakePoint({', '.join(map(as_double, xy))})"
-    point = f"{postgis}.ST_SetSRID({point}, {srid})"
+    declared = f"{postgis}.geometry(Point,{WGS_84 if srid is None else srid})"
+    point = make_point(postgis, map(as_double, xy), srid)
     return Column(name, declared, "geometry", declared, expression=point)
+
+
+def make_point(postgis: str, xy: Iterable[str], srid: int | None) -> str:
+    point = f"{postgis}.ST_MakePoint({', '.join(xy)})"
+    return f"{postgis}.ST_SetSRID({point}, {WGS_84 if srid is None else int(srid)})"
 
 
 def choose_key(session: Session, relation: Relation, request: Request) -> tuple[Column, ...]:

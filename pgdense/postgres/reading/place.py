@@ -40,9 +40,8 @@ class _Parts(NamedTuple):
     def size(self) -> float:
         return max(self.box.east - self.box.west, self.box.north - self.box.south)
 
-    @property
-    def whole(self) -> list[str]:
-        return [each for each in (self.area, self.rest) if each]
+    def whole(self, postgis: str) -> str:
+        return f"{postgis}.ST_Collect(ARRAY[{', '.join(filter(None, (self.area, self.rest)))}])"
 
 
 class Place:
@@ -84,11 +83,10 @@ class Place:
     def _move(self) -> _Parts | None:
         """Transform the place, unless it would not come back, or would be turned inside out."""
         st, given = self._st, self._given
-        whole = f"{st}.ST_Collect(ARRAY[{', '.join(given.whole)}])"
+        cut = self._cut(given.whole(st), given)
         with suppress(ParameterError):
-            moved = self._parts(f"{st}.ST_Transform({self._cut(whole, given)}, {self._srid})")
-            whole = f"{st}.ST_Collect(ARRAY[{', '.join(moved.whole)}])"
-            back = self._parts(f"{st}.ST_Transform({whole}, {given.srid})")
+            moved = self._parts(f"{st}.ST_Transform({cut}, {self._srid})")
+            back = self._parts(f"{st}.ST_Transform({moved.whole(st)}, {given.srid})")
             if not np.allclose(back.box, given.box, 0, 1e-4 * (given.size + 1)):
                 return None
             inner = f"{st}.ST_Transform({st}.ST_PointOnSurface({given.area}), {self._srid})"

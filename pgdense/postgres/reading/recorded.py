@@ -6,7 +6,7 @@ from typing import Any
 
 from pgdense.errors import DamagedResultError
 from pgdense.postgres.catalog import Relation, as_source
-from pgdense.postgres.reading.choices import WGS_84
+from pgdense.postgres.reading.choices import make_point
 from pgdense.postgres.session import identifier
 
 _NAME = r'(?:\w+|"(?:[^"]|"")+")'
@@ -39,9 +39,8 @@ def source_rows(record: Mapping[str, Any], postgis: str) -> str:
     place = f"{identifier(parameters['geometry'])}::{postgis}.geometry"
     if parameters.get("x"):
         # By way of text, a real has the value that the run gave it.
-        xy = ", ".join(f"{identifier(parameters[axis])}::text::float8" for axis in "xy")
-        srid = WGS_84 if parameters["srid"] is None else int(parameters["srid"])
-        place = f"{postgis}.ST_SetSRID({postgis}.ST_MakePoint({xy}), {srid})"
+        xy = (f"{identifier(parameters[axis])}::text::float8" for axis in "xy")
+        place = make_point(postgis, xy, parameters["srid"])
     rows = f"{as_table(record['source'])} WHERE ({parameters['filter'] or 'true'}\n)"
     return f"SELECT {keys}, {place} AS place FROM {rows}"
 

@@ -68,10 +68,7 @@ class Selection:
 
     @property
     def sql(self) -> str:
-        return self._rows if self.staged else self.named("selection")
-
-    def named(self, alias: str) -> str:
-        return f"{self._rows} AS {alias}"
+        return self._rows if self.staged else f"{self._rows} AS selection"
 
     def rank_in_memory(self, packed: bytes | None, count: int, key_hash: str) -> Ints | None:
         """Keep the keys of all the rows, and return the positions that sort them, if any do."""

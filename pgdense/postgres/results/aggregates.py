@@ -56,7 +56,7 @@ def rows_by_join(selection: Selection, labels: str, layout: Layout) -> str:
     on = same_key(selection.source.key, own, (f"labels.{field.sql}" for field in layout.key))
     # A FULL JOIN is never a nested loop, and OFFSET keeps it one.
     return (
-        f"(SELECT own.*, cluster_id AS {CLUSTER} FROM {selection.named('own')}"
+        f"(SELECT own.*, cluster_id AS {CLUSTER} FROM (SELECT * FROM {selection.sql}) AS own"
         f" FULL JOIN (SELECT * FROM {labels} AS every WHERE cluster_id > 0) AS labels"
         f" ON {on} OFFSET 0)"
     )

@@ -1,7 +1,7 @@
 """Read the rows of a query as columns of NumPy arrays, whatever their types."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC
 from typing import Any
 
@@ -99,6 +99,16 @@ def stream_columns(session: Session, query: str, types: Mapping[str, str]) -> It
         if is_last:
             break
     session.ask("CLOSE pgdense_rows").may_fail = False
+
+
+def concatenate_columns(batches: Sequence[Columns], names: Iterable[str]) -> Columns:
+    return {
+        name: np.ma.MaskedArray(
+            np.concatenate([batch[name].data for batch in batches]),
+            np.concatenate([np.ma.getmaskarray(batch[name]) for batch in batches]),
+        )
+        for name in names
+    }
 
 
 def _converting(session: Session, query: str, types: Mapping[str, str]) -> str:

@@ -10,6 +10,7 @@ import shapely
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.base import ischema_names
 
+from pgdense.postgres.results.frames import concatenate_columns
 from pgdense.spec.layers import Columns, Layer, unused_name
 
 if TYPE_CHECKING:
@@ -43,13 +44,7 @@ def _type(declared: str) -> Any:
 
 
 def as_numpy(layer: Layer) -> Columns:
-    batches = list(layer.batches)
-    return {name: _joined([batch[name] for batch in batches]) for name in layer.fields}
-
-
-def _joined(pieces: list[np.ma.MaskedArray[Any, Any]]) -> np.ma.MaskedArray[Any, Any]:
-    masks = [np.ma.getmaskarray(piece) for piece in pieces]
-    return np.ma.MaskedArray(np.concatenate([p.data for p in pieces]), np.concatenate(masks))
+    return concatenate_columns(list(layer.batches), layer.fields)
 
 
 def as_geopandas(layer: Layer) -> "geopandas.GeoDataFrame":
